@@ -12,8 +12,8 @@ import atheris
 
 with atheris.instrument_imports(include=["tfrepair"]):
     from tfrepair import formats
-    from tfrepair.errors import InputError
     from tfrepair.formats import elf, macho, pe  # noqa: F401
+    from tfrepair.support.errors import InputError
     from tfrepair.wheel.archive import open_wheel
 
 import numpy as np
@@ -22,7 +22,7 @@ from tests.macho.build import Build, universal
 from tests.pe.build import op
 from tests.support.mini import faulty_op
 from tests.support.wheels import make_wheel
-from tfrepair.strings.sieve import SIEVE_BYTES
+from tfrepair.symbols.sieve import SIEVE_BYTES
 
 HALF_OPEN = np.full(SIEVE_BYTES, 0x55, np.uint8)
 

@@ -11,9 +11,10 @@ from functools import wraps
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from tfrepair import cli
+from tfrepair.commands import repair, run
+from tfrepair.commands.common import tasks
 from tfrepair.formats.listing import Listing
-from tfrepair.pipeline import repair, run, tasks
-from tfrepair.target.catalog import Catalog
+from tfrepair.hosts.catalog import Catalog
 
 
 def whole_process():

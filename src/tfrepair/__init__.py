@@ -6,7 +6,7 @@ The functions return what `--json` prints. They are imported on first use, which
 
 from typing import TYPE_CHECKING
 
-from tfrepair.errors import TfrepairError
+from tfrepair.support.errors import TfrepairError
 from tfrepair.version import __version__
 
 if TYPE_CHECKING:

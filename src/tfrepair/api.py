@@ -13,14 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tfrepair.commands import run
+from tfrepair.commands.common.document import build_report
+from tfrepair.commands.common.results import Bundling, Options, Verifying
 from tfrepair.config import Settings, StrPath, from_file, validated
-from tfrepair.errors import TfrepairError
 from tfrepair.model import Component, Policy, Strategy
-from tfrepair.pipeline import run
-from tfrepair.pipeline.results import Bundling, Options, Verifying
-from tfrepair.progress import Progress, quiet
-from tfrepair.report.document import build_report
 from tfrepair.report.types import DiffReport, DoctorReport, Document, Report, SymbolReport
+from tfrepair.support.errors import TfrepairError
+from tfrepair.support.progress import Progress, quiet
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -73,7 +73,7 @@ def verify(
 
 def diff(old: StrPath, new: StrPath, *, jobs: int | None = None) -> DiffReport:
     """How two wheels differ."""
-    from tfrepair.comparison import compare
+    from tfrepair.commands.diff import compare
 
     return compare(_one(old), _one(new), jobs)
 
@@ -86,7 +86,7 @@ def doctor(
     **settings: Unpack[Settings],
 ) -> DoctorReport:
     """Which installed packages will collide with their TensorFlow. None of them is imported."""
-    from tfrepair.environment.examine import examine
+    from tfrepair.commands.doctor.examine import examine
 
     settings = _merged(config, settings)
     options = _options(settings)
@@ -101,7 +101,7 @@ def find_symbol(
     progress: Progress = quiet,
 ) -> SymbolReport:
     """Which installed library provides a symbol, given its name or the loader's whole message."""
-    from tfrepair.environment.symbols import look_up
+    from tfrepair.commands.doctor.symbols import look_up
 
     return look_up(symbol, _optional(python), jobs, progress)
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
-from tfrepair.errors import TfrepairError, describe
 from tfrepair.model import Component, Strategy
+from tfrepair.support.errors import TfrepairError, describe
 
 StrPath = str | os.PathLike[str]
 StrategyName = Literal["auto", "isolate", "share"]

@@ -15,15 +15,15 @@ from tests.support.cache import download, run
 from tests.support.command import assert_one_line_error
 from tests.support.mini import OP, mini_tensorflow, right, simple_op
 from tests.support.wheels import make_wheel, members
-from tfrepair.bundling import bundlers
-from tfrepair.bundling.choice import bundler_for
-from tfrepair.errors import ToolError
+from tfrepair.commands.bundling import bundlers
+from tfrepair.commands.bundling.choice import bundler_for
+from tfrepair.commands.common.loading import load, native_members
+from tfrepair.commands.common.results import Bundling
+from tfrepair.commands.common.workers import Workers
 from tfrepair.model import Binary, Platform
-from tfrepair.pipeline.loading import load, native_members
-from tfrepair.pipeline.results import Bundling
-from tfrepair.pipeline.workers import Workers
-from tfrepair.programs import find_program
-from tfrepair.progress import quiet
+from tfrepair.support.errors import ToolError
+from tfrepair.support.programs import find_program
+from tfrepair.support.progress import quiet
 from tfrepair.wheel.archive import open_wheel
 
 UNBUNDLED = "py3-none-linux_x86_64"

@@ -16,7 +16,7 @@ from tests.support.corpus import CASES
 from tests.support.mini import OP, mini_tensorflow
 from tests.support.tensorflow import assert_passes, tensorflow
 from tests.support.wheels import install, make_wheel, unpack
-from tfrepair.environment.symbols import symbol_in
+from tfrepair.commands.doctor.symbols import symbol_in
 from tfrepair.report import terminal
 
 PLUGIN = 'extern "C" void SE_InitPlugin() {}'

@@ -9,10 +9,11 @@ import pytest
 from tests.macho.build import ARM, BOTH_FORMATS, OP, Build, universal
 from tests.macho.tools import load_commands
 from tests.support.command import assert_one_line_error, tfrepair
-from tfrepair import formats, limits
-from tfrepair.errors import InputError, UnsafeRepair
+from tfrepair import formats
 from tfrepair.formats import macho
 from tfrepair.model import Edit, Share
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError, UnsafeRepair
 
 CHAINED = Build(fixups="chained")
 SEGMENT, SYMTAB, DYLD_INFO, CHAINS, SIGNATURE = 0x19, 0x2, 0x80000022, 0x80000034, 0x1D

@@ -11,11 +11,12 @@ from tests.pe import build
 from tests.pe.build import COMMON, INTERNAL, OP, mini_tensorflow, op
 from tests.pe.opinions import imports_of
 from tests.support.command import assert_one_line_error, tfrepair
-from tfrepair import formats, limits
-from tfrepair.errors import InputError, UnsafeRepair
+from tfrepair import formats
 from tfrepair.formats import pe
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.model import Component, Edit, Share
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError, UnsafeRepair
 
 
 @pytest.fixture(scope="module")

@@ -10,10 +10,10 @@ from tests.pe.opinions import assert_well_formed, imports_of
 from tests.pe.wine import right, verdicts
 from tests.support.command import codes, fix, refused, report
 from tests.support.wheels import members, unpack
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats import pe
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.model import Edit
+from tfrepair.support.errors import UnsafeRepair
 
 # In the import table, ReaderBase lies between the other two.
 SOURCE = """static OpDefBuilder registration("Op");

@@ -10,9 +10,9 @@ import pytest
 from tests.support.command import assert_one_line_error, tfrepair
 from tests.support.mini import OP, faulty_op, mini_tensorflow
 from tests.support.wheels import wheel_files, write_zip
-from tfrepair import limits
-from tfrepair.errors import InputError
 from tfrepair.formats import elf
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError
 from tfrepair.wheel.archive import open_wheel
 
 pytestmark = pytest.mark.slow

@@ -17,10 +17,10 @@ import pytest
 from tests.support.command import assert_one_line_error, report, tfrepair
 from tests.support.mini import OP, faulty_op, mini_tensorflow
 from tests.support.wheels import make_wheel, members
-from tfrepair.errors import InputError
+from tfrepair.commands.common import tasks
+from tfrepair.commands.common.workers import Workers
 from tfrepair.model import Edit, Platform
-from tfrepair.pipeline import tasks
-from tfrepair.pipeline.workers import Workers
+from tfrepair.support.errors import InputError
 from tfrepair.wheel.archive import open_wheel
 
 pytestmark = pytest.mark.slow

@@ -14,17 +14,18 @@ from hypothesis import strategies as st
 from tests.support.mini import OP, embedding_op, faulty_op, mini_tensorflow
 from tests.support.toolchain import Toolchain
 from tests.support.wheels import members, wheel_files, write_zip
-from tfrepair.analysis.diagnose import diagnose
-from tfrepair.analysis.state import WheelFacts
-from tfrepair.errors import InputError
+from tfrepair.commands import run
+from tfrepair.commands.common import tasks
+from tfrepair.commands.common.results import Options
 from tfrepair.formats import elf
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.hosts.sources import open_source
+from tfrepair.hosts.target import Target
 from tfrepair.model import Platform, Policy
-from tfrepair.pipeline import run, tasks
-from tfrepair.pipeline.results import Options
-from tfrepair.progress import quiet
-from tfrepair.target.catalog import Catalog
-from tfrepair.target.sources import open_source
-from tfrepair.target.target import Target
+from tfrepair.plan.diagnose import diagnose
+from tfrepair.plan.state import WheelFacts
+from tfrepair.support.errors import InputError
+from tfrepair.support.progress import quiet
 from tfrepair.wheel.archive import open_wheel
 from tfrepair.wheel.writer import pack, write_wheel
 

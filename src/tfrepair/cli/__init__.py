@@ -10,7 +10,7 @@ import click
 
 from tfrepair.cli.commands import cli
 from tfrepair.cli.output import complain
-from tfrepair.errors import TfrepairError, describe
+from tfrepair.support.errors import TfrepairError, describe
 
 _INTERRUPTED = 130
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfrepair.progress import Progress
 from tfrepair.report.phrases import printable
+from tfrepair.support.progress import Progress
 
 if TYPE_CHECKING:
     from tfrepair.report.types import Document

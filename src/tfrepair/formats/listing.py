@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfrepair.model import Binary
-from tfrepair.strings.interning import HashedNames, Interner
-from tfrepair.strings.packed import Bytes, PackedNames
-from tfrepair.strings.sieve import sift
+from tfrepair.symbols.interning import HashedNames, Interner
+from tfrepair.symbols.packed import Bytes, PackedNames
+from tfrepair.symbols.sieve import sift
 
 Mask = NDArray[np.bool_]
 

@@ -4,7 +4,7 @@ import re
 
 from tfrepair.formats import Data
 from tfrepair.model import Names
-from tfrepair.names import scope
+from tfrepair.symbols.names import scope
 
 # A class's type name is emitted beside its vtable, so only by a library that defines the class.
 _TYPE_NAMES = [

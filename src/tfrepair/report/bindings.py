@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from tfrepair.hosts.sources import library_role
 from tfrepair.report.types import FindingReport, TargetReport, WheelReport
-from tfrepair.target.sources import library_role
 
 Kind = Literal["link", "sound", "mixed", "missing"]
 

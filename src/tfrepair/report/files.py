@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from tfrepair.atomic import atomic_write
-from tfrepair.errors import OutputError
 from tfrepair.report.types import Document
+from tfrepair.support.atomic import atomic_write
+from tfrepair.support.errors import OutputError
 
 _FORMATS = (".json", ".md", ".markdown", ".html", ".htm")
 

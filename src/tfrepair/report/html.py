@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
 
-from tfrepair.names import demangle
 from tfrepair.report.blocks import (
     Block,
     Heading,
@@ -23,6 +22,7 @@ from tfrepair.report.outline import outline, title
 from tfrepair.report.phrases import count, printable
 from tfrepair.report.picture import draw
 from tfrepair.report.types import Document
+from tfrepair.symbols.names import demangle
 
 _OPEN_ROWS = 12  # a longer table scrolls in its own frame
 

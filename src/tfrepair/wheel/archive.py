@@ -14,9 +14,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from tfrepair import limits
-from tfrepair.errors import InputError
 from tfrepair.model import Platform
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError
 from tfrepair.wheel.listing import as_member, list_zip
 from tfrepair.wheel.members import Member
 

@@ -6,8 +6,8 @@ import zipfile
 from itertools import pairwise
 from pathlib import Path
 
-from tfrepair import limits
-from tfrepair.errors import InputError
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError
 from tfrepair.wheel.members import Member
 
 _ENCRYPTED = 0x1

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from tfrepair import limits
+from tfrepair.support import limits
 from tfrepair.version import __version__
 from tfrepair.wheel.archive import Wheel
 

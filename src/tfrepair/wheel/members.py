@@ -12,7 +12,7 @@ from zipfile import ZIP_STORED
 
 import deflate
 
-from tfrepair.errors import InputError
+from tfrepair.support.errors import InputError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _CHUNK = 1 << 20

@@ -15,8 +15,8 @@ from typing import BinaryIO
 
 import deflate
 
-from tfrepair.errors import TfrepairError
 from tfrepair.formats import Data
+from tfrepair.support.errors import TfrepairError
 from tfrepair.wheel.archive import SIGNATURES, Wheel
 from tfrepair.wheel.members import Member, encode_digest
 from tfrepair.wheel.splice import STANDARD_LEVEL, Digests, splice

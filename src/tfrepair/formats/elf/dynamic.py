@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from tfrepair import limits
 from tfrepair.formats import Table
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.elf.strings import Strings
 from tfrepair.formats.elf.symbols import Symbols
+from tfrepair.support import limits
 
 _MOST_VERSIONS = 0x7FFF
 # The offsets of vd_aux and vd_next, then of vda_name and vda_next; and the same for vn_ and vna_.

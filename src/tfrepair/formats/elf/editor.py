@@ -81,7 +81,7 @@ def _share(file: Path, share: Share, debug_files: Sequence[Path]) -> Outcome:
     # The disassembler is slow to import, and most wheels do not need it.
     from tfrepair.formats.elf import relinker
     from tfrepair.formats.elf.image import ElfImage
-    from tfrepair.relink.sharing import decide
+    from tfrepair.prove.sharing import decide
 
     with mapped(file, writable=True) as data:
         dynamic = Dynamic(ElfFile(data))

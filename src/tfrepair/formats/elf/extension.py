@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats import round_up
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import Section, Segment
+from tfrepair.support.errors import UnsafeRepair
 
 _PAGE = {"x86_64": 0x1000, "aarch64": 0x10000}
 _ALIGNMENT = 16

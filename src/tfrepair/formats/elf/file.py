@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrepair.errors import InputError
 from tfrepair.formats import Data, Table
 from tfrepair.formats.elf import constants as c
+from tfrepair.support.errors import InputError
 
 _ADDRESS_SPACE = 1 << 56
 _MOST_HOLES = 8

@@ -9,13 +9,13 @@ import hashlib
 
 import numpy as np
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.extension import Extension
 from tfrepair.formats.elf.guard_code import GUARD_CODE
 from tfrepair.formats.elf.tables import Tables
 from tfrepair.model import Names
+from tfrepair.support.errors import UnsafeRepair
 
 
 def guard(dynamic: Dynamic, names: Names, tables: Tables, extension: Extension) -> Names:

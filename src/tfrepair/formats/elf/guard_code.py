@@ -3,8 +3,8 @@
 import struct
 from typing import Protocol
 
-from tfrepair.relink.arm64 import address, words
-from tfrepair.relink.x86 import relative
+from tfrepair.isa.aarch64.rewrite import address, words
+from tfrepair.isa.x86_64.rewrite import relative
 
 # Offsets in TP_OptimizerRegistrationParams and TP_Optimizer, from grappler.h; a stable C ABI.
 _DEVICE_TYPE, _OPTIMIZER, _OPTIMIZE_FUNC = 32, 48, 24

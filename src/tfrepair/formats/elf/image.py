@@ -13,8 +13,8 @@ from tfrepair.formats import Table
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.symbols import Symbols
-from tfrepair.relink.definitions import Definitions
-from tfrepair.relink.image import THREAD_LOCAL, Pointer, Spans
+from tfrepair.prove.definitions import Definitions
+from tfrepair.prove.image import THREAD_LOCAL, Pointer, Spans
 
 # What gcc's and LLVM's link-time optimisers call their object files and merged initialisers.
 _LTO = re.compile(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_\d+_\d)")

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.model import Edit
-from tfrepair.programs import find_program, run_program
+from tfrepair.support.errors import UnsafeRepair
+from tfrepair.support.programs import find_program, run_program
 
 
 def is_needed(edit: Edit) -> bool:

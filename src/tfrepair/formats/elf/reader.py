@@ -13,8 +13,8 @@ from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.elf.symbols import Symbols, full_table
 from tfrepair.formats.listing import Listing, Mask
 from tfrepair.model import NO_NAMES, Binary, Platform
-from tfrepair.strings.interning import HashedNames
-from tfrepair.strings.packed import Bytes
+from tfrepair.symbols.interning import HashedNames
+from tfrepair.symbols.packed import Bytes
 
 
 def architectures(head: bytes, member: str) -> list[str]:

@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.extension import Extension
 from tfrepair.formats.elf.image import ElfImage
 from tfrepair.formats.elf.tables import Tables
-from tfrepair.relink import x86
-from tfrepair.relink.sharing import Decision, write_stubs
+from tfrepair.isa.x86_64 import rewrite as x86
+from tfrepair.prove.sharing import Decision, write_stubs
+from tfrepair.support.errors import UnsafeRepair
 
 
 def retire(image: ElfImage, routines: Collection[int]) -> None:

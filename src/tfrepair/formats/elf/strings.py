@@ -6,11 +6,11 @@ from typing import AnyStr
 import numpy as np
 from numpy.typing import NDArray
 
-from tfrepair import limits
 from tfrepair.formats import Table
 from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.listing import Mask
-from tfrepair.strings.packed import Offsets, PackedNames
+from tfrepair.support import limits
+from tfrepair.symbols.packed import Offsets, PackedNames
 
 _CHUNK = 1 << 22
 _SPARSE = 4  # under this part of a table, cutting names out beats splitting all of it

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from tfrepair import limits
-from tfrepair.components import INSTANCE_SUFFIXES, REGISTERED_PREFIXES
-from tfrepair.errors import InputError
 from tfrepair.formats import Table, mapped
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.elf.strings import Strings
 from tfrepair.formats.listing import Mask
-from tfrepair.strings.packed import Bytes, Offsets, quick_keys
-from tfrepair.strings.sieve import sift
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError
+from tfrepair.symbols.components import INSTANCE_SUFFIXES, REGISTERED_PREFIXES
+from tfrepair.symbols.packed import Bytes, Offsets, quick_keys
+from tfrepair.symbols.sieve import sift
 
 
 class Symbols:

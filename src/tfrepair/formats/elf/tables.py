@@ -4,10 +4,10 @@ import struct
 
 import numpy as np
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.extension import Extension
+from tfrepair.support.errors import UnsafeRepair
 
 Row = tuple[int, int, int, int]  # a relocation's place, type, symbol and addend
 

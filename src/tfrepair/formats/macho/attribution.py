@@ -4,16 +4,16 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterable
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.image import MachOImage
 from tfrepair.model import Share
-from tfrepair.names import demangle
-from tfrepair.relink.definitions import Definitions
-from tfrepair.relink.graph import DECODERS, Graph, Node
-from tfrepair.relink.image import Relinking
-from tfrepair.relink.ownership import REGISTRATION, Ownership
-from tfrepair.relink.proof import RELINK_AT_SOURCE
+from tfrepair.prove.definitions import Definitions
+from tfrepair.prove.graph import DECODERS, Graph, Node
+from tfrepair.prove.image import Relinking
+from tfrepair.prove.ownership import REGISTRATION, Ownership
+from tfrepair.prove.proof import RELINK_AT_SOURCE
+from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.names import demangle
 
 _INFERRED_UNIT = -1
 _NEIGHBOURS = 6

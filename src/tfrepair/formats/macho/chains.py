@@ -3,12 +3,12 @@
 import struct
 from collections import defaultdict
 
-from tfrepair import limits
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.macho.draft import Draft
 from tfrepair.formats.macho.encoding import MASK, damaged, model_name, padded, signed, stored_name
 from tfrepair.formats.macho.file import MachOFile, Segment
 from tfrepair.formats.macho.fixups import Bind, Fixups, check_ordinal
+from tfrepair.support import limits
+from tfrepair.support.errors import UnsafeRepair
 
 TABLE = "chained fixups"
 DYLD_CHAINED_PTR_64, DYLD_CHAINED_PTR_64_OFFSET = 2, 6

@@ -8,12 +8,12 @@ import struct
 from bisect import bisect_right
 from itertools import pairwise
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats import round_up
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.encoding import padded
 from tfrepair.formats.macho.file import KNOWN_COMMANDS, Command, MachOFile, Section, Segment
 from tfrepair.formats.macho.signature import Signature
+from tfrepair.support.errors import UnsafeRepair
 
 HEADER_PAD = "link with -Wl,-headerpad_max_install_names"
 _TABLE_ORDER = (

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho import fat
 from tfrepair.formats.macho.chains import write_chains
@@ -17,7 +16,8 @@ from tfrepair.formats.macho.opcodes import write_opcodes
 from tfrepair.formats.macho.symbol_writer import write_symbols
 from tfrepair.formats.macho.trie import is_plain, write_trie
 from tfrepair.model import NO_NAMES, Edit, Names, Outcome
-from tfrepair.names import examples
+from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.names import examples
 
 
 def apply(file: Path, arch: str, edit: Edit, debug_files: Sequence[Path]) -> Outcome:

@@ -1,6 +1,6 @@
 """The small encodings that Mach-O's tables share."""
 
-from tfrepair.errors import InputError
+from tfrepair.support.errors import InputError
 
 MASK = (1 << 64) - 1
 # C names begin with an underscore, which the model leaves out. It marks the few others instead.

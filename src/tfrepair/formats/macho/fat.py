@@ -4,10 +4,10 @@ import struct
 from itertools import pairwise
 from typing import NamedTuple
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats import LIBRARY_NAME, Data, round_up
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.encoding import damaged
+from tfrepair.support.errors import UnsafeRepair
 
 _ENTRIES = {c.FAT_MAGIC: struct.Struct(">5I"), c.FAT_MAGIC_64: struct.Struct(">2I2QI4x")}
 # A Java class has the same magic number, followed by a version of 45 or more.

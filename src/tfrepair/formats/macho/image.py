@@ -16,8 +16,8 @@ from tfrepair.formats.macho.encoding import MASK, damaged
 from tfrepair.formats.macho.file import Section
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.symbols import Symbols
-from tfrepair.relink.definitions import Definition, Definitions
-from tfrepair.relink.image import Pointer, Spans
+from tfrepair.prove.definitions import Definition, Definitions
+from tfrepair.prove.image import Pointer, Spans
 
 # A pointer's top byte can carry a tag, as in the name of a type that is not unique.
 ADDRESS_BITS = MASK >> 8

@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Iterable, Iterator
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.draft import Draft
 from tfrepair.formats.macho.encoding import (
@@ -19,6 +18,7 @@ from tfrepair.formats.macho.encoding import (
 )
 from tfrepair.formats.macho.file import MachOFile
 from tfrepair.formats.macho.fixups import Bind, Fixups, check_ordinal
+from tfrepair.support.errors import UnsafeRepair
 
 # REBASE_OPCODE_* and BIND_OPCODE_*. The low four bits of each are an operand.
 DONE, TYPE_POINTER = 0x00, 1

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tfrepair.components import protobuf_generation
-from tfrepair.errors import InputError
 from tfrepair.formats import Data, Exports, traces
 from tfrepair.formats.listing import Listing
 from tfrepair.formats.macho import constants as c
@@ -19,7 +17,9 @@ from tfrepair.formats.macho.signature import Signature
 from tfrepair.formats.macho.symbols import full_table
 from tfrepair.formats.macho.trie import is_weak, offset_of, read_trie
 from tfrepair.model import NO_NAMES, Binary, Platform
-from tfrepair.strings.packed import Bytes
+from tfrepair.support.errors import InputError
+from tfrepair.symbols.components import protobuf_generation
+from tfrepair.symbols.packed import Bytes
 
 SIGNED = "signed"  # the mark of a file whose signature is more than ad hoc
 

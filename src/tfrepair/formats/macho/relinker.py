@@ -13,7 +13,7 @@ from tfrepair.formats.macho.image import ADDRESS_BITS, INITIALISERS, MachOImage
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.symbols import full_table
 from tfrepair.model import Share
-from tfrepair.relink.sharing import Decision, decide, write_stubs
+from tfrepair.prove.sharing import Decision, decide, write_stubs
 
 
 def share(

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.draft import Draft
 from tfrepair.formats.macho.encoding import stored_name
 from tfrepair.formats.macho.symbols import Symbols
 from tfrepair.model import Names
+from tfrepair.support.errors import UnsafeRepair
 
 
 def write_symbols(

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tfrepair import limits
-from tfrepair.errors import InputError
 from tfrepair.formats import HEAD, mapped
 from tfrepair.formats.listing import Mask
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho import fat
 from tfrepair.formats.macho.encoding import damaged, model_name
 from tfrepair.formats.macho.file import MachOFile
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError
 
 
 class Symbols:

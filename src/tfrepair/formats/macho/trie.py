@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tfrepair import limits
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.encoding import damaged, model_name, read_uleb, stored_name, uleb
 from tfrepair.formats.macho.file import MachOFile
+from tfrepair.support import limits
 
 # Each name with its terminal record: flags, then an offset from the header or a re-export.
 Trie = dict[str, bytes]

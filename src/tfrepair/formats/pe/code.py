@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 
 from tfrepair.formats.pe.file import PeFile
-from tfrepair.relink.x86_scan import disassembler
+from tfrepair.isa.x86_64.scan import disassembler
 
 _LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(.{4}))", re.DOTALL)
 _INDIRECT_JUMP = re.compile(rb"\xff[\xe0-\xe7]")

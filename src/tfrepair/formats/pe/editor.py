@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.pe.extension import Extension
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.formats.pe.import_writer import ImportWriter
 from tfrepair.formats.pe.imports import read_imports
 from tfrepair.model import NO_NAMES, Edit, Outcome
+from tfrepair.support.errors import UnsafeRepair
 
 _UNSIGNED = "its Authenticode signature no longer applied and was removed: sign it again"
 

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from tfrepair import limits
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.file import PeFile, damaged
 from tfrepair.model import Names
+from tfrepair.support import limits
 
 _WHAT = "the export table"
 

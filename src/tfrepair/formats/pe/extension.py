@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats import round_up
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.model import Names
+from tfrepair.support.errors import UnsafeRepair
 
 _DATA = c.IMAGE_SCN_CNT_INITIALIZED_DATA | c.IMAGE_SCN_MEM_READ | c.IMAGE_SCN_MEM_WRITE
 # LIEF's model of the loader wants this too where there are import slots. It grants no access.

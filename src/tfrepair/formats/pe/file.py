@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrepair import limits
-from tfrepair.errors import InputError
 from tfrepair.formats import Data, Table, round_up
 from tfrepair.formats.pe import constants as c
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError
 
 
 class Section(NamedTuple):

@@ -7,7 +7,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tfrepair import msvc
 from tfrepair.formats.pe import code
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.export_table import ExportTable
@@ -17,8 +16,9 @@ from tfrepair.formats.pe.linkmap import LinkMap, Symbol
 from tfrepair.formats.pe.objects import Objects
 from tfrepair.formats.pe.unwind import FunctionTable, thrown_places
 from tfrepair.model import Share
-from tfrepair.relink.definitions import Definition, Definitions
-from tfrepair.relink.image import MOST_BIAS, Pointer
+from tfrepair.prove.definitions import Definition, Definitions
+from tfrepair.prove.image import MOST_BIAS, Pointer
+from tfrepair.symbols import msvc
 
 _THROW_INFO = re.compile(r"_TI[CVU]*\d")
 _LLD_LTO = re.compile(r"\.lto\b|^lto\.tmp")

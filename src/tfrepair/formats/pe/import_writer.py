@@ -6,12 +6,12 @@ import struct
 from collections.abc import Sequence
 from itertools import groupby
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.extension import Extension
 from tfrepair.formats.pe.imports import Dependency, Import, pack_directory, providers
 from tfrepair.model import Edit
-from tfrepair.names import demangle
+from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.names import demangle
 
 _NO_HINT = bytes(2)  # a wrong hint costs the loader one comparison
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from tfrepair import limits
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.file import PeFile, damaged
+from tfrepair.support import limits
 
 _DESCRIPTOR = struct.Struct("<5I")
 _DELAY_DESCRIPTOR = struct.Struct("<8I")

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tfrepair import limits
-from tfrepair.errors import InputError
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.export_table import ExportTable
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.formats.pe.imports import Dependency
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError
 
 _HEADER = re.compile(
     r"\s*\S.*\n\s*Timestamp is ([0-9a-f]{8}).*\s+Preferred load address is ([0-9a-f]{16})"

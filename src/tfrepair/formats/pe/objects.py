@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import groupby
 
-from tfrepair import msvc
 from tfrepair.formats.pe.linkmap import LinkMap, Symbol
 from tfrepair.model import Component, Share
-from tfrepair.names import scope
+from tfrepair.symbols import msvc
+from tfrepair.symbols.names import scope
 
 _NAMESPACES = {Component.PROTOBUF: ("google", "protobuf"), Component.ABSEIL: ("absl",)}
 _FILE_TABLE = re.compile(r"\??(?:descriptor_table|scc_info_\w+?)_(?:tensorflow|xla|tsl)_2f")

@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.export_table import ExportTable
 from tfrepair.formats.pe.file import PeFile
@@ -18,12 +17,13 @@ from tfrepair.formats.pe.imports import Dependency
 from tfrepair.formats.pe.linkmap import LinkMap, find_maps
 from tfrepair.formats.pe.startup import PROTECT, entry_code
 from tfrepair.formats.pe.traces import has_protobuf_text
+from tfrepair.isa.x86_64 import rewrite as x86
 from tfrepair.model import Share
-from tfrepair.names import demangle
-from tfrepair.relink import x86
-from tfrepair.relink.graph import Graph, Node
-from tfrepair.relink.image import Redirect
-from tfrepair.relink.sharing import decide, write_stubs
+from tfrepair.prove.graph import Graph, Node
+from tfrepair.prove.image import Redirect
+from tfrepair.prove.sharing import decide, write_stubs
+from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.names import demangle
 
 AT_SOURCE = "link TensorFlow's import library instead of the copy's objects"
 # As a dependency, or linked in.

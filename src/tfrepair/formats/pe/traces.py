@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tfrepair import msvc
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.model import NO_NAMES, Names
+from tfrepair.symbols import msvc
 
 _MESSAGE_LITE = b".?AVMessageLite@protobuf@google@@\0"
 _CLASS = re.compile(rb"\.\?A[UV]((?:\w+@)+)@\0")

@@ -9,9 +9,9 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator
 
-from tfrepair.errors import UnsafeRepair
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.file import PeFile, damaged
+from tfrepair.support.errors import UnsafeRepair
 
 _WHAT = "an exception table"
 _LONGEST_CHAIN = 32

@@ -1,0 +1,1 @@
+"""The order of work of each command, and the worker processes that do it."""

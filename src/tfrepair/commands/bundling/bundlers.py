@@ -1,0 +1,123 @@
+"""The bundlers' command lines. Each leaves TensorFlow's libraries out."""
+
+import calendar
+import os
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from tfrepair.commands.bundling.touch_up import correct_data_rpaths
+from tfrepair.commands.common.loading import native_members
+from tfrepair.commands.common.results import Bundling
+from tfrepair.hosts.sources import library_role
+from tfrepair.model import Binary
+from tfrepair.report.types import BundlingReport
+from tfrepair.support.errors import InputError, ToolError
+from tfrepair.support.programs import complaint, find_program, run_program
+from tfrepair.support.progress import Progress
+from tfrepair.wheel.archive import Wheel, open_wheel
+
+_TENSORFLOW = (
+    *("libtensorflow_framework*", "libtensorflow_cc*"),
+    *("_pywrap_tensorflow_*", "lib_pywrap_tensorflow_*"),
+)
+_ENGINE = re.compile(r"(?:lib)?tensorflow\.(?:so|dll|dylib|\d)")
+
+
+def bundle(
+    tool: str,
+    wheel: Wheel,
+    binaries: Sequence[Binary],
+    choices: Bundling,
+    scratch: Path,
+    progress: Progress,
+) -> tuple[Wheel, BundlingReport]:
+    """Run `tool` into a private folder: on failure, auditwheel leaves an unrepaired wheel there."""
+    folder = scratch / "bundled"
+    linked = sorted({name for binary in binaries for name in binary.needed})
+    needed = [name.rpartition("/")[2] for name in linked]
+    exclude = list(choices.exclude)
+    # A wheel that links TensorFlow's C library has its own engine, which must come whole.
+    if not any(map(_ENGINE.match, needed)):
+        exclude += [*_TENSORFLOW, *filter(library_role, linked)]
+    command = _COMMANDS[tool](choices, exclude, needed)
+    variables = _variables(tool, wheel)
+    done = run_program(*command, "-w", folder, wheel.path.absolute(), variables=variables)
+    for line in (done.stdout + done.stderr).splitlines() if choices.verbose else ():
+        progress(f"{tool}: {line}")
+    if done.returncode:
+        raise ToolError(f"{tool} failed: {complaint(done)} (-v shows all that it said)")
+    outputs = list(folder.glob("*.whl"))
+    if len(outputs) != 1:
+        raise ToolError(f"{tool} wrote {len(outputs)} wheels, not one")
+    try:
+        bundled = open_wheel(outputs[0])
+        added = sorted(native_members(bundled).keys() - wheel.members.keys())
+    except InputError as error:
+        raise ToolError(f"{tool} wrote a wheel that cannot be read: {error}") from None
+    if tool == "auditwheel" and added:
+        bundled = correct_data_rpaths(bundled, added, choices)
+    if tool == "delocate-wheel":
+        _require_found(done.stderr, exclude)
+    return bundled, {"tool": tool, "wheel": bundled.path.name, "added": added}
+
+
+def _variables(tool: str, wheel: Wheel) -> dict[str, str]:
+    """A bundler dates what it changes by the clock, unless it is given a date."""
+    newest = max(entry.date_time for entry in wheel.entries)
+    date = calendar.timegm((newest[0], min(max(newest[1], 1), 12), *newest[2:]))
+    variables = {"SOURCE_DATE_EPOCH": os.environ.get("SOURCE_DATE_EPOCH", "").strip() or str(date)}
+    if tool == "auditwheel":  # it looks for patchelf on PATH
+        folders = (str(Path(find_program("patchelf")).parent), os.environ.get("PATH", os.defpath))
+        variables["PATH"] = os.pathsep.join(folders)
+    return variables
+
+
+def _auditwheel(choices: Bundling, exclude: Sequence[str], needed: Sequence[str]) -> list[str]:
+    """It reads AUDITWHEEL_PLAT itself. It is not asked to strip: the repair needs the symbols."""
+    command = [find_program("auditwheel"), *["-v"] * (choices.verbose > 1), "repair"]
+    if choices.plat:
+        command.append(f"--plat={choices.plat}")
+    if choices.compression is not None:
+        command += ["-z", str(choices.compression)]
+    return command + [f"--exclude={pattern}" for pattern in exclude]
+
+
+def _delocate(choices: Bundling, exclude: Sequence[str], needed: Sequence[str]) -> list[str]:
+    """It wants to find even a library that it excludes, and TensorFlow may not be installed."""
+    command = [find_program("delocate-wheel", "delocate"), "--ignore-missing-dependencies"]
+    command += ["-v"] * choices.verbose
+    if choices.require_archs:
+        command.append(f"--require-archs={choices.require_archs}")
+    # It takes no globs, only parts of a path.
+    plain = [pattern for pattern in exclude if not re.search(r"[*?\[]", pattern)]
+    matched = [name for name in needed if any(fnmatchcase(name, pattern) for pattern in exclude)]
+    return command + [f"--exclude={part}" for part in dict.fromkeys([*plain, *matched])]
+
+
+def _require_found(log: str, exclude: Sequence[str]) -> None:
+    """delocate was told to go on without missing libraries, but only excluded ones may be."""
+    for path in re.findall(r"^(.+) not found:$", log, re.MULTILINE):
+        name = path.rpartition("/")[2]
+        if not any(pattern in path or fnmatchcase(name, pattern) for pattern in exclude):
+            raise ToolError(f"delocate-wheel cannot find {path}: install it, or --exclude it")
+
+
+def _delvewheel(choices: Bundling, exclude: Sequence[str], needed: Sequence[str]) -> list[str]:
+    """`tf.load_op_library` does not search the folder that delvewheel adds.
+
+    So a plain DLL's dependencies stay as they are, and a wheel that links TensorFlow keeps the
+    system's C++ runtime, which TensorFlow needs anyway.
+    """
+    command = [find_program("delvewheel"), "repair", "--ignore-existing"]
+    command += ["--exclude=msvcp140*.dll"] * any(map(library_role, needed))
+    command += ["-v"] * choices.verbose + ["--strip"] * choices.strip
+    return command + [f"--exclude={pattern}" for pattern in exclude]
+
+
+_COMMANDS: dict[str, Callable[[Bundling, Sequence[str], Sequence[str]], list[str]]] = {
+    "auditwheel": _auditwheel,
+    "delocate-wheel": _delocate,
+    "delvewheel": _delvewheel,
+}

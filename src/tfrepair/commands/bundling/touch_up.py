@@ -1,0 +1,99 @@
+"""Two small edits to a whole wheel's ELF libraries: auditwheel's `.data` rpaths, and stripping."""
+
+import posixpath
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from tfrepair import formats
+from tfrepair.commands.common.loading import native_members
+from tfrepair.commands.common.results import Bundling
+from tfrepair.commands.common.tasks import Reading
+from tfrepair.formats.elf.file import ElfFile
+from tfrepair.model import Binary, Edit
+from tfrepair.plan.audit import unplanned_change
+from tfrepair.support.atomic import atomic_write
+from tfrepair.support.errors import InputError, ToolError, UnsafeRepair
+from tfrepair.support.programs import complaint, run_program
+from tfrepair.wheel.archive import Wheel, open_wheel
+from tfrepair.wheel.writer import pack, write_wheel
+
+_ORIGIN = "$ORIGIN/"
+
+
+def correct_data_rpaths(wheel: Wheel, added: Sequence[str], choices: Bundling) -> Wheel:
+    """auditwheel computes an rpath from a library's place in the zip, not its installed place."""
+    folders = {posixpath.dirname(member) for member in added}
+
+    def corrected(binary: Binary, rpath: str) -> str:
+        start = posixpath.dirname(binary.member)
+        reached = posixpath.normpath(posixpath.join(start, rpath.removeprefix(_ORIGIN)))
+        if binary.path and rpath.startswith(_ORIGIN) and reached in folders:
+            return _ORIGIN + "../" * binary.path.count("/") + reached
+        return rpath
+
+    def correct(file: Path, binary: Binary) -> Edit | None:
+        edit = Edit(rpaths=tuple(corrected(binary, rpath) for rpath in binary.rpaths))
+        if edit.rpaths == binary.rpaths:
+            return None
+        formats.handler("elf").apply(file, binary.platform.arch, edit, ())
+        return edit
+
+    moved = [name for name in wheel.members if wheel.installed_path(name) not in (name, None)]
+    path, changed = _rewrite(wheel, moved, correct, choices, "correcting the rpath of")
+    return open_wheel(path) if changed else wheel
+
+
+def strip(wheel: Wheel, choices: Bundling) -> tuple[Path, list[str]]:
+    """The stripped wheel, and the libraries that changed."""
+
+    def run_strip(file: Path, binary: Binary) -> Edit | None:
+        if binary.stripped:
+            return None
+        if not (program := shutil.which("strip")):
+            raise ToolError("--strip needs binutils' strip on PATH")
+        done = run_program(program, "-s", file)
+        # Given a layout that it does not understand, strip warns, exits with 0, and breaks it.
+        if done.returncode or done.stderr:
+            raise UnsafeRepair(complaint(done))
+        with formats.mapped(file) as data:
+            if any((s.vaddr - s.offset) % max(s.align, 1) for s in ElfFile(data).loads):
+                raise UnsafeRepair("strip misaligned a segment; use a newer binutils")
+        return Edit()
+
+    return _rewrite(wheel, wheel.members, run_strip, choices, "stripping")
+
+
+def _rewrite(
+    wheel: Wheel,
+    members: Iterable[str],
+    change: Callable[[Path, Binary], Edit | None],
+    choices: Bundling,
+    doing: str,
+) -> tuple[Path, list[str]]:
+    """`wheel` is in a scratch folder. `change` edits a file in place, and says what it did."""
+    scratch = Path(tempfile.mkdtemp(dir=wheel.path.parent))
+    native, file = native_members(wheel), scratch / "library"
+    changed = {}
+    for number, name in enumerate(members):
+        if name not in native or native[name][0].format != "elf":
+            continue
+        reading = Reading(name, wheel.installed_path(name), native[name], (), ())
+        wheel.members[name].extract(file)
+        for listing in reading.read(file.read_bytes()):
+            before = listing.binary()
+            try:
+                if (edit := change(file, before)) is None:
+                    continue
+                data = file.read_bytes()
+                if surprise := unplanned_change(before, reading.read(data)[0].binary(), edit):
+                    raise UnsafeRepair(surprise)
+            except (UnsafeRepair, InputError) as error:
+                raise ToolError(f"{doing} {name} failed: {error.args[0]}") from None
+            changed[name] = pack(data, scratch / f"{number}.z", choices.compression)
+    if not changed:
+        return wheel.path, []
+    with atomic_write(scratch / wheel.path.name) as output:
+        write_wheel(wheel, output, changed, (), scratch)
+    return scratch / wheel.path.name, list(changed)

@@ -1,0 +1,1 @@
+"""What every command uses: loading a wheel, workers, results and their JSON document."""

@@ -1,0 +1,191 @@
+"""From a run's results to the JSON document."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from posixpath import basename
+from typing import Literal
+
+from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
+from tfrepair.hosts.sources import library_role
+from tfrepair.hosts.target import Target
+from tfrepair.model import Finding, Names, Severity
+from tfrepair.plan.pins import Pin
+from tfrepair.report import types
+from tfrepair.version import __version__
+
+
+def build_report(
+    command: Literal["check", "fix", "verify"],
+    results: Sequence[WheelResult],
+    *,
+    strict: bool = False,
+    dry_run: bool = False,
+) -> types.Report:
+    wheels = [_wheel(command, result) for result in results]
+    codes = {"failed": 2, "errors": 1, "refused": 1, "warnings": int(strict)}
+    return {
+        **header(max((codes.get(wheel["status"], 0) for wheel in wheels), default=0)),
+        "command": command,
+        "dry_run": dry_run,
+        "wheels": wheels,
+    }
+
+
+def header(exit_code: int) -> types.Header:
+    return {"schema": types.SCHEMA, "tfrepair": __version__, "exit_code": exit_code}
+
+
+def _status(command: str, result: WheelResult) -> types.Status:
+    if result.error:
+        return "failed"
+    if result.has(Severity.ERROR) or result.failed_verification:
+        return "refused" if command == "fix" else "errors"
+    if command == "verify":
+        return "verified"
+    if command == "check":
+        return "warnings" if result.has(Severity.WARNING) else "clean"
+    return "repaired" if result.changes else "unchanged"
+
+
+def _wheel(command: str, result: WheelResult) -> types.WheelReport:
+    changes = sorted(result.changes, key=lambda change: change.before.member)
+    return {
+        "input": str(result.input),
+        "output": str(result.output) if result.output else None,
+        "status": _status(command, result),
+        "error": result.error,
+        "targets": [_target(examination) for examination in result.examinations],
+        "changes": [_change(change) for change in changes],
+        "libraries": _libraries(result.libraries),
+        "findings": [finding_report(finding) for finding in result.findings],
+        "pins": [_pin(pin) for pin in result.pins],
+        "bundling": result.bundling,
+        "stripped": result.stripped,
+        "verifications": result.verifications,
+    }
+
+
+def _libraries(binaries: Sequence[Summary]) -> list[types.LibraryReport]:
+    members = {name: b.member for b in binaries for name in (b.name, basename(b.member)) if name}
+    reports: list[types.LibraryReport] = []
+    for binary in binaries:
+        needed = [basename(name) for name in binary.needed]
+        reports.append(
+            {
+                "library": binary.member,
+                "arch": binary.platform.arch,
+                "tensorflow": [n for n in needed if library_role(n) and n not in members],
+                "siblings": [members[name] for name in needed if name in members],
+            }
+        )
+    return reports
+
+
+def _pin(pin: Pin) -> types.PinReport:
+    return {
+        "platform": str(pin.platform),
+        "declared": pin.wanted.requirement,
+        "extra": pin.wanted.extra,
+        "suggested": pin.suggested,
+        "fits": list(pin.fits),
+    }
+
+
+def tensorflow_report(target: Target) -> types.TensorFlowReport:
+    return {
+        "distribution": target.distribution,
+        "version": target.version,
+        "platform": str(target.platform),
+        "mode": "global" if target.loads_globally else "local",
+        "location": str(target.location),
+        "reason": target.reason,
+    }
+
+
+def _target(examination: Examination) -> types.TargetReport:
+    target, diagnosis = examination.target, examination.diagnosis
+    findings = [finding_report(finding) for finding in diagnosis.findings]
+    remaining = examination.remaining
+    return {
+        **tensorflow_report(target),
+        "protobuf": target.protobuf,
+        "abseil": target.index.abseil,
+        "cxx_abi": target.index.cxx_abi,
+        "copies": [
+            {
+                "library": member,
+                "component": copy.component.value,
+                "version": copy.version,
+                "exported": len(copy.exported),
+                "hidden": len(copy.hidden),
+                "strong": len(copy.strong),
+                "by_strings": copy.by_strings,
+            }
+            for member, copies in diagnosis.copies.items()
+            for copy in copies
+        ],
+        "findings": findings,
+        "remaining": findings if remaining is None else [*map(finding_report, remaining)],
+    }
+
+
+def finding_report(finding: Finding) -> types.FindingReport:
+    return {
+        "code": finding.code,
+        "severity": finding.severity.value,
+        "library": finding.member,
+        "component": finding.component.value if finding.component else None,
+        "message": finding.message,
+        "repair": finding.repair,
+        "at_source": finding.at_source,
+        "evidence": list(finding.evidence),
+        "symbols": _in_order(finding.symbols),
+    }
+
+
+def _in_order(names: Names) -> list[str]:
+    return list(_sorted(names))
+
+
+@lru_cache(maxsize=32)
+def _sorted(names: Names) -> tuple[str, ...]:
+    """Sibling libraries often have equal sets, of thousands of names with long common starts."""
+    return tuple(sorted(names))
+
+
+def library_state(binary: Summary) -> types.LibraryState:
+    return {
+        "needed": list(binary.needed),
+        "rpaths": list(binary.rpaths),
+        "exports": binary.exports,
+        "imports": binary.imports,
+        "initialisers": binary.initialisers,
+    }
+
+
+def _change(change: Change) -> types.ChangeReport:
+    edit, outcome = change.edit, change.outcome
+    actions = {
+        "remove": edit.remove,
+        "isolate": edit.hide or edit.protect or edit.rename,
+        "share": edit.share,
+        "relink": outcome.relinked,
+        "guard": edit.guard,
+        "link": edit.add_needed or edit.replace_needed or (edit.rebind and not edit.share),
+        "rpath": edit.rpaths is not None,
+    }
+    return {
+        "library": change.before.member,
+        "arch": change.before.platform.arch,
+        "actions": [action for action, taken in actions.items() if taken],
+        "before": library_state(change.before),
+        "after": library_state(change.after) if change.after else None,
+        "hidden": _in_order(edit.hide),
+        "protected": sorted(edit.protect),
+        "renamed": dict(sorted(edit.rename.items())),
+        "shared": _in_order(edit.share.exported) if edit.share else [],
+        "guarded": sorted(edit.guard),
+        "retired": list(outcome.retired),
+        "relinked": outcome.relinked,
+        "notes": list(outcome.notes),
+    }

@@ -1,0 +1,113 @@
+"""Reading all of a wheel: every member checked, and its binaries modelled."""
+
+from __future__ import annotations
+
+import posixpath
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from tfrepair import formats
+from tfrepair.commands.common import tasks
+from tfrepair.commands.common.workers import Workers
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.hosts.requirement import wanted_tensorflow
+from tfrepair.model import NO_NAMES, Binary, Platform
+from tfrepair.plan.state import WheelFacts
+from tfrepair.support.errors import InputError
+from tfrepair.symbols.interning import Interner
+from tfrepair.wheel.archive import Wheel
+from tfrepair.wheel.splice import Digests
+
+_BATCH_FILES = 200
+
+
+@dataclass
+class Loaded:
+    """Keyed by member name."""
+
+    wheel: Wheel
+    facts: WheelFacts
+    readings: dict[str, tasks.Reading]
+    binaries: dict[str, list[Binary]]  # one for each architecture in the file
+    files: dict[str, Path]  # unpacked copies, if they were asked for
+    digests: dict[str, Digests]  # of those copies
+    interner: Interner
+
+    def all_binaries(self) -> list[Binary]:
+        return [binary for found in self.binaries.values() for binary in found]
+
+
+def native_members(wheel: Wheel) -> dict[str, list[Platform]]:
+    """The members that the wheel's platform could load. Code for any other is only data."""
+    found = {}
+    own_formats = {platform.format for platform in wheel.platforms}
+    for name, member in wheel.members.items():
+        head = member.head(formats.HEAD)
+        try:
+            found[name] = formats.identify(head, name, own_formats)
+        except InputError as error:
+            member.verify()  # a bad CRC is the better explanation
+            raise InputError(f"{name}: {error}") from None
+    platforms = wheel.platforms
+    if wheel.is_portable:
+        counts = Counter(platform for claimed in found.values() for platform in claimed)
+        platforms = [platform for platform, _ in counts.most_common(1)]
+    elif not platforms and any(map(formats.LIBRARY_NAME.search, found)):
+        tags = ", ".join(sorted({tag.platform for tag in wheel.tags}))
+        raise InputError(f"platform {tags} is not supported: only x86_64 and 64-bit Arm are")
+    native = {name: [p for p in claimed if p in platforms] for name, claimed in found.items()}
+    return {name: claimed for name, claimed in native.items() if claimed}
+
+
+def load(
+    wheel: Wheel,
+    native: dict[str, list[Platform]],
+    workers: Workers,
+    catalogs: Sequence[Catalog] = (),
+    debug_files: Sequence[Path] = (),
+    scratch: Path | None = None,
+) -> Loaded:
+    """Without catalogs, binaries keep every hidden name. With `scratch`, they are unpacked."""
+    targets = [catalog.target for catalog in catalogs]
+    readings = {
+        name: tasks.Reading(name, wheel.installed_path(name), platforms, targets, debug_files)
+        for name, platforms in native.items()
+    }
+    # Scratch files are numbered, so that no name from the wheel reaches the file system.
+    files = {name: scratch / str(number) for number, name in enumerate(native)} if scratch else {}
+    largest_first = sorted(native, key=lambda name: -wheel.members[name].size)
+    reading = workers.start(
+        [
+            (
+                name,
+                partial(tasks.read_library, wheel.members[name], readings[name], files.get(name)),
+            )
+            for name in largest_first
+        ]
+    )
+    others = [member for name, member in wheel.members.items() if name not in native]
+    batches = [others[i : i + _BATCH_FILES] for i in range(0, len(others), _BATCH_FILES)]
+    checking = workers.start([(b[0].name, partial(tasks.check_files, b)) for b in batches])
+    read, digests, interner = {}, {}, Interner()
+    for name, (listings, chunks) in zip(largest_first, reading, strict=True):
+        digests[name] = chunks
+        binaries = read[name] = [listing.binary(interner) for listing in listings]
+        # The analysis will ask this, and now it overlaps with the workers' reading.
+        for binary, catalog in product(binaries, catalogs):
+            if binary.platform == catalog.target.platform:
+                catalog.duplicates(binary.exports)
+                catalog.duplicates(binary.hidden)
+    paths = (wheel.installed_path(name) for name in native)
+    facts = WheelFacts(
+        wheel.name,
+        frozenset(posixpath.dirname(path) or "." for path in paths if path),
+        any(wanted_tensorflow(wheel, platform).names for platform in wheel.platforms),
+        NO_NAMES.union(*checking),
+    )
+    return Loaded(
+        wheel, facts, readings, {name: read[name] for name in native}, files, digests, interner
+    )

@@ -1,0 +1,128 @@
+"""The work on one member, as it runs in a worker. A task can safely be run a second time."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from pathlib import Path
+
+from tfrepair import formats
+from tfrepair.formats.listing import Listing
+from tfrepair.hosts.target import Target
+from tfrepair.model import Edit, Names, Outcome, Platform
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError, UnsafeRepair
+from tfrepair.wheel.members import Member
+from tfrepair.wheel.splice import Digests, chunk_digests
+from tfrepair.wheel.writer import Packed, pack
+
+_FOREIGN_CALLS = re.compile(rb"ctypes|cffi")
+_WORD = re.compile(rb"[A-Za-z_]\w+")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read one member as a binary."""
+
+    member: str
+    path: str | None
+    platforms: Sequence[Platform]
+    targets: Sequence[Target]  # hidden names that none of them has may be dropped; if any
+    debug_files: Sequence[Path]
+
+    def read(self, data: formats.Data) -> list[Listing]:
+        listings = []
+        for platform in self.platforms:
+            sieves = [target.index.sieve for target in self.targets if target.platform == platform]
+            sieve = reduce(or_, sieves) if sieves else None
+            place = (self.member, self.path, platform.arch)
+            with _naming(self.member):
+                handler = formats.handler(platform.format)
+                if listing := handler.read(data, *place, self.debug_files, sieve):
+                    listings.append(listing)
+        return listings
+
+
+@contextmanager
+def _naming(member: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{member}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{member}: there is not enough memory to read it") from None
+
+
+def read_library(
+    member: Member, reading: Reading, keep: Path | None
+) -> tuple[list[Listing], Digests]:
+    """With `keep`, the content is written there, and described for `pack_file`."""
+    if member.size > limits.LIBRARY_BYTES:
+        raise InputError(f"{member.name}: a library of 4 GiB or more is over the limit")
+    data = member.unchecked()
+
+    def check_and_keep() -> Digests:
+        member.check(data)
+        if not keep:
+            return []
+        keep.write_bytes(data)
+        return chunk_digests(data)
+
+    # Hashing and writing leave the interpreter free. If they fail, theirs is the better error.
+    with ThreadPoolExecutor(1) as thread:
+        checked = thread.submit(check_and_keep)
+        try:
+            listings = reading.read(data)
+        finally:
+            digests = checked.result()
+    return listings, digests
+
+
+def check_files(members: Sequence[Member]) -> Names:
+    """Check members that are no libraries, and return the symbols that Python might look up."""
+    words: set[bytes] = set()
+    for member in members:
+        if member.size > limits.METADATA_BYTES:
+            member.verify()
+            continue
+        data = member.read()
+        if member.name.endswith(".py") and _FOREIGN_CALLS.search(data):
+            words.update(_WORD.findall(data))
+    return frozenset(word.decode() for word in words)
+
+
+def edit_library(
+    source: Path, original: Member | None, result: Path, reading: Reading, arch: str, edit: Edit
+) -> Outcome | UnsafeRepair:
+    """Make `result` from `source`, which is used up if it can be had again from `original`."""
+    if not original:
+        shutil.copyfile(source, result)
+    elif source.exists():
+        source.replace(result)
+    else:
+        original.extract(result)
+    try:
+        with _naming(reading.member):
+            handler = formats.handler(reading.platforms[0].format)
+            return handler.apply(result, arch, edit, reading.debug_files)
+    except UnsafeRepair as refusal:
+        return refusal
+
+
+def read_edited(file: Path, reading: Reading) -> list[Listing] | UnsafeRepair:
+    try:
+        with formats.mapped(file) as data:
+            return reading.read(data)
+    except InputError as error:
+        return UnsafeRepair(f"the edited file does not read back: {error}")
+
+
+def pack_file(file: Path, level: int | None, member: Member, digests: Digests) -> Packed:
+    with formats.mapped(file) as data:
+        return pack(data, file.with_suffix(".z"), level, (member, digests))

@@ -1,0 +1,98 @@
+"""Which releases a wheel fits: among its targets, and on a mismatch among those it admits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from tfrepair.commands.common.results import Examination, WheelResult
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.hosts.choose import Chooser
+from tfrepair.hosts.requirement import Minor, Wanted, minor_of, wanted_tensorflow
+from tfrepair.hosts.target import Target
+from tfrepair.model import Binary, Platform, Policy
+from tfrepair.plan.pins import admitted_minors, calls_cxx_interface, judge, mismatches
+from tfrepair.plan.state import Diagnosis
+from tfrepair.support.errors import TargetError
+from tfrepair.wheel.archive import Wheel
+
+_MOST_DOWNLOADS = 3
+
+
+@dataclass(frozen=True)
+class Search:
+    chooser: Chooser
+    diagnose: Callable[[Target], Diagnosis]
+
+    def run(self, wheel: Wheel, platform: Platform, tried: Sequence[Target]) -> Target | None:
+        """An admitted release without a mismatch. An index out of reach only costs the hint."""
+        seen = [minor for target in tried if (minor := minor_of(target.version))]
+        # Wheels of TensorFlow's ecosystem often carry the number of the release that they are for.
+        own = minor_of(wheel.path.name.split("-")[1])
+
+        def likelihood(minor: Minor) -> tuple[bool, bool, int]:
+            nearest = max(seen, default=minor)
+            return minor != own, minor > nearest, abs(minor[1] - nearest[1])
+
+        with suppress(TargetError):
+            versions = {(v.major, v.minor): v for v in self.chooser.minors(wheel, platform)}
+            for minor in sorted(versions.keys() - seen, key=likelihood)[:_MOST_DOWNLOADS]:
+                target = self.chooser.release(wheel, platform, versions[minor])
+                if target and not mismatches(self.diagnose(target)):
+                    return target
+        return None
+
+
+def review_fit(
+    wheel: Wheel,
+    binaries: Sequence[Binary],
+    result: WheelResult,
+    catalogs: Sequence[Catalog],
+    policy: Policy,
+    search: Search | None,
+) -> None:
+    """Add the pins and `loose-pin`, and tell each mismatch which release would fit."""
+    for platform in dict.fromkeys(catalog.target.platform for catalog in catalogs):
+        wanted = wanted_tensorflow(wheel, platform)
+        examinations = [e for e in result.examinations if e.target.platform == platform]
+        failing = [e for e in examinations if mismatches(e.diagnosis)]
+        fitting = [e.target for e in examinations if e not in failing]
+        misfits = [e.target for e in failing]
+        only = _only_other_minor(wanted, misfits)
+        if search and wanted.specifier and not fitting:
+            if only or len(admitted_minors(wanted)) > 1:
+                fitting += filter(None, [search.run(wheel, platform, misfits)])
+        for examination in failing:
+            _add_hint(examination, _hint(wanted, fitting, only))
+
+        own = (catalog for catalog in catalogs if catalog.target.platform == platform)
+        bound = any(calls_cxx_interface(binaries, catalog) for catalog in own)
+        fits = list(dict.fromkeys(target.version for target in fitting))
+        pin, finding = judge(wanted, platform, fits, [t.version for t in misfits], bound)
+        result.pins.append(pin)
+        if finding and finding not in result.findings and not policy.ignores(finding.code, None):
+            result.findings.append(finding)
+
+
+def _only_other_minor(wanted: Wanted, misfits: Sequence[Target]) -> Minor | None:
+    admitted = admitted_minors(wanted)
+    if len(admitted) != 1 or any(minor_of(target.version) in admitted for target in misfits):
+        return None
+    return admitted[0]
+
+
+def _hint(wanted: Wanted, fitting: Sequence[Target], only: Minor | None) -> str:
+    if fitting:
+        return f"it fits {', '.join(map(str, fitting))}"
+    if only:
+        return f"{wanted}, so it is meant for TensorFlow {only[0]}.{only[1]} (not checked)"
+    return "no release that was checked fits; check --matrix tries all that the wheel admits"
+
+
+def _add_hint(examination: Examination, hint: str) -> None:
+    diagnosis = examination.diagnosis
+    diagnosis.findings = [
+        replace(f, evidence=(*f.evidence, hint)) if f.code == "version-mismatch" else f
+        for f in diagnosis.findings
+    ]

@@ -1,0 +1,175 @@
+"""Applying a wheel's edits, checking the result, and writing it."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from tfrepair.commands.common import tasks
+from tfrepair.commands.common.loading import Loaded
+from tfrepair.commands.common.results import Change, Summary, WheelResult
+from tfrepair.commands.common.workers import Workers
+from tfrepair.formats.listing import Listing
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.model import Binary, Finding, Outcome, Platform, Policy, Severity, refusal
+from tfrepair.plan.audit import unplanned_change
+from tfrepair.plan.diagnose import diagnose
+from tfrepair.plan.state import Diagnosis
+from tfrepair.support.atomic import atomic_write
+from tfrepair.support.errors import UnsafeRepair
+from tfrepair.support.progress import Progress
+from tfrepair.wheel.marker import marker, marker_name
+from tfrepair.wheel.writer import Packed, pack, write_wheel
+
+
+class Repair:
+    """One wheel's repair. `loaded` follows the edits; the wheel on disk is never touched."""
+
+    def __init__(
+        self,
+        loaded: Loaded,
+        result: WheelResult,
+        catalogs: list[Catalog],
+        policy: Policy,
+        workers: Workers,
+        progress: Progress,
+    ) -> None:
+        self.loaded, self.result, self.catalogs = loaded, result, catalogs
+        self.policy, self.workers, self.progress = policy, workers, progress
+        self._files: dict[str, Path] = {}  # the latest edit of each member that has one
+        self._packing: Iterator[Packed] = iter(())
+
+    def run(self, *, packing: bool, level: int | None = None) -> None:
+        """Fill in the changes and remaining findings. No change is kept if an error remains."""
+        examinations = self.result.examinations
+        if any(f.repair is None for e in examinations for f in e.diagnosis.errors):
+            return
+        for examination, catalog in zip(examinations, self.catalogs, strict=True):
+            plan = self._diagnose(catalog) if self.result.changes else examination.diagnosis
+            blockers = [finding for finding in plan.errors if finding.repair is None]
+            if not blockers:
+                platform = catalog.target.platform
+                outcomes, blockers = self._edit(plan, platform)
+                last = packing and examination is examinations[-1] and not blockers
+                packed = self._edited() if last else []
+                # The longest task goes first, and the rest are deflated during the check.
+                largest = self._start_packing(packed[:1], level)
+                readings = self._start_reading(outcomes)
+                self._packing = chain(largest, self._start_packing(packed[1:], level))
+                blockers += self._check(plan, platform, outcomes, readings)
+            if blockers:
+                self.result.changes.clear()
+                examination.remaining = [*blockers, *examination.diagnosis.findings]
+                return
+        for examination, catalog in zip(examinations, self.catalogs, strict=True):
+            after = self._diagnose(catalog) if self.result.changes else examination.diagnosis
+            examination.remaining = [*map(_unrepaired, after.findings)]
+        if self.result.has(Severity.ERROR):
+            self.result.changes.clear()
+
+    def _diagnose(self, catalog: Catalog) -> Diagnosis:
+        return diagnose(self.loaded.all_binaries(), self.loaded.facts, catalog, self.policy)
+
+    def _edited(self) -> list[str]:
+        return self._largest_first(self._files.keys() & self.loaded.binaries.keys())
+
+    def _largest_first(self, members: set[str]) -> list[str]:
+        return sorted(members, key=lambda name: (-self.loaded.wheel.members[name].size, name))
+
+    def _edit(
+        self, plan: Diagnosis, platform: Platform
+    ) -> tuple[dict[str, Outcome], list[Finding]]:
+        """Make the edits, and return what came of each, and the refusals."""
+        loaded = self.loaded
+        for name, edit in plan.edits.items():
+            if edit.remove:
+                before = _for_platform(loaded.binaries.pop(name), platform)
+                self.result.changes.append(Change(Summary.of(before), None, edit, Outcome()))
+        names = self._largest_first(plan.edits.keys() & loaded.binaries.keys())
+        work = []
+        for name in names:
+            source = self._files.get(name, loaded.files[name])
+            original = None if name in self._files else loaded.wheel.members[name]
+            edited = self._files[name] = source.with_name(source.name + "e")
+            what = (loaded.readings[name], platform.arch, plan.edits[name])
+            arguments = (source, original, edited, *what)
+            work.append((name, partial(tasks.edit_library, *arguments)))
+
+        outcomes, refusals = {}, []
+        for number, (name, done) in enumerate(zip(names, self.workers.start(work), strict=True), 1):
+            self.progress(f"{loaded.wheel.path.name}: edited {number} of {len(names)} libraries")
+            if isinstance(done, UnsafeRepair):
+                refusals.append(refusal(name, done.reason, done.at_source))
+            else:
+                outcomes[name] = done
+        return outcomes, refusals
+
+    def _start_reading(self, names: Iterable[str]) -> Iterator[list[Listing] | UnsafeRepair]:
+        readings = self.loaded.readings
+        return self.workers.start(
+            [
+                (name, partial(tasks.read_edited, self._files[name], readings[name]))
+                for name in names
+            ]
+        )
+
+    def _start_packing(self, names: list[str], level: int | None) -> Iterator[Packed]:
+        members, digests = self.loaded.wheel.members, self.loaded.digests
+        return self.workers.start(
+            [
+                (n, partial(tasks.pack_file, self._files[n], level, members[n], digests[n]))
+                for n in names
+            ]
+        )
+
+    def _check(
+        self,
+        plan: Diagnosis,
+        platform: Platform,
+        outcomes: dict[str, Outcome],
+        readings: Iterator[list[Listing] | UnsafeRepair],
+    ) -> list[Finding]:
+        """Compare each library, read again from its bytes, with the plan. Returns the refusals."""
+        binaries, refusals = self.loaded.binaries, []
+        for (name, outcome), read in zip(outcomes.items(), readings, strict=True):
+            if isinstance(read, UnsafeRepair):
+                refusals.append(refusal(name, read.reason, read.at_source))
+                continue
+            before = _for_platform(binaries[name], platform)
+            binaries[name] = [listing.binary(self.loaded.interner) for listing in read]
+            after = _for_platform(binaries[name], platform)
+            if surprise := unplanned_change(before, after, plan.edits[name]):
+                refusals.append(refusal(name, f"the edit did not come out as planned: {surprise}"))
+            change = Change(Summary.of(before), Summary.of(after), plan.edits[name], outcome)
+            self.result.changes.append(change)
+        return refusals
+
+    def write(self, output: Path, scratch: Path) -> None:
+        wheel, changes = self.loaded.wheel, self.result.changes
+        changed = dict(zip(self._edited(), self._packing, strict=True))
+        removed = [change.before.member for change in changes if change.after is None]
+        with atomic_write(output) as file:
+            if changes:
+                targets = [str(examination.target) for examination in self.result.examinations]
+                note = marker(wheel, targets, [*changed, *removed])
+                changed[marker_name(wheel)] = pack(note, scratch / "marker.z")
+                write_wheel(wheel, file, changed, removed, scratch)
+            else:
+                with wheel.path.open("rb") as original:
+                    shutil.copyfileobj(original, file)
+
+
+def _for_platform(binaries: list[Binary], platform: Platform) -> Binary:
+    return next(binary for binary in binaries if binary.platform == platform)
+
+
+def _unrepaired(finding: Finding) -> Finding:
+    """A finding that outlived its own repair means that the edit cannot be trusted."""
+    if finding.repair is None:
+        return finding
+    reason = f"after the repair it still {finding.message} ({finding.code})"
+    return replace(refusal(finding.member, reason, finding.at_source), symbols=finding.symbols)

@@ -1,0 +1,162 @@
+"""What `verify` tries, and the verdict over all of its runs.
+
+Libraries are loaded in one process and the packages imported in another, because TensorFlow
+gives a library's ops only to the first `load_op_library`.
+"""
+
+import platform
+import re
+import sys
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from itertools import product
+from pathlib import Path
+from typing import get_args
+
+from tfrepair.commands.common.document import tensorflow_report
+from tfrepair.commands.common.results import Verifying
+from tfrepair.commands.verify.install import install
+from tfrepair.commands.verify.process import Ending, run_probe
+from tfrepair.hosts.sources import library_role
+from tfrepair.hosts.target import Target
+from tfrepair.model import Binary, Platform
+from tfrepair.report.types import Mode, Order, RunReport, Stage, VerificationReport
+from tfrepair.support.errors import TargetError
+from tfrepair.support.progress import Progress
+from tfrepair.wheel.archive import Wheel
+
+_DEFINES_OPS = re.compile(r"OpDefBuilder|TF_RegisterOpDefinition")
+_PLUGINS = "tensorflow-plugins/"
+
+
+def host_platform(wheel: Wheel) -> Platform:
+    machine = platform.machine().lower()
+    arch = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
+    host = Platform({"darwin": "macho", "win32": "pe"}.get(sys.platform, "elf"), arch)
+    if not wheel.is_portable and host not in wheel.platforms:
+        tags = ", ".join(sorted({tag.platform for tag in wheel.tags}))
+        raise TargetError(f"verify must run the wheel, which is for {tags}, and this is {host}")
+    return host
+
+
+def verify_beside(
+    wheel: Wheel,
+    binaries: Sequence[Binary],
+    target: Target,
+    choices: Verifying,
+    scratch: Path,
+    progress: Progress,
+) -> VerificationReport:
+    python, site = install(wheel, target, choices.dependencies, scratch, progress)
+    libraries = _roots(binaries, choices.skip)
+    modes: list[Mode] = ["local", "global"] if target.platform.format == "elf" else ["local"]
+    plan = {
+        "modes_differ": len(modes) > 1,
+        "timeout": choices.timeout,
+        "script": choices.script and str(choices.script.absolute()),
+        "packages": _packages(wheel, binaries),
+        "libraries": [
+            {
+                "name": binary.member,
+                "file": str(site / str(binary.path)),
+                "extension": _module(binary) is not None,
+                "links_tensorflow": any(map(library_role, binary.needed)),
+            }
+            for binary in libraries
+        ],
+    }
+    stages: list[Stage] = (
+        ["libraries", "python"] if plan["packages"] or choices.script else ["libraries"]
+    )
+    orders: tuple[Order, ...] = get_args(Order)
+    endings: dict[tuple[Mode, Order, Stage], Ending] = {}
+    for mode, order, stage in product(modes, orders, stages):
+        progress(f"{wheel.path.name}: running on {target}: {mode} mode, {order}, {stage}")
+        settings = {**plan, "mode": mode, "order": order, "stage": stage}
+        endings[mode, order, stage] = run_probe(python, settings, scratch)
+
+    ops: dict[str, list[str]] = {}
+    for ending in endings.values():
+        for library, names in ending.ops.items():
+            ops[library] = sorted({*ops.get(library, ()), *names})
+    expected = {*choices.ops, *(name for names in ops.values() for name in names)}
+    silent = [] if any(ops.values()) else [b.member for b in libraries if _defines_ops(b)]
+    for ending in endings.values():
+        _require_ops(ending, expected, silent)
+    runs: list[RunReport] = [
+        {
+            "mode": mode,
+            "order": order,
+            "stage": stage,
+            "outcome": ending.outcome,
+            "problems": ending.problems,
+            "output": ending.output,
+        }
+        for (mode, order, stage), ending in endings.items()
+    ]
+    return {
+        "tensorflow": tensorflow_report(target),
+        "passed": all(run["outcome"] == "passed" for run in runs),
+        "ops": ops,
+        "runs": runs,
+    }
+
+
+def _require_ops(ending: Ending, expected: set[str], silent: Sequence[str]) -> None:
+    """An op that one run registers must be there in all."""
+    if ending.outcome != "passed" or ending.registered is None:
+        return
+    if missing := sorted(expected - ending.registered):
+        ending.problems.append(f"not registered: {', '.join(missing)}")
+    ending.problems += [f"{name} defines ops, and TensorFlow received none" for name in silent]
+    if ending.problems:
+        ending.outcome = "missing-op"
+
+
+def _defines_ops(binary: Binary) -> bool:
+    # A plugin's ops arrive with `import tensorflow`, before there is a list to compare with.
+    if (binary.path or "").startswith(_PLUGINS) or _module(binary):
+        return False
+    return any(map(_DEFINES_OPS.search, binary.imports))
+
+
+def _roots(binaries: Sequence[Binary], skip: Sequence[str]) -> list[Binary]:
+    """A library that others link is loaded by them, and may need their search paths."""
+    linked = {name.rpartition("/")[2].lower() for binary in binaries for name in binary.needed}
+    return [
+        binary
+        for binary in binaries
+        if binary.path and not binary.executable
+        if _module(binary) or binary.file_name.lower() not in linked or _defines_ops(binary)
+        if not any(fnmatchcase(n, p) for p in skip for n in (binary.member, binary.file_name))
+        if not library_role(binary.file_name)
+    ]
+
+
+def _module(binary: Binary) -> str | None:
+    """Its name, if Python can import it."""
+    name = binary.file_name.partition(".")[0]
+    return name if f"PyInit_{name}" in binary.exports else None
+
+
+def _packages(wheel: Wheel, binaries: Sequence[Binary]) -> list[str]:
+    """The outermost packages that hold libraries; if none does, all the outermost ones."""
+    paths = set(filter(None, map(wheel.installed_path, wheel.members)))
+
+    def outermost(path: str) -> str | None:
+        parts = path.split("/")
+        for depth in range(1, len(parts)):  # a namespace package has no __init__.py
+            if not parts[depth - 1].isidentifier():
+                return None
+            if "/".join([*parts[:depth], "__init__.py"]) in paths:
+                return ".".join(parts[:depth])
+        return None
+
+    names = set()
+    for binary in binaries:
+        folders = (binary.path or "").split("/")[:-1]
+        if package := outermost(binary.path or ""):
+            names.add(package)
+        elif binary.path and (module := _module(binary)) and all(map(str.isidentifier, folders)):
+            names.add(".".join([*folders, module]))
+    return sorted(names or {name for path in paths if (name := outermost(path))})

@@ -1,0 +1,107 @@
+"""What a TensorFlow provides of a set of names, and which component each belongs to."""
+
+from collections.abc import Collection, Iterable
+from itertools import compress
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tfrepair.hosts.index import Library
+from tfrepair.hosts.target import Target
+from tfrepair.model import NO_NAMES, Component, Names
+from tfrepair.symbols.components import classify
+
+Parts = dict[Component, Names]  # with an entry for every component
+
+
+class Catalog:
+    """Sibling libraries repeat most names and many whole sets, so each is worked out once."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._asked: set[str] = set()
+        self._rows: dict[str, int] = {}  # in the index, of the names that are provided
+        self._provided: set[str] = set()
+        self._weak: set[str] = set()
+        self._from: dict[Library, set[str]] = {library: set() for library in target.index.libraries}
+        self._components: dict[Component, set[str]] = {component: set() for component in Component}
+        self._classified: set[str] = set()
+        self._splits: WeakKeyDictionary[Names, Parts] = WeakKeyDictionary()
+        self._duplicates: WeakKeyDictionary[Names, Parts] = WeakKeyDictionary()
+        self._sets: dict[Names, Names] = {}
+        self._unions: dict[tuple[Names, ...], Names] = {}
+
+    def one(self, names: Names) -> Names:
+        """The first equal set that was passed here, so that a copy need not be kept."""
+        return self._sets.setdefault(names, names)
+
+    def union(self, sets: Iterable[Names]) -> Names:
+        """Kept for the next asker, so only for sets that outlive the question."""
+        key = tuple(filter(None, sets))
+        if key not in self._unions:
+            self._unions[key] = self.one(NO_NAMES.union(*key))
+        return self._unions[key]
+
+    def provided(self, names: Names) -> Names:
+        """Those that TensorFlow exports. Only they can be asked about below."""
+        if new := names - self._asked:
+            self._asked.update(new)
+            self._look_up(list(new))
+        return names & self._provided
+
+    def _look_up(self, names: list[str]) -> None:
+        index = self.target.index
+        hits, rows = index.locate(names)
+        found = list(map(names.__getitem__, hits.tolist()))
+        self._rows.update(zip(found, rows.tolist(), strict=True))
+        self._provided.update(found)
+        self._weak.update(compress(found, index.rows["weak"][rows].tolist()))
+        for number, known in enumerate(self._from.values()):
+            known.update(compress(found, (index.rows["library"][rows] == number).tolist()))
+
+    def strong(self, provided: Names) -> Names:
+        return provided - self._weak
+
+    def sizes(self, provided: Iterable[str]) -> list[int]:
+        rows = np.fromiter(map(self._rows.__getitem__, provided), np.intp)
+        sizes: list[int] = self.target.index.rows["size"][rows].tolist()
+        return sizes
+
+    def provider(self, provided: str) -> Library:
+        index = self.target.index
+        return index.libraries[int(index.rows["library"][self._rows[provided]])]
+
+    def providers(self, provided: Collection[str]) -> list[Library]:
+        return [
+            library
+            for library, names in self._from.items()
+            if names and not names.isdisjoint(provided)
+        ]
+
+    def provided_by(self, library: Library, provided: Names) -> Names:
+        return provided & self._from[library]
+
+    def within(self, libraries: Collection[Library], provided: Names) -> Names:
+        """Those that one of these libraries provides."""
+        others = (library for library in self._from if library not in libraries)
+        beyond = NO_NAMES.union(*(self.provided_by(library, provided) for library in others))
+        return self.one(provided - beyond if beyond else provided)
+
+    def split(self, names: Names) -> Parts:
+        if not (parts := self._splits.get(names)):
+            parts = self._splits[names] = self._split(names)
+        return parts
+
+    def duplicates(self, names: Names) -> Parts:
+        """Those that TensorFlow exports, by component."""
+        if not (parts := self._duplicates.get(names)):
+            parts = self._duplicates[names] = self._split(self.provided(names))
+        return parts
+
+    def _split(self, names: Names) -> Parts:
+        if not names:
+            return dict.fromkeys(Component, NO_NAMES)
+        for name in names - self._classified:
+            self._components[classify(name, self.target.messages)].add(name)
+            self._classified.add(name)
+        return {c: self.one(names & known) for c, known in self._components.items()}

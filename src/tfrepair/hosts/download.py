@@ -1,0 +1,128 @@
+"""Fetching TensorFlow wheels through pip, so that the user's index settings apply."""
+
+import atexit
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from tfrepair.hosts.cache import cache_folder
+from tfrepair.hosts.sources import Source, open_source
+from tfrepair.model import Platform
+from tfrepair.support.errors import TargetError
+from tfrepair.support.programs import complaint, pip
+from tfrepair.support.progress import Progress
+
+# Where each platform's libraries are published. In some releases `tensorflow` itself is an
+# empty wheel that only requires one of the others.
+PUBLISHED_AS = {
+    Platform("elf", "x86_64"): ("tensorflow-cpu", "tensorflow"),
+    Platform("elf", "aarch64"): ("tensorflow", "tensorflow-cpu-aws", "tensorflow-aarch64"),
+    Platform("macho", "aarch64"): ("tensorflow", "tensorflow-macos"),
+    Platform("macho", "x86_64"): ("tensorflow", "tensorflow-macos"),
+    Platform("pe", "x86_64"): ("tensorflow", "tensorflow-intel", "tensorflow-cpu"),
+}
+
+
+class Releases:
+    """What the user's index offers for one platform and Python. pip is asked each thing once."""
+
+    def __init__(self, platform: Platform, python: str, progress: Progress) -> None:
+        self.platform, self.python, self._progress = platform, python, progress
+        self._listed: dict[str, list[Version]] = {}
+        self._fetched: dict[tuple[str, Version], Source | None] = {}
+
+    def admitted(self, names: Sequence[str], specifier: SpecifierSet) -> list[Version]:
+        """Newest first. Pre-releases count only if they are asked for, or are all there is."""
+        offered = {version for name in names for version in self._versions(name)}
+        return sorted(specifier.filter(offered), reverse=True)
+
+    def newest(self, names: Sequence[str], specifier: SpecifierSet) -> Source | None:
+        pins = [s.version for s in specifier if s.operator == "==" and "*" not in s.version]
+        if len(pins) == 1 and names and specifier.contains(pins[0], prereleases=True):
+            if source := _stored(_folder(names[0], Version(pins[0]), self.platform, self.python)):
+                return source
+        found = self.admitted(names, specifier)
+        return self.fetch(names, found[0]) if found else None
+
+    def fetch(self, names: Sequence[str], version: Version) -> Source | None:
+        """That release, under the first name whose wheel holds libraries."""
+        for name in names:
+            if version in self._versions(name) and (name, version) not in self._fetched:
+                found = _download(name, version, self.platform, self.python, self._progress)
+                self._fetched[name, version] = found
+            if source := self._fetched.get((name, version)):
+                return source
+        return None
+
+    def _versions(self, name: str) -> list[Version]:
+        if name not in self._listed:
+            self._listed[name] = _list(name, self.platform, self.python)
+        return self._listed[name]
+
+
+def _list(name: str, platform: Platform, python: str) -> list[Version]:
+    done = _pip("index", "versions", "--pre", name, platform=platform, python=python)
+    listed = re.search(r"^Available versions: (.*)$", done.stdout, re.MULTILINE)
+    trouble = re.search(r".*(?:Retrying|Could not fetch|No module named).*", done.stderr)
+    if trouble and not listed:
+        raise TargetError(f"pip cannot list {name}: {trouble[0].strip()}")
+    versions = []
+    for text in listed[1].split(",") if listed else ():
+        with suppress(InvalidVersion):
+            versions.append(Version(text))
+    return versions
+
+
+def _folder(name: str, version: Version, platform: Platform, python: str) -> Path:
+    return cache_folder() / "wheels" / f"{name}-{version}-{'-'.join(platform)}-{python}"
+
+
+def _stored(folder: Path) -> Source | None:
+    for wheel in folder.glob("*.whl"):
+        with suppress(TargetError):
+            return open_source(wheel)
+    return None
+
+
+def _download(
+    name: str, version: Version, platform: Platform, python: str, progress: Progress
+) -> Source | None:
+    folder = _folder(name, version, platform, python)
+    if source := _stored(folder):
+        return source
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        incoming = Path(tempfile.mkdtemp(dir=folder))
+    except OSError:
+        folder = incoming = Path(tempfile.mkdtemp(prefix="tfrepair-"))
+    atexit.register(shutil.rmtree, incoming, ignore_errors=True)
+    progress(f"downloading {name} {version} for {platform}")
+    arguments = ("download", "--no-deps", "--dest", str(incoming), f"{name}=={version}")
+    done = _pip(*arguments, platform=platform, python=python)
+    if done.returncode:
+        raise TargetError(f"pip cannot download {name}=={version}: {complaint(done)}")
+    for wheel in list(incoming.glob("*.whl")):
+        wheel.replace(folder / wheel.name)
+    return _stored(folder)
+
+
+def _pip(*arguments: str, platform: Platform, python: str) -> subprocess.CompletedProcess[str]:
+    tags = [f"--platform={tag}" for tag in _platform_tags(platform)]
+    return pip(*arguments, "--only-binary=:all:", "--python-version", python, *tags)
+
+
+def _platform_tags(platform: Platform) -> list[str]:
+    arch = platform.arch
+    if platform.format == "pe":
+        return ["win_amd64" if arch == "x86_64" else "win_arm64"]
+    if platform.format == "macho":  # pip adds every older macOS
+        return [f"macosx_26_0_{'arm64' if arch == 'aarch64' else arch}"]
+    recent = [f"manylinux_2_{glibc}_{arch}" for glibc in range(45, 16, -1)]
+    return [*recent, f"manylinux2014_{arch}", f"linux_{arch}"]

@@ -1,0 +1,149 @@
+"""A compact table of what a TensorFlow exports, and its form on disk.
+
+Names are kept as 64-bit hashes: half a million of them load in milliseconds, and the chance
+that any of a million lookups matches falsely is about one in forty million.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
+
+from tfrepair import formats
+from tfrepair.hosts.sources import Source
+from tfrepair.model import Names, Platform
+from tfrepair.support.errors import InputError, TargetError
+from tfrepair.symbols.components import message_classes, protobuf_generation
+from tfrepair.symbols.names import abseil_releases, cxx_abi
+from tfrepair.symbols.packed import Bytes, PackedNames
+from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
+
+FORMAT = b"tfrepair index 3\n"
+ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
+_CHECKSUM = 16
+_NOT_FACTS = ("hashes", "rows", "sieve", "file")
+
+
+@dataclass(frozen=True)
+class Library:
+    path: str  # relative to the `tensorflow` folder
+    name: str  # as a dependency names it
+    symbol_version: str | None
+
+
+@dataclass(frozen=True)
+class Index:
+    libraries: list[Library]
+    messages: list[str]
+    abseil: str | None
+    cxx_abi: str | None
+    protobuf_generation: str | None
+    hashes: NDArray[np.uint64]  # sorted; of equal ones, the preferred library's comes first
+    rows: NDArray[Any]
+    sieve: Bytes
+    file: Path | None = None  # where the cache holds it
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker reads the file once, which beats megabytes through a pipe for every task."""
+        return (_from_file, (self.file,)) if self.file else (Index, tuple(vars(self).values()))
+
+    def locate(self, names: Collection[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Which of these names are exported, by position, and the row of each."""
+        hashes = hash_names(names)
+        order = np.argsort(hashes)  # in order, the search stays in the processor's cache
+        rows = np.searchsorted(self.hashes, hashes[order])
+        inside = np.flatnonzero(rows < len(self.hashes))
+        hits = inside[self.hashes[rows[inside]] == hashes[order[inside]]]
+        return order[hits], rows[hits]
+
+    def exported_by(self, library: Library, names: Collection[str]) -> Names:
+        """Unlike `locate`, this sees a name that a preferred library exports too."""
+        own = self.hashes[self.rows["library"] == self.libraries.index(library)]
+        hashes = hash_names(names)
+        found = np.searchsorted(own, hashes, "right") > np.searchsorted(own, hashes)
+        return frozenset(compress(names, found.tolist()))
+
+    def to_bytes(self) -> bytes:
+        facts = {key: value for key, value in vars(self).items() if key not in _NOT_FACTS}
+        header = json.dumps(facts, default=asdict).encode()
+        header += b" " * (-(len(FORMAT) + len(header) + 1) % 8)
+        body = FORMAT + header + b"\n" + self.hashes.tobytes() + self.rows.tobytes()
+        body += self.sieve.tobytes()
+        return body + xxh3_128_digest(body)
+
+    @staticmethod
+    def from_bytes(data: bytes, file: Path) -> Index | None:
+        """None if the data is damaged or in another format."""
+        checksum = xxh3_128_digest(memoryview(data)[:-_CHECKSUM])
+        if not data.startswith(FORMAT) or checksum != data[-_CHECKSUM:]:
+            return None
+        start = data.index(b"\n", len(FORMAT)) + 1
+        facts = json.loads(data[len(FORMAT) : start])
+        facts["libraries"] = [Library(**library) for library in facts["libraries"]]
+        count = (len(data) - _CHECKSUM - SIEVE_BYTES - start) // (8 + ROW.itemsize)
+        return Index(
+            **facts,
+            hashes=np.frombuffer(data, "<u8", count, start),
+            rows=np.frombuffer(data, ROW, count, start + 8 * count),
+            sieve=np.frombuffer(data, np.uint8, SIEVE_BYTES, len(data) - _CHECKSUM - SIEVE_BYTES),
+            file=file,
+        )
+
+
+@lru_cache(maxsize=8)
+def _from_file(file: Path) -> Index | None:
+    return Index.from_bytes(file.read_bytes(), file)
+
+
+def hash_names(names: Collection[str]) -> NDArray[np.uint64]:
+    if isinstance(names, PackedNames):
+        raw: Iterable[bytes] = names.raw()
+    else:
+        raw = "\0".join(names).encode("latin-1", "replace").split(b"\0")
+    return np.fromiter(map(xxh3_64_intdigest, raw), np.uint64, len(names))
+
+
+def read_exports(source: Source, platform: Platform) -> Iterator[tuple[str, formats.Exports]]:
+    """Each library's path and exports, names included."""
+    for path in source.libraries:
+        try:
+            with source.open(path) as data:
+                exports = formats.handler(platform.format).exports(data, platform.arch)
+        except InputError as error:
+            raise TargetError(f"{source.location}: {path}: {error}") from None
+        yield path, exports
+
+
+def build_index(source: Source, platform: Platform) -> Index:
+    libraries, hashes, tables = [], [], []
+    messages: set[str] = set()
+    sieve = np.zeros(SIEVE_BYTES, np.uint8)
+    abseil = abi = generation = None
+    for number, (path, exports) in enumerate(read_exports(source, platform)):
+        libraries.append(Library(path, exports.name or path.rpartition("/")[2], exports.version))
+        names = PackedNames.of(exports.names)
+        rows = np.zeros(len(exports.names), ROW)
+        rows["library"], rows["size"] = number, exports.sizes
+        rows["weak"], rows["state"] = exports.weak, exports.state
+        tables.append(rows)
+        hashes.append(hash_names(names))
+        sieve |= build_sieve(names)
+        messages |= message_classes(names.containing("_default_instance_").values())
+        if not (abseil and abi and generation):  # the framework, which is small, usually tells
+            text = list(exports.names)
+            abseil = abseil or next(iter(abseil_releases(text)), None)
+            abi = abi or cxx_abi(text)
+            generation = generation or protobuf_generation(compress(text, ~exports.weak))
+    keys = np.concatenate(hashes)
+    order = np.argsort(keys, kind="stable")
+    rows = np.concatenate(tables)[order]
+    return Index(libraries, sorted(messages), abseil, abi, generation, keys[order], rows, sieve)

@@ -1,0 +1,187 @@
+"""A TensorFlow's files, installed or still in their wheel. Nothing here imports them."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from xxhash import xxh3_128
+
+from tfrepair.formats import HEAD, LIBRARY_NAME, Data, identify, mapped
+from tfrepair.model import Platform
+from tfrepair.support.errors import InputError, TargetError
+from tfrepair.wheel.listing import as_member, list_zip
+
+# The libraries that `import tensorflow` loads for others to bind to, in order of preference.
+# auditwheel and delvewheel add a hash to the name of one that they bundle.
+_ROLES = ("tensorflow_framework", "tensorflow_cc", "tensorflow_common", "tensorflow_internal")
+_LIBRARY = re.compile(
+    r"(?:lib)?(?:_pywrap_)?(tensorflow_(?:framework|cc|common|internal))(?:-[0-9a-f]{8,})*\."
+)
+_DISTRIBUTION = re.compile(
+    r"(tensorflow(?:_(?:cpu|gpu|intel|macos|aarch64|cpu_aws|rocm))?|tf_nightly\w*)"
+    r"-([^-]+)\.dist-info$",
+    re.IGNORECASE,
+)
+
+
+def library_role(path: str) -> str | None:
+    """Which of TensorFlow's libraries a file name or dependency stands for, if any."""
+    name = path.rpartition("/")[2]
+    match = _LIBRARY.match(name)
+    return match[1] if match and LIBRARY_NAME.search(name) else None
+
+
+class Source(ABC):
+    """Paths are relative to the `tensorflow` package folder."""
+
+    location: Path
+
+    @abstractmethod
+    def _files(self) -> list[str]:
+        """At least those in the package's top folder and in `python/`."""
+
+    @abstractmethod
+    def _neighbours(self) -> list[str]:
+        """The folders beside the package."""
+
+    @abstractmethod
+    def head(self, path: str, count: int = HEAD) -> bytes | None:
+        """A file's first bytes, or None if there is no such file."""
+
+    @abstractmethod
+    def open(self, path: str) -> AbstractContextManager[Data]: ...
+
+    @abstractmethod
+    def stamp(self) -> str:
+        """Text that is quick to get, and changes whenever the libraries do."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Text that depends on the libraries' content, and not on where they are."""
+
+    @cached_property
+    def libraries(self) -> list[str]:
+        """One for each role. A wheel cannot hold symbolic links, so some are there three times."""
+        by_role: dict[str, str] = {}
+        for path in sorted(self._files(), key=lambda p: (abs(p.count(".") - 2), p), reverse=True):
+            if (role := library_role(path)) and path.count("/") <= 1:
+                by_role[role] = path
+        return [by_role[role] for role in _ROLES if role in by_role]
+
+    def platforms(self) -> list[Platform]:
+        return identify(self.head(self.libraries[0]) or b"", self.libraries[0])
+
+    def distribution(self) -> tuple[str, str]:
+        """Its name and version."""
+        found = [match for name in self._neighbours() if (match := _DISTRIBUTION.match(name))]
+        if found:
+            # `tensorflow` may only be a pointer to a longer-named distribution beside it.
+            best = max(found, key=lambda match: (len(match[1]), match[0]))
+            return best[1].lower().replace("_", "-"), best[2]
+        setup = self.head("tools/pip_package/setup.py", 1 << 16) or b""
+        version = re.search(rb"^_VERSION = '([\w.+-]+)'", setup, re.MULTILINE)
+        return "tensorflow", version[1].decode() if version else "unknown"
+
+    def loads_globally(self) -> bool:
+        return self.head("python/pywrap_dlopen_global_flags.py") is not None
+
+    def protobuf_version(self) -> str | None:
+        header = self.head("include/google/protobuf/stubs/common.h", 1 << 16) or b""
+        match = re.search(rb"#define GOOGLE_PROTOBUF_VERSION (\d+)(\d{3})(\d{3})", header)
+        return match and ".".join(str(int(part)) for part in match.groups())
+
+
+class Folder(Source):
+    def __init__(self, location: Path) -> None:
+        self.location = location
+
+    def _files(self) -> list[str]:
+        found = (*self.location.glob("*tensorflow_*"), *self.location.glob("python/*tensorflow_*"))
+        return [file.relative_to(self.location).as_posix() for file in found if file.is_file()]
+
+    def _neighbours(self) -> list[str]:
+        return [folder.name for folder in self.location.parent.glob("*.dist-info")]
+
+    def head(self, path: str, count: int = HEAD) -> bytes | None:
+        if not (self.location / path).is_file():
+            return None
+        with (self.location / path).open("rb") as file:
+            return file.read(count)
+
+    def open(self, path: str) -> AbstractContextManager[Data]:
+        return mapped(self.location / path)
+
+    def stamp(self) -> str:
+        return repr([_stamp(self.location / path) for path in self.libraries])
+
+    def fingerprint(self) -> str:
+        digest = xxh3_128(repr(self.libraries).encode())
+        for path in self.libraries:
+            with (self.location / path).open("rb", buffering=0) as file:
+                while piece := file.read(1 << 18):
+                    digest.update(piece)
+        return digest.hexdigest()
+
+
+class Archive(Source):
+    def __init__(self, location: Path) -> None:
+        self.location = location
+        self._entries = {entry.filename: entry for entry in list_zip(location)}
+
+    def _files(self) -> list[str]:
+        return [n.partition("/")[2] for n in self._entries if n.startswith("tensorflow/")]
+
+    def _neighbours(self) -> list[str]:
+        return list({name.partition("/")[0] for name in self._entries})
+
+    def head(self, path: str, count: int = HEAD) -> bytes | None:
+        entry = self._entries.get(f"tensorflow/{path}")
+        return as_member(self.location, entry).head(count) if entry else None
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[Data]:
+        member = as_member(self.location, self._entries[f"tensorflow/{path}"])
+        with tempfile.TemporaryDirectory(prefix="tfrepair-", ignore_cleanup_errors=True) as folder:
+            file = Path(folder, "library")
+            member.extract(file)
+            with mapped(file) as data:
+                yield data
+
+    def stamp(self) -> str:
+        return _stamp(self.location)
+
+    def fingerprint(self) -> str:
+        return repr([(name, entry.file_size, entry.CRC) for name, entry in self._entries.items()])
+
+
+def _stamp(file: Path) -> str:
+    status = file.stat()
+    return repr((str(file), status.st_size, status.st_mtime_ns, status.st_ino))
+
+
+def open_source(path: Path) -> Source:
+    """The TensorFlow in a wheel, a package folder, a site-packages or a virtual environment."""
+    path = path.resolve()
+    if path.is_dir():
+        patterns = (
+            "tensorflow",
+            "lib*/python*/site-packages/tensorflow",
+            "Lib/site-packages/tensorflow",
+        )
+        folders = [path, *(found for pattern in patterns for found in sorted(path.glob(pattern)))]
+        candidates: list[Source] = [Folder(folder) for folder in folders]
+    else:
+        try:
+            candidates = [Archive(path)]
+        except InputError as error:
+            raise TargetError(f"{path}: {error}") from None
+    for source in candidates:
+        if source.libraries:
+            return source
+    raise TargetError(f"{path}: it holds none of TensorFlow's libraries")

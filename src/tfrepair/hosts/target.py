@@ -1,0 +1,50 @@
+"""A TensorFlow as the analysis sees it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tfrepair.hosts.cache import load_index
+from tfrepair.hosts.index import Index, Library
+from tfrepair.hosts.sources import Source, library_role
+from tfrepair.model import Names, Platform
+from tfrepair.support.progress import Progress
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    distribution: str
+    version: str
+    platform: Platform
+    location: Path
+    reason: str  # why it was chosen
+    loads_globally: bool
+    protobuf: str | None
+    index: Index
+
+    @staticmethod
+    def load(source: Source, platform: Platform, reason: str, progress: Progress) -> Target:
+        return Target(
+            *source.distribution(),
+            platform,
+            source.location,
+            reason,
+            platform.format == "elf" and source.loads_globally(),
+            source.protobuf_version(),
+            load_index(source, platform, progress),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.distribution} {self.version}"
+
+    @cached_property
+    def messages(self) -> Names:
+        return frozenset(self.index.messages)
+
+    def library_for(self, dependency: str) -> Library | None:
+        """Its counterpart of the TensorFlow library that a dependency names."""
+        role = library_role(dependency)
+        found = (item for item in self.index.libraries if library_role(item.path) == role)
+        return next(found, None)

@@ -1,0 +1,1 @@
+"""Instruction sets: finding and rewriting references in machine code, in any file format."""

@@ -1,0 +1,214 @@
+"""aarch64: finding references.
+
+An address takes two instructions, `adrp` for its page and another for the rest, which may be far
+apart. So the values that each register may hold are followed along the function's branches.
+"""
+
+import re
+from functools import cache
+
+import capstone
+
+from tfrepair.prove.image import Image, Reference, Scan, Use
+
+# What a register or stack slot may hold: addresses, each with whether it is only a page.
+Values = frozenset[tuple[int, bool]]
+State = dict[str, Values]
+Instruction = tuple[str, str]
+
+_MEMORY = re.compile(r"\[(x\d+|sp)(?:, #(-?\w+))?\](!|, )?")
+_REGISTER = re.compile(r"\b[xw](\d+)\b")
+_ADD = re.compile(r"(x\d+), (x\d+), #(\w+)(, lsl #12)?$")
+_CONDITIONAL = ("b.", "cbz", "cbnz", "tbz", "tbnz")
+_WRITES_NOTHING = ("cmp", "cmn", "tst", "ccm", "fcmp", "prf", "msr", "nop", "hint", "bti", "dmb")
+_CALL_CLOBBERS = frozenset(f"x{number}" for number in (*range(19), 30))
+_MOST_VALUES = 16
+
+
+@cache
+def disassembler() -> capstone.Cs:
+    return capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+
+
+def _decode(image: Image, start: int, end: int) -> dict[int, Instruction]:
+    code = image.read(start, end - start)
+    found: dict[int, Instruction] = {}
+    position = start
+    while position + 4 <= start + len(code):
+        for site, _, mnemonic, operands in disassembler().disasm_lite(
+            code[position - start :], position
+        ):
+            found[site] = (mnemonic, operands)
+            position = site + 4
+        position += 4  # past a word that is no instruction, or past the end
+    return found
+
+
+def _destination(operands: str) -> int:
+    return int(operands.rpartition("#")[2], 0)
+
+
+def stub_slot(image: Image, address: int) -> int | None:
+    """The slot that the code here does nothing but jump through, as a PLT entry does."""
+    steps = [step for step in _decode(image, address, address + 24).values() if step[0] != "bti"]
+    if [step[0] for step in steps[:3]] == ["nop", "ldr", "br"] and steps[2][1] == "x16":
+        return _destination(steps[1][1]) if steps[1][1].startswith("x16, #") else None
+    if len(steps) < 3 or (steps[0][0], steps[1][0]) != ("adrp", "ldr"):
+        return None
+    memory = _MEMORY.search(steps[1][1])
+    jump = next((step for step in steps[2:] if step[0] not in ("add", "autia1716")), ("", ""))
+    if memory and jump in (("br", "x16"), ("br", "x17")):
+        return _destination(steps[0][1]) + int(memory[2] or "0", 0)
+    return None
+
+
+def scan(image: Image, start: int, end: int) -> Scan:
+    return _Flow(image, start, end).run()
+
+
+class _Flow:
+    def __init__(self, image: Image, start: int, end: int) -> None:
+        self.image, self.start, self.end = image, start, end
+        self.code = _decode(image, start, end)
+        self.states: dict[int, State] = {}
+        self.pending: list[int] = []
+        self.references: dict[Reference, None] = {}
+        self.undecoded: int | None = None
+        # Landing pads and switch cases have no visible predecessor. They start from whatever
+        # held at any call or computed jump.
+        self.elsewhere: State = {}
+
+    def run(self) -> Scan:
+        self._reach(self.start, {})
+        self._drain()
+        orphans: list[int] = []
+        for site in list(self.code):
+            if site not in self.states:
+                orphans.append(site)
+                self._reach(site, self.elsewhere)
+                self._drain()
+        known = None
+        while known != self.elsewhere:
+            known = dict(self.elsewhere)
+            for site in orphans:
+                self._reach(site, known)
+            self._drain()
+        return Scan(list(self.references), self.undecoded)
+
+    def _reach(self, site: int, state: State) -> None:
+        if site not in self.code:
+            if self.start <= site < self.end and self.image.read(site, 4).strip(b"\0"):
+                self.undecoded = self.undecoded or site
+        elif site not in self.states:
+            self.states[site] = dict(state)
+            self.pending.append(site)
+        elif _merge(self.states[site], state):
+            self.pending.append(site)
+
+    def _drain(self) -> None:
+        while self.pending:
+            site = self.pending.pop()
+            self._step(site, *self.code[site], dict(self.states[site]))
+
+    def _note(self, site: int, use: Use, target: int, base: tuple[int, bool] | None = None) -> None:
+        derived = base is not None and not base[1]
+        self.references[Reference(site, 4, use, target, base and base[0], derived)] = None
+
+    def _step(self, site: int, mnemonic: str, operands: str, state: State) -> None:
+        if mnemonic in ("b", "bl") or mnemonic.startswith(_CONDITIONAL):
+            target = _destination(operands)
+            if mnemonic != "bl" and (target in self.code or self._is_veneer(site, target)):
+                self._reach(target, state)
+            elif not self.start <= target < self.end:
+                self._note(site, Use.BRANCH, target)
+        if mnemonic == "bl" or mnemonic.startswith("blr"):
+            state = {key: value for key, value in state.items() if key not in _CALL_CLOBBERS}
+            _merge(self.elsewhere, state)
+        elif mnemonic.startswith("br") and mnemonic != "brk":
+            _merge(self.elsewhere, state)
+            return
+        elif mnemonic in ("b", "brk", "udf") or mnemonic.startswith("ret"):
+            return
+        elif not mnemonic.startswith(_CONDITIONAL):
+            self._compute(site, mnemonic, operands, state)
+        self._reach(site + 4, state)
+
+    def _is_veneer(self, site: int, target: int) -> bool:
+        """For Cortex-A53 erratum 843419, linkers move one instruction out of line."""
+        veneer = _decode(self.image, target, target + 8)
+        back = veneer.get(target + 4, ("", ""))
+        if back[0] == "b" and _destination(back[1]) == site + 4:
+            self.code.update(veneer)
+            return True
+        return False
+
+    def _compute(self, site: int, mnemonic: str, operands: str, state: State) -> None:
+        first = operands.partition(",")[0]
+        result: Values = frozenset()
+        if mnemonic in ("adrp", "adr"):
+            target = _destination(operands)
+            # For the same erratum, a linker turns `adrp` into `adr` where the page is near.
+            erratum = target % 4096 == 0 and site % 4096 >= 0xFF8 and not self.image.exact_adr
+            is_page = mnemonic == "adrp" or erratum
+            result = frozenset([(target, is_page)])
+            if not is_page and not self.start <= target < self.end:
+                self._note(site, Use.ADDRESS, target)
+        elif mnemonic == "add" and (add := _ADD.match(operands)):
+            offset = int(add[3], 0) << (12 if add[4] else 0)
+            for base in state.get(add[2], ()):
+                self._note(site, Use.ADDRESS, base[0] + offset, base)
+            if add[1] != add[2]:  # a pointer that steps through a loop stays in its object
+                result = frozenset((base + offset, False) for base, _ in state.get(add[2], ()))
+            else:
+                result = frozenset((b + offset, False) for b, page in state.get(add[2], ()) if page)
+        elif mnemonic == "mov":
+            result = state.get(operands.rpartition(" ")[2], result)
+        elif mnemonic == "csel":
+            result = result.union(*(state.get(name, ()) for name in operands.split(", ")[1:3]))
+        elif "[x" in operands or "[sp" in operands:
+            self._access(site, mnemonic, operands, state)
+            return
+        elif mnemonic.startswith("ldr") and "#" in operands:
+            if not self.start <= _destination(operands) < self.end:
+                self._note(site, Use.LOAD, _destination(operands))
+        if not mnemonic.startswith(_WRITES_NOTHING) and (register := _REGISTER.fullmatch(first)):
+            _assign(state, f"x{register[1]}", result)
+
+    def _access(self, site: int, mnemonic: str, operands: str, state: State) -> None:
+        registers = [f"x{number}" for number in _REGISTER.findall(operands.partition("[")[0])]
+        stores = mnemonic.startswith("st")
+        memory = _MEMORY.search(operands)
+        slots: list[str] = []
+        if memory:
+            offset = int(memory[2] or "0", 0)
+            for base in state.get(memory[1], ()):
+                self._note(site, Use.STORE if stores else Use.LOAD, base[0] + offset, base)
+            if memory[3]:
+                state.pop(memory[1], None)
+            elif memory[1] in ("sp", "x29") and operands[0] == "x":
+                slots = [f"{memory[1]}{offset + 8 * index}" for index in range(len(registers))]
+        for index, register in enumerate(registers):
+            spilled = slots[index] if slots else ""
+            if stores and spilled:
+                _assign(state, spilled, state.get(register, frozenset()))
+            elif not stores:
+                _assign(state, register, state.get(spilled, frozenset()))
+
+
+def _assign(state: State, key: str, values: Values) -> None:
+    if values:
+        state[key] = values
+    else:
+        state.pop(key, None)
+
+
+def _merge(into: State, other: State) -> bool:
+    changed = False
+    for key, values in other.items():
+        known = into.get(key, frozenset())
+        # Pages are few. Addresses computed in a loop are not, and are capped so that this ends.
+        new = {value for value in values - known if value[1] or len(known) < _MOST_VALUES}
+        if new:
+            into[key] = known | new
+            changed = True
+    return changed

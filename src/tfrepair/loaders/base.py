@@ -1,0 +1,184 @@
+"""What all loaders have in common: a wheel's dependency graph."""
+
+from __future__ import annotations
+
+import posixpath
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.hosts.index import Library
+from tfrepair.hosts.sources import library_role
+from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, Severity
+from tfrepair.symbols.components import is_tensorflow_api
+
+if TYPE_CHECKING:
+    from tfrepair.plan.crossing import Crossing
+    from tfrepair.plan.state import Case
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What loading one library brings in, in the order of the loader's search."""
+
+    siblings: tuple[Binary, ...]  # itself first
+    tensorflow: frozenset[Library]
+    foreign: tuple[str, ...]  # neither the wheel's, nor TensorFlow's, nor the base system's
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Names by which a library's copy and TensorFlow's can stand in for each other."""
+
+    names: Names
+    severity: Severity
+    when: str  # completes "TensorFlow's copy and this one get mixed ..."
+    evidence: tuple[str, ...] = ()
+
+
+class Loader(ABC):
+    origin: str | None = None  # how an rpath names the library's own folder, if there are rpaths
+    two_level = False  # whether an import names the library that provides it
+    checks_links = False  # whether `review` checks and repoints the imports itself
+
+    def __init__(self, binaries: Sequence[Binary], catalog: Catalog) -> None:
+        self.binaries = binaries
+        self.catalog = catalog
+        self.target = catalog.target
+        self._by_name: dict[str, list[Binary]] = defaultdict(list)
+        for binary in binaries:
+            for name in {self.key(binary.file_name), self.key(binary.name or binary.file_name)}:
+                self._by_name[name].append(binary)
+        self._direct = {b: [self.sibling(b, name) for name in b.needed] for b in binaries}
+        self.scopes = {binary: self._scope(binary) for binary in binaries}
+
+    @abstractmethod
+    def is_system(self, dependency: str) -> bool:
+        """Whether this is the C or C++ runtime, or another library with nothing of ours in it."""
+
+    @abstractmethod
+    def exposure(self, binary: Binary, names: Names, copy: Copy | None) -> Exposure | None:
+        """How TensorFlow can get between `binary` and the wheel's own definitions of `names`."""
+
+    @abstractmethod
+    def unlinked(self, binary: Binary) -> Names:
+        """Its imports that nothing it is known to load provides."""
+
+    def key(self, dependency: str) -> str:
+        """The part of a dependency that identifies a file."""
+        return dependency.rpartition("/")[2]
+
+    def dependency_on(self, library: Library) -> str:
+        """How a library of the wheel names one of TensorFlow's."""
+        return library.name
+
+    def is_open(self, binary: Binary, copy: Copy) -> bool:
+        """Whether the loader can reach into this copy at all."""
+        return copy.is_exported
+
+    def is_replaceable_file(self, binary: Binary) -> bool:
+        """Whether a system library of the same name, loaded earlier, would be used instead."""
+        return False
+
+    def must_rename(self, binary: Binary, names: Names) -> Names:
+        """Those of its exports that hiding would not isolate."""
+        return NO_NAMES
+
+    def crossings(self, case: Case, group: list[Binary]) -> dict[Component, Crossing] | None:
+        """The components to share, on a system that has its own evidence for that."""
+        return None
+
+    def review(self, case: Case) -> None:  # noqa: B027
+        """A last step, for the findings and edits that only this system has."""
+
+    def rpath_folder(self, binary: Binary, rpath: str) -> str | None:
+        """The folder that an rpath reaches, relative to site-packages."""
+        head, _, rest = rpath.replace("{", "").replace("}", "").partition("/")
+        if binary.path is None or head != self.origin:
+            return None
+        return posixpath.normpath(posixpath.join(posixpath.dirname(binary.path), rest.lstrip("/")))
+
+    def sibling(self, binary: Binary, dependency: str) -> Binary | None:
+        """A library that is loaded already satisfies a dependency too, so no rpath is required."""
+        candidates = self._by_name.get(self.key(dependency), [])
+        if len(candidates) > 1:
+            folders = [self.rpath_folder(binary, rpath) for rpath in binary.rpaths]
+            folders.append(posixpath.dirname(binary.path or "/") or ".")
+            by_folder = {posixpath.dirname(c.path) or ".": c for c in candidates if c.path}
+            candidates = [by_folder[f] for f in folders if f in by_folder] or candidates
+        return next(iter(candidates), None)
+
+    def _scope(self, root: Binary) -> Scope:
+        order, seen = [root], {root}
+        linked: set[Library] = set()
+        foreign: dict[str, None] = {}
+        for binary in order:
+            for dependency, sibling in zip(binary.needed, self._direct[binary], strict=True):
+                if sibling:
+                    if sibling not in seen:
+                        seen.add(sibling)
+                        order.append(sibling)
+                elif library_role(dependency):
+                    linked.update(self.loaded_with(dependency))
+                elif not self.is_system(dependency):
+                    foreign[dependency] = None
+        return Scope(tuple(order), frozenset(linked), tuple(foreign))
+
+    def loaded_with(self, dependency: str) -> list[Library]:
+        """Each of TensorFlow's libraries depends on those before it."""
+        library, libraries = self.target.library_for(dependency), self.target.index.libraries
+        return libraries[: libraries.index(library) + 1] if library else []
+
+    @cached_property
+    def loaded_by(self) -> dict[Binary, list[Binary]]:
+        """For each library, those whose scope holds it."""
+        users: dict[Binary, list[Binary]] = {binary: [] for binary in self.binaries}
+        for root, scope in self.scopes.items():
+            for binary in scope.siblings:
+                users[binary].append(root)
+        return users
+
+    @cached_property
+    def exported(self) -> Names:
+        """Names that a library of the wheel both exports and, somewhere, imports."""
+        imported = NO_NAMES.union(*(b.imports | b.optional_imports for b in self.binaries))
+        return NO_NAMES.union(*(binary.exports & imported for binary in self.binaries))
+
+    def outside(self, binary: Binary, root: Binary | None = None) -> Names:
+        """Its imports that the wheel does not provide when it is loaded for `root`."""
+        names = binary.imports
+        for sibling in self.scopes[root or binary].siblings:
+            if names.isdisjoint(self.exported):
+                break
+            names = names - (names & sibling.exports)
+        return names
+
+    @cached_property
+    def from_tensorflow(self) -> dict[Binary, Names]:
+        """Each library's imports that only TensorFlow answers."""
+        return {binary: self.catalog.provided(self.outside(binary)) for binary in self.binaries}
+
+    @cached_property
+    def users(self) -> frozenset[Binary]:
+        """The libraries that use TensorFlow: they link it, or call it without linking it."""
+        return frozenset(
+            binary
+            for binary in self.binaries
+            if any(library_role(d) and not self.sibling(binary, d) for d in binary.needed)
+            or any(map(is_tensorflow_api, self.from_tensorflow[binary] - self.exported))
+        )
+
+    def groups(self, binds: Callable[[Binary], bool]) -> list[list[Binary]]:
+        """The libraries, joined wherever one loads another for which `binds` holds."""
+        group_of = {binary: [binary] for binary in self.binaries}
+        for binary in filter(binds, self.binaries):
+            for user in self.loaded_by[binary]:
+                large, small = sorted((group_of[binary], group_of[user]), key=len, reverse=True)
+                if large is not small:
+                    large += small
+                    group_of.update(dict.fromkeys(small, large))
+        return list({id(group): group for group in group_of.values()}.values())

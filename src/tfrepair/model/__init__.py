@@ -1,0 +1,25 @@
+"""What the stages hand to each other: frozen, and independent of any binary format."""
+
+from tfrepair.model.binary import GUARDED, NO_NAMES, Binary, Component, Names, Platform, mark
+from tfrepair.model.edit import Edit, Outcome, Share
+from tfrepair.model.finding import Copy, Finding, Severity, refusal
+from tfrepair.model.policy import Policy, Strategy
+
+__all__ = [
+    "GUARDED",
+    "NO_NAMES",
+    "Binary",
+    "Component",
+    "Copy",
+    "Edit",
+    "Finding",
+    "Names",
+    "Outcome",
+    "Platform",
+    "Policy",
+    "Severity",
+    "Share",
+    "Strategy",
+    "mark",
+    "refusal",
+]

@@ -1,0 +1,99 @@
+"""A library as the readers describe it, the same for every format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+Names = frozenset[str]
+NO_NAMES: Names = frozenset()
+
+
+class Component(str, Enum):
+    """A body of code that is isolated or shared as one."""
+
+    PROTOBUF = "protobuf"
+    MESSAGES = "tensorflow-messages"
+    CORE = "tensorflow-core"
+    ABSEIL = "abseil"
+    GRPC = "grpc"
+    LLVM = "llvm"
+    OTHER = "other"
+    RUNTIME = "c++-runtime"
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self]
+
+
+_LABELS = {
+    Component.PROTOBUF: "the protobuf runtime",
+    Component.MESSAGES: "TensorFlow's messages",
+    Component.CORE: "TensorFlow/TSL core",
+    Component.ABSEIL: "abseil",
+    Component.GRPC: "gRPC",
+    Component.LLVM: "LLVM",
+    Component.OTHER: "other libraries that TensorFlow also holds",
+    Component.RUNTIME: "the C and C++ runtime",
+}
+
+
+class Platform(NamedTuple):
+    format: str  # "elf", "macho" or "pe"
+    arch: str  # "x86_64" or "aarch64", whatever the system calls them
+
+    def __str__(self) -> str:
+        system = {"elf": "Linux", "macho": "macOS", "pe": "Windows"}[self.format]
+        return f"{system} {self.arch}"
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    """One library or executable of a wheel, for one architecture.
+
+    Symbol names are mangled, and hold one character for each byte of the file's name.
+    """
+
+    member: str
+    path: str | None  # where it is installed, relative to site-packages; None if elsewhere
+    platform: Platform
+    name: str | None = None  # the name that others link against
+    needed: tuple[str, ...] = ()
+    rpaths: tuple[str, ...] = ()
+    executable: bool = False
+
+    exports: Names = NO_NAMES
+    weak: Names = NO_NAMES  # exports that any number of libraries may define
+    unique: Names = NO_NAMES  # exports that the loader merges across the whole process
+    replaceable: Names = NO_NAMES  # exports that its own code reaches through the loader
+    hidden: Names = NO_NAMES  # defined, but not exported
+    imports: Names = NO_NAMES
+    optional_imports: Names = NO_NAMES
+    # What narrows a lookup: a symbol's version (ELF), or the library an import names.
+    qualifiers: Mapping[str, str] = field(default_factory=dict)
+    sizes: Mapping[str, int] = field(default_factory=dict)  # of data; 0 if unknown
+    state: Names = NO_NAMES  # data that stays writable
+
+    stripped: bool = False
+    type_names: Names = NO_NAMES  # when stripped: classes such as "tensorflow::OpDef"
+    protobuf_strings: bool = False  # when stripped: it holds the runtime's own messages
+    protobuf_generation: str | None = None  # where the loader model needs it
+    initialisers: int = 0
+    marks: Names = NO_NAMES  # left by an earlier repair; see `mark`
+
+    @property
+    def file_name(self) -> str:
+        return self.member.rpartition("/")[2]
+
+
+def mark(fate: str, component: Component) -> str:
+    """The note a repaired library carries about a hidden copy that was `retired` or `left`.
+
+    The copy's symbols stay in the file, so nothing else tells a later run what became of it.
+    """
+    return f"{fate}_{component.name.lower()}"
+
+
+GUARDED = "guarded"  # the mark of a plugin whose entry points answer once

@@ -1,0 +1,53 @@
+"""What a diagnosis says about a library."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from tfrepair.model.binary import NO_NAMES, Component, Names
+
+
+class Severity(str, Enum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    member: str | None  # None for the wheel as a whole
+    message: str
+    repair: str | None = None  # None if tfrepair has none
+    at_source: str = ""
+    component: Component | None = None
+    symbols: Names = NO_NAMES
+    evidence: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Copy:
+    """What one library defines of one component that TensorFlow defines too."""
+
+    component: Component
+    exported: Names
+    hidden: Names
+    strong: Names  # the part that no header provides: the proof that it is a copy
+    has_state: bool
+    version: str | None = None
+    by_strings: bool = False  # a stripped library's hidden copy, known by its text alone
+
+    @property
+    def is_exported(self) -> bool:
+        return not self.strong.isdisjoint(self.exported)
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.by_strings or not self.strong.isdisjoint(self.hidden)
+
+
+def refusal(member: str | None, reason: str, at_source: str = "") -> Finding:
+    """The finding for a repair that cannot be shown to be safe."""
+    return Finding("repair-refused", Severity.ERROR, member, reason, at_source=at_source)

@@ -1,0 +1,45 @@
+"""The user's choices."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from fnmatch import fnmatchcase
+
+from tfrepair.model.binary import Binary, Component
+
+
+class Strategy(str, Enum):
+    AUTO = "auto"
+    ISOLATE = "isolate"
+    SHARE = "share"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The user's choices. Patterns are globs."""
+
+    strategy: Strategy = Strategy.AUTO
+    libraries: Mapping[str, Strategy] = field(default_factory=dict)  # by member or file name
+    components: Mapping[Component, Strategy] = field(default_factory=dict)
+    keep: tuple[str, ...] = ()  # symbols that stay exported under their own names
+    ignore: tuple[str, ...] = ()  # "code" or "code:library"
+
+    def strategy_for(self, binary: Binary, component: Component) -> Strategy:
+        for pattern, strategy in self.libraries.items():
+            if _names_member(pattern, binary.member):
+                return strategy
+        return self.components.get(component, self.strategy)
+
+    def ignores(self, code: str, member: str | None) -> bool:
+        """Whether a finding is neither reported nor repaired."""
+        rules = (rule.partition(":") for rule in self.ignore)
+        return any(
+            ignored == code and (not pattern or _names_member(pattern, member or ""))
+            for ignored, _, pattern in rules
+        )
+
+
+def _names_member(pattern: str, member: str) -> bool:
+    return fnmatchcase(member, pattern) or fnmatchcase(member.rpartition("/")[2], pattern)

@@ -1,0 +1,28 @@
+"""Comparing an edited library with the plan."""
+
+from tfrepair.model import NO_NAMES, Binary, Edit
+from tfrepair.symbols.names import examples
+
+
+def unplanned_change(before: Binary, after: Binary, edit: Edit) -> str | None:
+    """How the edited library differs from what the edit should have made of it, if it does."""
+    shared = edit.share.exported if edit.share else NO_NAMES
+    renamed = frozenset(edit.rename.values())
+    exports = before.exports - edit.hide - shared - edit.rename.keys()
+    needed = [edit.replace_needed.get(name, name) for name in before.needed]
+    lost = exports - after.exports or before.imports - after.imports - edit.rename.keys()
+    if lost:
+        return f"it lost {examples(lost)}"
+    if stayed := after.exports - exports - renamed - edit.guard:
+        return f"it still exports {examples(stayed)}"
+    if gained := after.imports.difference(before.imports, renamed, edit.rebind):
+        return f"it now imports {examples(gained)}"
+    if set(after.needed) != {*needed, *edit.add_needed}:
+        return f"its dependencies became {', '.join(after.needed)}"
+    if strange := set(after.qualifiers.values()).difference(
+        before.qualifiers.values(), after.needed
+    ):
+        return f"its symbols now name {', '.join(sorted(strange))}"
+    if after.rpaths != (before.rpaths if edit.rpaths is None else edit.rpaths):
+        return f"its rpath became {':'.join(after.rpaths)}"
+    return None

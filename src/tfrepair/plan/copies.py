@@ -1,0 +1,113 @@
+"""Finding what a library embeds, by comparing its definitions with TensorFlow's exports."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names
+from tfrepair.symbols.components import (
+    REGISTERED_PREFIXES,
+    TENSORFLOW_NAMESPACES,
+    message_classes,
+    proto_file,
+    protobuf_generation,
+)
+from tfrepair.symbols.names import abseil_releases, cxx_abi, enclosing_functions
+
+_PROTOBUF_SONAME = re.compile(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?(?:\.so)?\.(\d+\.\d+\.\d+)")
+_RUNTIME_CLASSES = frozenset(("google::protobuf::MessageLite", "google::protobuf::Message"))
+_OWN = (*REGISTERED_PREFIXES, *(f"?{prefix}" for prefix in REGISTERED_PREFIXES))
+
+
+@dataclass(frozen=True)
+class Contents:
+    """One library as it stands to one TensorFlow."""
+
+    exported: dict[Component, Names]  # duplicates, inline functions and templates included
+    hidden: dict[Component, Names]
+    copies: dict[Component, Copy]  # where some of them come from no header
+    own_messages: bool
+    own_protos: Names
+    own_flags: Names
+
+
+def _own_names(binary: Binary) -> Names:
+    """The variables that stand for a message, a .proto file or a flag."""
+    return frozenset(
+        name for name in binary.sizes if "_default_instance_" in name or name.startswith(_OWN)
+    )
+
+
+def survey(binary: Binary, catalog: Catalog) -> Contents:
+    exported = catalog.duplicates(binary.exports)
+    hidden = catalog.duplicates(binary.hidden)
+    # A function's static variables are local symbols, which TensorFlow does not export.
+    with_statics = {
+        function
+        for name in binary.state
+        if name.startswith("_ZZ")
+        for function in enclosing_functions(name)
+    }
+    copies: dict[Component, Copy] = {}
+    for component in Component:
+        strong = catalog.one(catalog.strong(exported[component] - binary.weak | hidden[component]))
+        state = strong & binary.state
+        # Constants can be inline on one side only, so they alone are no sign of a copy.
+        if component is Component.RUNTIME or not (state or strong.difference(binary.sizes)):
+            continue
+        copies[component] = Copy(
+            component,
+            exported[component],
+            hidden[component],
+            strong,
+            has_state=bool(state) or not strong.isdisjoint(with_statics),
+            version=_version(binary, component, strong),
+        )
+    for component in _traced(binary, catalog):
+        traced = Copy(component, NO_NAMES, NO_NAMES, NO_NAMES, has_state=True, by_strings=True)
+        copies.setdefault(component, traced)
+
+    candidates = frozenset(
+        n for n in _own_names(binary) if n in binary.exports or n in binary.hidden
+    )
+    own = candidates - catalog.provided(candidates)
+    protos = frozenset(filter(None, map(proto_file, own)))
+    protos = frozenset(name for name in protos if not name.startswith("google/protobuf/"))
+    flags = frozenset(name for name in own if name.lstrip("?").startswith("FLAGS_"))
+    return Contents(exported, hidden, copies, bool(protos or message_classes(own)), protos, flags)
+
+
+def _traced(binary: Binary, catalog: Catalog) -> list[Component]:
+    """The copies that a stripped library's text gives away."""
+    found = []
+    if binary.protobuf_strings or not binary.type_names.isdisjoint(_RUNTIME_CLASSES):
+        found.append(Component.PROTOBUF)
+    messages = binary.type_names & catalog.target.messages
+    if any(name.partition("::")[0] in TENSORFLOW_NAMESPACES for name in messages):
+        found.append(Component.MESSAGES)
+    # What an earlier repair turned into imports left its text behind.
+    imported = catalog.duplicates(binary.imports | binary.optional_imports) if found else {}
+    return [
+        component
+        for component in found
+        if not any(name.startswith("_ZTS") for name in imported[component])
+    ]
+
+
+@lru_cache(maxsize=32)
+def build_of(*sets: Names) -> tuple[list[str], str | None, str | None]:
+    """The abseil releases, C++ ABI and protobuf generation. Siblings often embed the same names."""
+    text = ["\n".join(names) for names in sets]
+    return abseil_releases(text), cxx_abi(text), protobuf_generation(text)
+
+
+def _version(binary: Binary, component: Component, strong: Names) -> str | None:
+    if component is Component.ABSEIL:
+        return ", ".join(build_of(strong)[0]) or None
+    if component is not Component.PROTOBUF:
+        return None
+    if soname := _PROTOBUF_SONAME.search(binary.name or ""):
+        return soname[1]
+    # What tells an old runtime is what TensorFlow's no longer has.
+    return build_of(strong)[2] or protobuf_generation(binary.exports - binary.weak)

@@ -1,0 +1,53 @@
+"""One wheel against one TensorFlow: what is wrong, and the edits that would cure it."""
+
+from collections.abc import Sequence
+
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.model import Binary, Component, Policy, Severity
+from tfrepair.plan.crossing import crossings
+from tfrepair.plan.isolation import plan_isolation
+from tfrepair.plan.links import grafted, plan_links, plan_removal
+from tfrepair.plan.plugins import plan_guards
+from tfrepair.plan.rpaths import plan_rpaths
+from tfrepair.plan.sharing import Shared, plan_sharing, settle
+from tfrepair.plan.state import Case, Diagnosis, WheelFacts
+
+
+def diagnose(
+    binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
+) -> Diagnosis:
+    native = [binary for binary in binaries if binary.platform == catalog.target.platform]
+    bundled = [
+        b for b in grafted(native, facts) if not policy.ignores("grafted-tensorflow", b.member)
+    ]
+    case = Case([binary for binary in native if binary not in bundled], facts, catalog, policy)
+
+    groups = case.loader.groups(lambda binary: _carries_objects(case, binary))
+    shared: Shared = {}
+    for group in groups:
+        shared |= dict.fromkeys(group, crossings(case, group))
+    settle(case, shared, groups)
+
+    plan_removal(case, bundled)
+    plan_sharing(case, shared)
+    plan_isolation(case, shared, groups)
+    plan_guards(case)
+    plan_links(case)
+    plan_rpaths(case)
+    case.loader.review(case)
+    order = list(Severity)
+    case.result.findings.sort(key=lambda f: (order.index(f.severity), f.code, f.member or ""))
+    return case.result
+
+
+def _carries_objects(case: Case, binary: Binary) -> bool:
+    """Whether its users must agree with it on a repair. A plain C library ties nobody together."""
+    contents = case.contents[binary]
+    return (
+        binary in case.loader.users
+        or contents.own_messages
+        or any(names for c, names in contents.exported.items() if c not in _NEUTRAL)
+    )
+
+
+_NEUTRAL = (Component.OTHER, Component.RUNTIME)

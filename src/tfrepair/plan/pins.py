@@ -1,0 +1,93 @@
+"""The `loose-pin` finding, and the requirement that would be true.
+
+TensorFlow's C++ interface changes with every minor release, so a library that calls it is known to
+fit only the minors that it was checked against. The C interface is stable.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.hosts.requirement import Minor, Wanted, minor_of
+from tfrepair.hosts.sources import library_role
+from tfrepair.model import Binary, Finding, Platform, Severity
+from tfrepair.plan.state import Diagnosis
+from tfrepair.symbols.components import is_tensorflow_api
+
+_C_INTERFACE = ("TF_", "TFE_")
+
+
+@dataclass(frozen=True)
+class Pin:
+    platform: Platform
+    wanted: Wanted
+    suggested: str | None
+    fits: tuple[str, ...]
+
+
+def mismatches(diagnosis: Diagnosis) -> list[Finding]:
+    return [finding for finding in diagnosis.errors if finding.code == "version-mismatch"]
+
+
+def calls_cxx_interface(binaries: Sequence[Binary], catalog: Catalog) -> bool:
+    """Whether the wheel takes C++ symbols from the installed TensorFlow."""
+    for binary in binaries:
+        if binary.platform == catalog.target.platform and not library_role(binary.file_name):
+            for name in catalog.provided(binary.imports):
+                if is_tensorflow_api(name) and not name.startswith(_C_INTERFACE):
+                    if not any(name in b.exports for b in binaries if not library_role(b.member)):
+                        return True
+    return False
+
+
+def judge(
+    wanted: Wanted, platform: Platform, fits: Sequence[str], misfits: Sequence[str], bound: bool
+) -> tuple[Pin, Finding | None]:
+    """`fits` and `misfits` are versions. A wheel that calls the C++ interface is `bound`."""
+    good = {minor for version in fits if (minor := minor_of(version))}
+    broken = [version for version in misfits if wanted.admits(version)]
+    admitted = admitted_minors(wanted, good)
+    unchecked = bound and len(admitted) > 1 and not good.issuperset(admitted)
+
+    suggested = None
+    if good:
+        holds = not broken and not unchecked and any(map(wanted.admits, fits))
+        suggested = wanted.requirement if holds else _requirement(wanted, good, misfits)
+    pin = Pin(platform, wanted, suggested, tuple(fits))
+
+    severity = Severity.WARNING
+    if broken and (wanted.names or good):
+        message = f"{wanted}, which admits {', '.join(broken)}, and it cannot work there"
+    elif unchecked and good:
+        message = (
+            f"{wanted}, which admits minor releases that were not checked;"
+            " the C++ interface that it calls changes with each"
+        )
+        # Leaving the choice of distribution to the user is common, and promises nothing.
+        severity = Severity.WARNING if wanted.names else Severity.INFO
+    elif bound and wanted.extra:
+        message = f"only {wanted}, so a plain install leaves any TensorFlow in place"
+    else:
+        return pin, None
+    advice = "find the releases that fit with check --matrix"
+    if suggested:
+        advice = f"declare Requires-Dist: {suggested}" + (" outside any extra" * bool(wanted.extra))
+    return pin, Finding("loose-pin", severity, None, message, at_source=advice)
+
+
+def admitted_minors(wanted: Wanted, known: Collection[Minor] = ()) -> list[Minor]:
+    """The minors that a requirement admits, among those near its own bounds and `known` ones."""
+    named = [specifier.version.removesuffix(".*") for specifier in wanted.specifier]
+    anchors = {*known, *filter(None, (minor_of(f"{version}.0") for version in named))}
+    near = {(major, max(minor + step, 0)) for major, minor in anchors for step in (-1, 0, 1)}
+    probes = [*named, *(f"{major}.{minor}.{patch}" for major, minor in near for patch in (0, 99))]
+    return sorted({m for probe in probes if wanted.admits(probe) and (m := minor_of(f"{probe}.0"))})
+
+
+def _requirement(wanted: Wanted, good: Collection[Minor], misfits: Sequence[str]) -> str:
+    major, last = max(good)
+    first = min(minor for other, minor in good if other == major)
+    parts = [f">={major}.{first}", f"<{major}.{last + 1}"]
+    parts += [f"!={major}.{m}.*" for m in range(first, last) if (major, m) not in good]
+    parts += [f"!={version}" for version in misfits if minor_of(version) in good]
+    return (*wanted.names, "tensorflow")[0] + ",".join(parts)

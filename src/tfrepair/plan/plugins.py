@@ -1,0 +1,62 @@
+"""The `plugin-double-load` finding.
+
+`import tensorflow` initialises every library in `tensorflow-plugins/` once for each path by
+which it reaches that folder, and `lib` and its symbolic link `lib64` are two.
+"""
+
+import posixpath
+
+from tfrepair.model import GUARDED, Binary, Finding, Names, Severity, refusal
+from tfrepair.plan.state import Case
+
+# From pluggable_device_plugin_init.cc.
+# GetPjrtApi is looked up only after TFNPD_InitPlugin is found, so it needs no guard.
+ENTRY_POINTS = frozenset(
+    ("SE_InitPlugin", "TFNPD_InitPlugin", "TF_InitKernel", "TF_InitGraph", "TF_InitProfiler")
+)
+
+
+def plan_guards(case: Case) -> None:
+    guards: dict[Binary, Names] = {}
+    for plugin in case.binaries:
+        if posixpath.dirname(plugin.path or "") != "tensorflow-plugins":
+            continue
+        wanted, siblings = ENTRY_POINTS, case.loader.scopes[plugin].siblings
+        has_graph = any("TF_InitGraph" in binary.exports for binary in siblings)
+        # dlsym on the plugin also finds what its dependencies define.
+        for binary in siblings:
+            if (found := wanted & binary.exports) and GUARDED not in binary.marks:
+                # TensorFlow 2.11 wants a device or a graph module on every path, so the guard
+                # needs this entry point to stand in with.
+                if "SE_InitPlugin" in found and not has_graph:
+                    found |= {"TF_InitGraph"}
+                guards[binary] = guards.get(binary, found) | found
+            wanted -= found
+    for binary, names in guards.items():
+        _guard(case, binary, names)
+
+
+def _guard(case: Case, binary: Binary, names: Names) -> None:
+    repairable = binary.platform.format == "elf"
+    listed = ", ".join(sorted(names & binary.exports))
+    finding = Finding(
+        "plugin-double-load",
+        Severity.WARNING,
+        binary.member,
+        f"has {listed} called twice when two paths lead to site-packages",
+        repair="guard" if repairable else None,
+        at_source="make each entry point an IFUNC whose resolver answers only once",
+        symbols=names & binary.exports,
+    )
+    if not case.report(finding) or not repairable:
+        return
+    for other in case.loader.loaded_by[binary]:
+        for sibling in case.loader.scopes[other].siblings:
+            used = names & (sibling.imports | sibling.optional_imports | sibling.replaceable)
+            if used and sibling is not binary:
+                reason = (
+                    f"{sibling.file_name} binds to {min(used)}, and would use up its one answer"
+                )
+                case.report(refusal(binary.member, reason, "call it under another name there"))
+                return
+    case.edit(binary, guard=names)

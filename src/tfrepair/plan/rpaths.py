@@ -1,0 +1,60 @@
+"""The `missing-rpath` finding: a relative path to TensorFlow, and no build machine's folders."""
+
+import posixpath
+import re
+
+from tfrepair.hosts.sources import library_role
+from tfrepair.model import Binary, Finding, Severity
+from tfrepair.plan.state import Case
+
+_BUILD_TREE = re.compile(r"_solib_|\.runfiles|bazel-(?:out|bin)|^/.*-packages/tensorflow\b")
+_SYSTEM_FOLDER = re.compile(r"/(?:usr|opt|lib|lib64|System|Library|Applications)(?:/|$)")
+
+
+def plan_rpaths(case: Case) -> None:
+    loader = case.loader
+    if loader.origin is None:
+        return
+    for binary in case.binaries:
+        edit = case.edit_of(binary)
+        folders = {
+            posixpath.dirname(f"tensorflow/{library.path}")
+            for name in (*binary.needed, *edit.add_needed)
+            if library_role(name) and not loader.sibling(binary, name)
+            if (library := case.target.library_for(name))
+        }
+        if not folders or binary.path is None:
+            continue
+        dead = [rpath for rpath in binary.rpaths if _is_dead(case, binary, rpath)]
+        kept = [rpath for rpath in dict.fromkeys(binary.rpaths) if rpath not in dead]
+        missing = sorted(folders.difference(loader.rpath_folder(binary, rpath) for rpath in kept))
+        added = [f"{loader.origin}/{'../' * binary.path.count('/')}{folder}" for folder in missing]
+        problems = []
+        if added:
+            problems.append(
+                "no relative path to TensorFlow, so it loads only after TensorFlow does"
+            )
+        if dead:
+            problems.append("search paths left from the build machine")
+        finding = Finding(
+            "missing-rpath",
+            Severity.WARNING,
+            binary.member,
+            "has " + ", and ".join(problems),
+            repair="rewrite its rpath",
+            at_source=f"link with -Wl,-rpath,'{loader.origin}/<path to site-packages>/tensorflow'",
+        )
+        if problems and case.report(finding):
+            case.edit(binary, rpaths=(*kept, *added))
+
+
+def _is_dead(case: Case, binary: Binary, rpath: str) -> bool:
+    """A path into another package, or into a system folder, may be alive on the user's machine."""
+    folder = case.loader.rpath_folder(binary, rpath)
+    if folder in case.facts.folders:
+        return False
+    if not rpath or _BUILD_TREE.search(rpath):
+        return True
+    if rpath.startswith(("$", "@")) or _SYSTEM_FOLDER.match(rpath):
+        return False
+    return not case.loader.scopes[binary].foreign

@@ -1,0 +1,223 @@
+"""The `split-runtime` finding, and the plan that binds a group to TensorFlow's copy."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tfrepair.model import (
+    NO_NAMES,
+    Binary,
+    Component,
+    Copy,
+    Finding,
+    Severity,
+    Share,
+    Strategy,
+    mark,
+    refusal,
+)
+from tfrepair.plan.compatibility import sharing_conflict
+from tfrepair.plan.crossing import Crossing
+from tfrepair.plan.state import Case
+
+Shared = dict[Binary, dict[Component, Crossing]]
+
+_MANY_EXPORTS = 1000
+_REGISTRIES = (Component.PROTOBUF, Component.ABSEIL)
+
+AT_SOURCE = (
+    "link libtensorflow_framework instead of the objects; in Bazel, depend on"
+    " @local_config_tf//:tf_header_lib and :libtensorflow_framework, not on @org_tensorflow"
+    " or @com_google_protobuf//:protobuf"
+)
+
+
+def settle(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
+    """Withdraw the doubtful choices that cannot be carried out, so that they are isolated."""
+    clashing = {binary for binary, _ in _double_registrations(case, shared)}
+    for group in groups:
+        crossings = shared[group[0]]
+        doubtful = {component for component, found in crossings.items() if not found.certain}
+        if doubtful and any(
+            binary in clashing
+            or binary.stripped
+            or sharing_conflict(case, binary, frozenset(crossings))
+            or any(case.policy.strategy_for(binary, c) is Strategy.ISOLATE for c in doubtful)
+            for binary in group
+        ):
+            for component in doubtful:
+                del crossings[component]
+
+
+def plan_sharing(case: Case, shared: Shared) -> None:
+    clashes = dict(_double_registrations(case, shared))
+    for binary in case.binaries:
+        for component in case.contents[binary].copies:
+            if mark("left", component) in binary.marks:
+                case.report(_left_behind(binary.member, component))
+        if not binary.executable and (copies := _copies(case, binary, shared)):
+            _share(case, binary, copies, shared[binary], clashes.get(binary))
+    moved = case.catalog.union(e.share.exported for e in case.result.edits.values() if e.share)
+    for binary in case.binaries:
+        # An import may carry the symbol version of the sibling that used to define it.
+        names = (binary.imports | binary.optional_imports) & moved if shared[binary] else NO_NAMES
+        names = names.intersection(binary.qualifiers) - case.loader.from_tensorflow[binary]
+        if names:
+            case.edit(binary, rebind={**case.edit_of(binary).rebind, **case.providers(names)})
+
+
+def _left_behind(member: str, component: Component) -> Finding:
+    return Finding(
+        "split-runtime",
+        Severity.WARNING,
+        member,
+        f"shares its exported duplicates, but its hidden copy of {component.label} stays in use",
+        at_source=AT_SOURCE,
+        component=component,
+    )
+
+
+def _copies(case: Case, binary: Binary, shared: Shared) -> list[Copy]:
+    """Those of its copies that are to be shared and that no earlier repair has dealt with."""
+    copies = [
+        copy
+        for component, copy in case.contents[binary].copies.items()
+        if component in shared[binary]
+        and binary.marks.isdisjoint((mark("retired", component), mark("left", component)))
+    ]
+    # Only copies whose objects cross are relinked, and protobuf's hold abseil's only since 4.22.
+    abseil_crosses = case.target.index.protobuf_generation == "4.22 or later" or any(
+        copy.component is Component.CORE for copy in copies
+    )
+    return [
+        copy
+        for copy in copies
+        if copy.is_exported or copy.component is not Component.ABSEIL or abseil_crosses
+    ]
+
+
+def _is_bound(binary: Binary, copy: Copy) -> bool:
+    """Whether the linker has tied the library's code to this copy, as -Bsymbolic does."""
+    if not copy.is_exported:
+        return True
+    exported = copy.strong & copy.exported
+    return (exported.difference(binary.sizes) or exported).isdisjoint(binary.replaceable)
+
+
+def _share(
+    case: Case,
+    binary: Binary,
+    copies: list[Copy],
+    crossings: dict[Component, Crossing],
+    clash: str | None,
+) -> None:
+    # The copy that the finding is about; the others follow from it.
+    lead = min(
+        copies, key=lambda copy: (copy.component is not Component.MESSAGES, not copy.has_state)
+    )
+    bound = _is_bound(binary, lead)
+    applies = bound or not case.target.loads_globally
+    when = "in both loading modes" if bound else "when TensorFlow loads in local mode"
+    labels = ", ".join(
+        copy.component.label + ("" if copy.is_exported else " (hidden)") for copy in copies
+    )
+    certain = crossings[lead.component].certain
+    conflict = sharing_conflict(case, binary, frozenset(crossings))
+    obstacle = _obstacle(case, binary, copies, clash, bound)
+    wanted = case.report(
+        Finding(
+            "split-runtime",
+            Severity.ERROR if applies and (certain or bound) else Severity.WARNING,
+            binary.member,
+            f"runs its own copy of {labels} {when}",
+            repair=None if conflict or obstacle else "share",
+            at_source=AT_SOURCE,
+            component=lead.component,
+            symbols=case.catalog.union(copy.strong for copy in copies),
+            evidence=(crossings[lead.component].why,),
+        )
+    )
+    if wanted and (blocker := conflict or obstacle):
+        case.report(blocker)
+    elif wanted:
+        share = _plan(case, binary, copies, frozenset(crossings), bound, relink=clash is None)
+        case.edit(binary, share=share, rebind=case.providers(share.exported, share.hidden))
+
+
+def _obstacle(
+    case: Case, binary: Binary, copies: list[Copy], clash: str | None, bound: bool
+) -> Finding | None:
+    for copy in copies:
+        if case.policy.strategy_for(binary, copy.component) is Strategy.ISOLATE:
+            reason = f"you chose to isolate {copy.component.label}, but its objects cross"
+            return refusal(binary.member, reason, "use --strategy auto")
+    exported_runtime = any(c.component in _REGISTRIES and c.is_exported for c in copies)
+    if clash and (bound or exported_runtime):
+        return refusal(binary.member, clash, "move what they both define into one shared library")
+    return None
+
+
+def _plan(
+    case: Case,
+    binary: Binary,
+    copies: list[Copy],
+    components: frozenset[Component],
+    bound: bool,
+    relink: bool,
+) -> Share:
+    contents, catalog = case.contents[binary], case.catalog
+    strong = catalog.union(copy.strong for copy in copies)
+    libraries = {*catalog.providers(strong), *case.loader.scopes[binary].tensorflow}
+    hidden_components = frozenset(copy.component for copy in copies if copy.is_hidden)
+    if bound:  # inline code that the linker bound must not keep state of its own either
+        hidden_components |= {copy.component for copy in copies}
+    # An inline function is no reason for one more dependency.
+    exported = catalog.within(libraries, catalog.union(contents.exported[c] for c in components))
+    # Hidden inline functions can stay: only what they refer to is redirected.
+    hidden: set[str] = set()
+    types = {name for name in binary.sizes if name.startswith("_ZTI")}
+    for names in (contents.hidden[c] for c in components if hidden_components):
+        hidden.update(names & strong, names & binary.state, names & types)
+    own = binary.exports - exported
+    if hidden_components or len(own) < _MANY_EXPORTS:
+        runtime = catalog.split(own - binary.weak)
+        roots = own - binary.weak - runtime[Component.PROTOBUF] - runtime[Component.ABSEIL]
+    else:  # the loader redirects every reference, so its whole API need not be followed
+        roots = frozenset(name for name in own if name.startswith("PyInit_"))
+    return Share(
+        exported,
+        catalog.within(libraries, frozenset(hidden)),
+        strong,
+        roots | own & case.loader.exported,
+        hidden_components,
+        linker_bound=bound,
+        relink=relink,
+    )
+
+
+def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, str]]:
+    """Libraries that would add to one of TensorFlow's registries what a sibling adds too.
+
+    protobuf aborts on a second file of one name, and abseil on a second flag.
+    """
+    owners: dict[str, list[Binary]] = defaultdict(list)
+    moving: set[tuple[Binary, str]] = set()
+    for binary in (binary for binary in case.binaries if not binary.executable):
+        contents = case.contents[binary]
+        for component, entries in zip(
+            _REGISTRIES, (contents.own_protos, contents.own_flags), strict=True
+        ):
+            holders = [
+                sibling
+                for sibling in case.loader.scopes[binary].siblings
+                if component in case.contents[sibling].copies
+                and mark("retired", component) not in sibling.marks
+            ]
+            if holders and component not in shared[binary]:
+                continue
+            for entry in entries:
+                owners[entry].append(binary)
+                moving.update((holder, entry) for holder in holders)
+    for binary, entry in sorted(moving, key=lambda pair: (pair[0].member, pair[1]), reverse=True):
+        if len(owners[entry]) > 1:
+            names = " and ".join(owner.file_name for owner in owners[entry][:2])
+            yield binary, f"{names} both register {entry}, which one shared registry would reject"

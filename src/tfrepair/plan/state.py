@@ -1,0 +1,79 @@
+"""The working state of one diagnosis, and its result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product, repeat
+from typing import Any
+
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.loaders import loader_for
+from tfrepair.model import Binary, Copy, Edit, Finding, Names, Policy, Severity
+from tfrepair.plan.copies import Contents, survey
+
+
+@dataclass
+class Diagnosis:
+    """Keyed by member name."""
+
+    findings: list[Finding] = field(default_factory=list)
+    edits: dict[str, Edit] = field(default_factory=dict)
+    copies: dict[str, list[Copy]] = field(default_factory=dict)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity is Severity.ERROR]
+
+
+@dataclass(frozen=True)
+class WheelFacts:
+    """What the analysis needs of a wheel besides its binaries."""
+
+    name: str
+    folders: frozenset[str]  # installed ones that hold a library
+    requires_tensorflow: bool = False
+    python_names: frozenset[str] = frozenset()  # words in Python files that use ctypes or cffi
+
+
+class Case:
+    """One wheel beside one TensorFlow. Each step of the diagnosis adds findings and edits."""
+
+    def __init__(
+        self, binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
+    ) -> None:
+        self.binaries = binaries
+        self.facts = facts
+        self.catalog = catalog
+        self.target = catalog.target
+        self.policy = policy
+        self.loader = loader_for(binaries, catalog)
+        self.contents: dict[Binary, Contents] = {b: survey(b, catalog) for b in binaries}
+        self._providers: dict[tuple[Names, ...], dict[str, str]] = {}
+        self.result = Diagnosis(
+            copies={b.member: list(found.copies.values()) for b, found in self.contents.items()}
+        )
+
+    def report(self, finding: Finding) -> bool:
+        """Add a finding, and say whether the user wants it dealt with."""
+        if self.policy.ignores(finding.code, finding.member):
+            return False
+        self.result.findings.append(finding)
+        return True
+
+    def providers(self, *sets: Names) -> Mapping[str, str]:
+        """The dependency that provides each of these names. Siblings often ask about the same."""
+        if sets not in self._providers:
+            found = self._providers[sets] = {}
+            for library, names in product(self.target.index.libraries, sets):
+                provided = self.catalog.provided_by(library, names)
+                found.update(zip(provided, repeat(self.loader.dependency_on(library))))
+        return self._providers[sets]
+
+    def edit_of(self, binary: Binary) -> Edit:
+        return self.result.edits.get(binary.member, Edit())
+
+    def edit(self, binary: Binary, **changes: Any) -> None:
+        edit = replace(self.edit_of(binary), **changes)
+        if edit != Edit():
+            self.result.edits[binary.member] = edit

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of wheels or libraries: errors, limits, files and programs."""

@@ -1,0 +1,1 @@
+"""What symbol names say: their mangling, their component, and their handling in bulk."""

@@ -1,0 +1,158 @@
+"""Which component a symbol belongs to, and what its name says about protobuf."""
+
+import re
+from collections.abc import Iterable
+
+from tfrepair.model import Component, Names
+from tfrepair.symbols.names import is_cxx, scope
+
+TENSORFLOW_NAMESPACES = frozenset(
+    ("tensorflow", "tsl", "xla", "stream_executor", "nsync", "toco", "stablehlo")
+)
+_NAMESPACES = {
+    "pb": Component.PROTOBUF,
+    "absl": Component.ABSEIL,
+    "llvm": Component.LLVM,
+    "mlir": Component.LLVM,
+    **dict.fromkeys(("grpc", "grpc_core", "grpc_impl", "grpc_event_engine"), Component.GRPC),
+    **dict.fromkeys(("std", "__gnu_cxx", "__cxxabiv1"), Component.RUNTIME),
+}
+_FILE_SYMBOL = r"(?:descriptor_table|TableStruct|AddDescriptors|scc_info(?:_\w+?)?)_"
+_PLAIN_NAMES = tuple(
+    (re.compile(pattern), component)
+    for pattern, component in (
+        (_FILE_SYMBOL + r"(?:tensorflow|xla|tsl)_2f", Component.MESSAGES),
+        (_FILE_SYMBOL + r"|utf8_range_|__(?:start|stop)_pb_defaults$", Component.PROTOBUF),
+        (r"TFE?_", Component.CORE),
+        (r"Absl|FLAGS_", Component.ABSEIL),
+        (r"g(?:rpc|pr)_", Component.GRPC),
+        (r"LLVM[A-Z]|mlir[A-Z]", Component.LLVM),
+        (
+            r"_(?:init|fini|end|edata|etext)$|__|_Unwind_|_ITM_|_?Py|DW\.ref"
+            r"|(?:m|c|re|v|pv|aligned_)alloc$|c?free$|(?:posix_)?memalign$|malloc_|main$",
+            Component.RUNTIME,
+        ),
+    )
+)
+_MENTIONS_TENSORFLOW = re.compile(r"N(?:10tensorflow|3tsl|3xla|15stream_executor)")
+# In Microsoft's mangling a class's outermost namespace comes last, before the `@` that ends it.
+_MSVC_MENTIONS_TENSORFLOW = re.compile(r"@(?:tensorflow|tsl|xla|stream_executor)@@")
+_COMMON_SCOPES: dict[str, tuple[str, ...]] = {
+    "6google8protobuf": ("google", "protobuf"),
+    "St": ("std",),
+    **{f"{len(namespace)}{namespace}": (namespace,) for namespace in _NAMESPACES},
+}
+_COMMON_SCOPE = re.compile(f"_Z(?:T[VIS]|Z)?NK?({'|'.join(_COMMON_SCOPES)})")
+_MEMBER_OF_TENSORFLOW = re.compile(r"_ZNK?10tensorflow([1-9]\d{0,4})")
+# How the variables start that stand for a .proto file or a flag, and end that stand for a message.
+REGISTERED_PREFIXES = ("descriptor_table_", "FLAGS_")
+INSTANCE_SUFFIXES = ("_default_instance_E", "_default_instance_")
+_ENUM_HELPER = re.compile(r"_(?:descriptor|IsValid|internal_data_)$")
+_INSTANCE = re.compile(r"_(\w+)_default_instance_$")
+_DESCRIPTOR_TABLE = re.compile(r"\??descriptor_table_(\w+_2eproto)(?:$|@@)")
+
+
+def classify(name: str, messages: Names) -> Component:
+    """`messages` holds the classes of TensorFlow's generated messages."""
+    # Most of the names that a wheel shares with TensorFlow belong to a message's class.
+    if member := _MEMBER_OF_TENSORFLOW.match(name):
+        if "tensorflow::" + name[member.end() : member.end() + int(member[1])] in messages:
+            return Component.MESSAGES
+    common = _COMMON_SCOPE.match(name)  # most names, without the work of reading all the scope
+    parts = _COMMON_SCOPES[common[1]] if common else scope(name)
+    outer = parts[0] if parts else name
+    if outer in TENSORFLOW_NAMESPACES:
+        return Component.MESSAGES if _is_generated(parts, messages) else Component.CORE
+    component = Component.PROTOBUF if parts[:2] == ("google", "protobuf") else None
+    component = component or _NAMESPACES.get(outer if parts else "")
+    if component is None:
+        for pattern, plain in _PLAIN_NAMES:
+            if pattern.match(outer):
+                return plain
+        # Other projects' messages that TensorFlow holds go wherever their runtime goes.
+        return Component.PROTOBUF if _is_generated(parts, messages) else Component.OTHER
+    # A template belongs with the types that it was instantiated for.
+    if mentions_tensorflow(name):
+        return Component.MESSAGES if component is Component.PROTOBUF else Component.CORE
+    if component is Component.RUNTIME:
+        if mentions_protobuf(name):
+            return Component.PROTOBUF
+        if ("@absl@@" if name[0] == "?" else "N4absl") in name:
+            return Component.ABSEIL
+    return component
+
+
+def mentions_tensorflow(name: str) -> bool:
+    """Whether it is in one of TensorFlow's namespaces, or has one of TensorFlow's types in it."""
+    pattern = _MSVC_MENTIONS_TENSORFLOW if name.startswith("?") else _MENTIONS_TENSORFLOW
+    return bool(pattern.search(name))
+
+
+def mentions_protobuf(name: str) -> bool:
+    """Whether it is in protobuf's namespace, or has one of protobuf's types in it."""
+    return "6google8protobuf" in name or "@protobuf@google@@" in name
+
+
+def _is_generated(parts: tuple[str, ...], messages: Names) -> bool:
+    if len(parts) < 2:
+        return False
+    if any("::".join(parts[:depth]) in messages for depth in range(2, len(parts) + 1)):
+        return True
+    if _INSTANCE.match(parts[-1]) or parts[-1].endswith("DefaultTypeInternal"):
+        return True
+    return parts[-1][0].isupper() and bool(_ENUM_HELPER.search(parts[-1]))
+
+
+def message_classes(names: Iterable[str]) -> Names:
+    """The generated classes, such as `tensorflow::OpDef`, whose default instances these are."""
+    found = set()
+    for name in names:
+        if "_default_instance_" in name:
+            parts = scope(name) or (name,)
+            instance = _INSTANCE.match(parts[-1])
+            if instance and parts[:2] != ("google", "protobuf"):
+                found.add("::".join((*parts[:-1], instance[1])))
+        elif name[:1] == "?" and name.startswith("?default_instance@"):
+            # On Windows, TensorFlow exports this accessor for more classes than the instance.
+            parts = scope(name)
+            if parts[:2] != ("google", "protobuf"):
+                found.add("::".join(parts[:-1]))
+    return frozenset(found)
+
+
+def proto_file(name: str) -> str | None:
+    """The `.proto` file that a descriptor table registers."""
+    table = _DESCRIPTOR_TABLE.match(name)
+    return table and re.sub("_([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), table[1])
+
+
+def is_tensorflow_api(name: str) -> bool:
+    """Whether only TensorFlow would be expected to provide this name."""
+    # Microsoft's ABI mangles global variables too.
+    name = name[1:] if name.startswith("?descriptor_table_") else name
+    if is_cxx(name):
+        return scope(name)[:1] in (("tensorflow",), ("tsl",), ("xla",), ("stream_executor",))
+    return bool(re.match(r"TFE?_|descriptor_table_(?:tensorflow|xla|tsl)_2f", name))
+
+
+# Each generation of the runtime has a class or function that the ones before it lack.
+_GENERATIONS = (
+    ("4.22 or later", re.compile(r"^_ZNK?6google8protobuf.*N4absl", re.MULTILINE)),
+    ("3.15 to 3.21", re.compile(r"6google8protobuf(?:20stringpiece_internal|8internal15ThreadS)")),
+    ("3.14 or earlier", re.compile(r"6google8protobuf(?:8internal11InitSCCImpl|11StringPiece)")),
+)
+_MSVC_GENERATIONS = (
+    re.compile(r"^\?[?\w]+@(?:\w+@)*protobuf@google@@.*@absl@@", re.MULTILINE),
+    re.compile(r"(?:@stringpiece_internal|ThreadSafeArena@internal)@protobuf@google@@"),
+    re.compile(r"(?:InitSCCImpl@internal|StringPiece)@protobuf@google@@"),
+)
+
+
+def protobuf_generation(names: Iterable[str]) -> str | None:
+    """The range of protobuf releases that these symbols come from, if they show it."""
+    text = "\n".join(names)
+    microsoft = "@" in text and "@protobuf@google@@" in text
+    for (label, itanium), msvc in zip(_GENERATIONS, _MSVC_GENERATIONS, strict=True):
+        if (msvc if microsoft else itanium).search(text):
+            return label
+    return None

@@ -1,0 +1,93 @@
+"""Reading mangled C++ names: the Itanium ABI's here, and Microsoft's through `msvc`."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from tfrepair.symbols import msvc
+
+# What the Itanium C++ ABI may put before an entity's outermost name: a special-name prefix
+# (vtable, type information, guard, thunk), `Z` for a function's locals, and qualifiers.
+_PREFIX = re.compile(
+    r"_Z(?:T[VISTHWC]|G[VR]|GT[tn]|Tc?(?:hn?\d+_|vn?\d+_n?\d+_)+)?Z*L?(N[rVK]*[RO]?)?"
+)
+_LENGTH = re.compile(r"L?([1-9]\d{0,4})")
+_END_OF_FUNCTION = re.compile(r"E(?=\d)")
+_ABSEIL = re.compile(r"lts_(?<=[\d@?]lts_)(?:\d{8}|\d{4}_\d\d_\d\d)")
+_MSVC_NOISE = re.compile(
+    r"\b(?:(?:public|protected|private):|virtual|static|class|struct|enum|__cdecl) "
+)
+_STRING = re.compile(
+    r"std::(?:__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char>>"
+)
+_DEEPEST = 6
+
+
+def scope(name: str) -> tuple[str, ...]:
+    """The leading plain names: `("tensorflow", "OpDef", "Clear")`. Empty for a C name."""
+    prefix = _PREFIX.match(name)
+    if not prefix:
+        return (msvc.scope(name)[:_DEEPEST] or ("std",)) if name.startswith("?") else ()
+    position = prefix.end()
+    parts: list[str] = []
+    while len(parts) < _DEEPEST and (length := _LENGTH.match(name, position)):
+        position = length.end() + int(length[1])
+        parts.append(name[length.end() : position])
+        if not prefix[1]:
+            break
+    # What starts with no plain name is in `std`, or is a global operator or a built-in type.
+    return tuple(parts) or ("std",)
+
+
+def is_cxx(name: str) -> bool:
+    return name.startswith(("_Z", "?"))
+
+
+def enclosing_functions(name: str) -> Iterator[str]:
+    """Names, one of which is the function that a local static or a compiler's clone is part of."""
+    if name.startswith("?"):
+        yield from msvc.enclosing_functions(name)
+        return
+    base, dot, _ = name.partition(".")
+    if dot:
+        yield base
+    local = base.replace("_ZGVZ", "_ZZ", 1)
+    if local.startswith("_ZZ"):
+        for end in _END_OF_FUNCTION.finditer(local):
+            yield "_Z" + local[3 : end.start()]
+
+
+def abseil_releases(names: Iterable[str]) -> list[str]:
+    return sorted(set(_ABSEIL.findall("\n".join(names))))
+
+
+def cxx_abi(names: Iterable[str]) -> str | None:
+    """Which `std::string` these names were compiled with, if they show it."""
+    text = "\n".join(names)
+    if "St3__1" in text:
+        return "libc++"
+    if "St7__cxx11" in text:
+        return "libstdc++ (_GLIBCXX_USE_CXX11_ABI=1)"
+    if re.search(r"(?:_ZNK?|[RP]K?)Ss", text):
+        return "libstdc++ (_GLIBCXX_USE_CXX11_ABI=0)"
+    return None
+
+
+def demangle(name: str) -> str:
+    """The name as a programmer writes it, or as it is if it is not mangled."""
+    import pydemumble
+
+    # The demangler is native and recursive, so it is not given names of unreasonable depth.
+    if not name.isascii() or len(name) > 4096:
+        return name.encode("latin-1", "replace").decode(errors="replace")
+    text: str = pydemumble.demangle(name) or name
+    if name.startswith("?"):
+        text = _MSVC_NOISE.sub("", text)
+    return _STRING.sub("std::string", text)
+
+
+def examples(names: Iterable[str], count: int = 3) -> str:
+    """A few of these names for a message, shortest first."""
+    ordered = sorted(names, key=lambda name: (len(name), name))
+    shown = list(dict.fromkeys(demangle(name) for name in ordered[:count]))
+    more = f" and {len(ordered) - count:,} more" if len(ordered) > count else ""
+    return ", ".join(shown) + more
