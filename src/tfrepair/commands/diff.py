@@ -10,10 +10,11 @@ from tfrepair.commands.common.document import header, library_state
 from tfrepair.commands.common.loading import Loaded, load, native_members
 from tfrepair.commands.common.results import Summary
 from tfrepair.commands.common.workers import Workers
+from tfrepair.facts.tensorflow import NAMESPACES
 from tfrepair.model import NO_NAMES, Binary, Names
 from tfrepair.report.types import Delta, DiffReport, FileDiff, LibraryDiff, WheelSummary
 from tfrepair.support.errors import InputError
-from tfrepair.symbols.components import TENSORFLOW_NAMESPACES, classify, message_classes
+from tfrepair.symbols.components import classify, message_classes
 from tfrepair.wheel.archive import Wheel, open_wheel
 from tfrepair.wheel.members import Member
 
@@ -118,7 +119,7 @@ class _Components:
     def __init__(self, binaries: Iterable[Binary]) -> None:
         names = NO_NAMES.union(*(b.exports | b.hidden | b.imports for b in binaries))
         classes = message_classes(names)
-        self._messages = frozenset(c for c in classes if c.split("::")[0] in TENSORFLOW_NAMESPACES)
+        self._messages = frozenset(c for c in classes if c.split("::")[0] in NAMESPACES)
         self._known: dict[str, str] = {}
 
     def delta(self, old: Names, new: Names) -> dict[str, Delta]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import mmap
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from tfrepair.facts.libraries import LIBRARY_NAME as LIBRARY_NAME
 from tfrepair.formats.listing import Listing
 from tfrepair.model import Edit, Outcome, Platform
 
@@ -21,7 +21,6 @@ Data = bytes | bytearray | mmap.mmap
 Table = NDArray[Any]  # rows of a file, which write through if its buffer does
 
 HEAD = 4096
-LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
 _MAGIC = {
     "elf": (b"\x7fELF",),
     "macho": (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf"),

@@ -11,9 +11,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tfrepair.hosts.download import PUBLISHED_AS, Releases
+from tfrepair.facts.tensorflow import DISTRIBUTION_PREFIXES, DISTRIBUTIONS, PUBLISHED_AS
+from tfrepair.hosts.download import Releases
 from tfrepair.hosts.requirement import (
-    DISTRIBUTIONS,
     Minor,
     minor_of,
     python_version,
@@ -164,7 +164,7 @@ def _parse(spec: str) -> Source | Requirement:
     requirement = None
     with suppress(InvalidRequirement):
         requirement = Requirement(spec.strip())
-    if requirement and not canonicalize_name(requirement.name).startswith(("tensorflow", "tf-")):
+    if requirement and not canonicalize_name(requirement.name).startswith(DISTRIBUTION_PREFIXES):
         requirement = None
     if spec and path.exists():
         return open_source(path)

@@ -19,16 +19,6 @@ from tfrepair.support.errors import TargetError
 from tfrepair.support.programs import complaint, pip
 from tfrepair.support.progress import Progress
 
-# Where each platform's libraries are published. In some releases `tensorflow` itself is an
-# empty wheel that only requires one of the others.
-PUBLISHED_AS = {
-    Platform("elf", "x86_64"): ("tensorflow-cpu", "tensorflow"),
-    Platform("elf", "aarch64"): ("tensorflow", "tensorflow-cpu-aws", "tensorflow-aarch64"),
-    Platform("macho", "aarch64"): ("tensorflow", "tensorflow-macos"),
-    Platform("macho", "x86_64"): ("tensorflow", "tensorflow-macos"),
-    Platform("pe", "x86_64"): ("tensorflow", "tensorflow-intel", "tensorflow-cpu"),
-}
-
 
 class Releases:
     """What the user's index offers for one platform and Python. pip is asked each thing once."""

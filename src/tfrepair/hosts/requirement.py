@@ -9,13 +9,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from tfrepair.facts.tensorflow import DISTRIBUTIONS
 from tfrepair.model import Platform
 from tfrepair.wheel.archive import Wheel
 
-DISTRIBUTIONS = (
-    *("tensorflow", "tensorflow-cpu", "tensorflow-macos", "tensorflow-intel"),
-    *("tensorflow-aarch64", "tensorflow-cpu-aws", "tensorflow-gpu", "tensorflow-rocm"),
-)
 Minor = tuple[int, int]  # a minor release, such as (2, 19)
 
 _SYSTEMS = {

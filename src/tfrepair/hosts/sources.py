@@ -12,29 +12,12 @@ from pathlib import Path
 
 from xxhash import xxh3_128
 
-from tfrepair.formats import HEAD, LIBRARY_NAME, Data, identify, mapped
+from tfrepair.facts import tensorflow
+from tfrepair.facts.tensorflow import PACKAGE
+from tfrepair.formats import HEAD, Data, identify, mapped
 from tfrepair.model import Platform
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.wheel.listing import as_member, list_zip
-
-# The libraries that `import tensorflow` loads for others to bind to, in order of preference.
-# auditwheel and delvewheel add a hash to the name of one that they bundle.
-_ROLES = ("tensorflow_framework", "tensorflow_cc", "tensorflow_common", "tensorflow_internal")
-_LIBRARY = re.compile(
-    r"(?:lib)?(?:_pywrap_)?(tensorflow_(?:framework|cc|common|internal))(?:-[0-9a-f]{8,})*\."
-)
-_DISTRIBUTION = re.compile(
-    r"(tensorflow(?:_(?:cpu|gpu|intel|macos|aarch64|cpu_aws|rocm))?|tf_nightly\w*)"
-    r"-([^-]+)\.dist-info$",
-    re.IGNORECASE,
-)
-
-
-def library_role(path: str) -> str | None:
-    """Which of TensorFlow's libraries a file name or dependency stands for, if any."""
-    name = path.rpartition("/")[2]
-    match = _LIBRARY.match(name)
-    return match[1] if match and LIBRARY_NAME.search(name) else None
 
 
 class Source(ABC):
@@ -70,29 +53,29 @@ class Source(ABC):
         """One for each role. A wheel cannot hold symbolic links, so some are there three times."""
         by_role: dict[str, str] = {}
         for path in sorted(self._files(), key=lambda p: (abs(p.count(".") - 2), p), reverse=True):
-            if (role := library_role(path)) and path.count("/") <= 1:
+            if (role := tensorflow.library_role(path)) and path.count("/") <= 1:
                 by_role[role] = path
-        return [by_role[role] for role in _ROLES if role in by_role]
+        return [by_role[role] for role in tensorflow.LIBRARY_ROLES if role in by_role]
 
     def platforms(self) -> list[Platform]:
         return identify(self.head(self.libraries[0]) or b"", self.libraries[0])
 
     def distribution(self) -> tuple[str, str]:
         """Its name and version."""
-        found = [match for name in self._neighbours() if (match := _DISTRIBUTION.match(name))]
+        found = list(filter(None, map(tensorflow.DIST_INFO.match, self._neighbours())))
         if found:
             # `tensorflow` may only be a pointer to a longer-named distribution beside it.
             best = max(found, key=lambda match: (len(match[1]), match[0]))
             return best[1].lower().replace("_", "-"), best[2]
-        setup = self.head("tools/pip_package/setup.py", 1 << 16) or b""
-        version = re.search(rb"^_VERSION = '([\w.+-]+)'", setup, re.MULTILINE)
-        return "tensorflow", version[1].decode() if version else "unknown"
+        setup = self.head(tensorflow.VERSION_FILE, 1 << 16) or b""
+        version = tensorflow.VERSION_LINE.search(setup)
+        return tensorflow.DISTRIBUTIONS[0], version[1].decode() if version else "unknown"
 
     def loads_globally(self) -> bool:
-        return self.head("python/pywrap_dlopen_global_flags.py") is not None
+        return self.head(tensorflow.GLOBAL_MODE_FILE) is not None
 
     def protobuf_version(self) -> str | None:
-        header = self.head("include/google/protobuf/stubs/common.h", 1 << 16) or b""
+        header = self.head(f"{tensorflow.HEADERS}/google/protobuf/stubs/common.h", 1 << 16) or b""
         match = re.search(rb"#define GOOGLE_PROTOBUF_VERSION (\d+)(\d{3})(\d{3})", header)
         return match and ".".join(str(int(part)) for part in match.groups())
 
@@ -102,7 +85,7 @@ class Folder(Source):
         self.location = location
 
     def _files(self) -> list[str]:
-        found = (*self.location.glob("*tensorflow_*"), *self.location.glob("python/*tensorflow_*"))
+        found = (file for place in tensorflow.LIBRARY_PLACES for file in self.location.glob(place))
         return [file.relative_to(self.location).as_posix() for file in found if file.is_file()]
 
     def _neighbours(self) -> list[str]:
@@ -135,18 +118,18 @@ class Archive(Source):
         self._entries = {entry.filename: entry for entry in list_zip(location)}
 
     def _files(self) -> list[str]:
-        return [n.partition("/")[2] for n in self._entries if n.startswith("tensorflow/")]
+        return [n.partition("/")[2] for n in self._entries if n.startswith(f"{PACKAGE}/")]
 
     def _neighbours(self) -> list[str]:
         return list({name.partition("/")[0] for name in self._entries})
 
     def head(self, path: str, count: int = HEAD) -> bytes | None:
-        entry = self._entries.get(f"tensorflow/{path}")
+        entry = self._entries.get(f"{PACKAGE}/{path}")
         return as_member(self.location, entry).head(count) if entry else None
 
     @contextmanager
     def open(self, path: str) -> Iterator[Data]:
-        member = as_member(self.location, self._entries[f"tensorflow/{path}"])
+        member = as_member(self.location, self._entries[f"{PACKAGE}/{path}"])
         with tempfile.TemporaryDirectory(prefix="tfrepair-", ignore_cleanup_errors=True) as folder:
             file = Path(folder, "library")
             member.extract(file)
@@ -170,9 +153,9 @@ def open_source(path: Path) -> Source:
     path = path.resolve()
     if path.is_dir():
         patterns = (
-            "tensorflow",
-            "lib*/python*/site-packages/tensorflow",
-            "Lib/site-packages/tensorflow",
+            PACKAGE,
+            f"lib*/python*/site-packages/{PACKAGE}",
+            f"Lib/site-packages/{PACKAGE}",
         )
         folders = [path, *(found for pattern in patterns for found in sorted(path.glob(pattern)))]
         candidates: list[Source] = [Folder(folder) for folder in folders]

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tfrepair.facts.tensorflow import library_role
 from tfrepair.hosts.cache import load_index
 from tfrepair.hosts.index import Index, Library
-from tfrepair.hosts.sources import Source, library_role
+from tfrepair.hosts.sources import Source
 from tfrepair.model import Names, Platform
 from tfrepair.support.progress import Progress
 

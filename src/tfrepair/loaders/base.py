@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from tfrepair.facts.tensorflow import library_role
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.index import Library
-from tfrepair.hosts.sources import library_role
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, Severity
 from tfrepair.symbols.components import is_tensorflow_api
 

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from functools import cached_property
 
+from tfrepair.facts.tensorflow import SYMBOL_VERSION
 from tfrepair.loaders.base import Exposure, Loader
 from tfrepair.model import NO_NAMES, Binary, Copy, Names, Severity
 
@@ -76,7 +77,7 @@ class ElfLoader(Loader):
             )
         # A version such as GLIBC_2.14 ties an import to a library that the linker did see.
         return frozenset(
-            name for name in missing if binary.qualifiers.get(name, "tensorflow") == "tensorflow"
+            name for name in missing if binary.qualifiers.get(name) in (None, SYMBOL_VERSION)
         )
 
 

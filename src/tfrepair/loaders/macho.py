@@ -12,8 +12,8 @@ import posixpath
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from tfrepair.facts.tensorflow import PACKAGE, library_role
 from tfrepair.hosts.index import Library
-from tfrepair.hosts.sources import library_role
 from tfrepair.loaders.base import Exposure, Loader
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, Severity
 from tfrepair.symbols.names import examples
@@ -115,7 +115,7 @@ class MachOLoader(Loader):
         """Whether this dependency is a path straight to the installed TensorFlow's library."""
         library = self.target.library_for(dependency)
         path = self.rpath_folder(binary, dependency)
-        return library is not None and path == posixpath.join("tensorflow", library.path)
+        return library is not None and path == posixpath.join(PACKAGE, library.path)
 
     def review(self, case: Case) -> None:
         # That module needs `Case`, whose own module imports the loaders.

@@ -11,7 +11,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tfrepair.hosts.sources import library_role
+from tfrepair.facts.tensorflow import library_role
 from tfrepair.loaders import pe_crossing, pe_links
 from tfrepair.loaders.base import Exposure, Loader
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, refusal

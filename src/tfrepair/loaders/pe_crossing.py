@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
+from tfrepair.facts.tensorflow import is_op_interface
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity, mark
 from tfrepair.plan.crossing import Crossing, is_message_use, passes_messages
 from tfrepair.plan.state import Case
 from tfrepair.symbols.components import mentions_protobuf
 from tfrepair.symbols.names import examples
 
-# An op that is registered or run is handed definitions and attributes, which are messages.
-_OP_MACHINERY = re.compile(r"OpDefBuilder|KernelDefBuilder|OpKernel|InferenceContext")
 _WITH_RUNTIME = (Component.PROTOBUF, Component.ABSEIL)
 
 
@@ -33,7 +30,7 @@ def crossings(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
             why = f"it has no messages of its own, and works on TensorFlow's: {examples(uses)}"
             found = dict.fromkeys(_WITH_RUNTIME, Crossing(why))
     stateful_core = any(copy.component is Component.CORE and copy.has_state for copy in copies)
-    if stateful_core and any(map(_OP_MACHINERY.search, imports)):
+    if stateful_core and any(map(is_op_interface, imports)):
         found[Component.CORE] = Crossing("it takes the rest of TensorFlow's core from TensorFlow")
     return found
 
@@ -104,6 +101,6 @@ def _exchanges_messages(case: Case, imports: Names) -> bool:
     imported = case.catalog.split(imports)
     return (
         bool(imported[Component.MESSAGES] or imported[Component.PROTOBUF])
-        or any(_OP_MACHINERY.search(name) or mentions_protobuf(name) for name in imports)
+        or any(is_op_interface(name) or mentions_protobuf(name) for name in imports)
         or passes_messages(case, imports)
     )

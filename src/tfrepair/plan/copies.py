@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from tfrepair.facts import tensorflow
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names
 from tfrepair.symbols.components import (
     REGISTERED_PREFIXES,
-    TENSORFLOW_NAMESPACES,
     message_classes,
     proto_file,
     protobuf_generation,
@@ -84,7 +84,7 @@ def _traced(binary: Binary, catalog: Catalog) -> list[Component]:
     if binary.protobuf_strings or not binary.type_names.isdisjoint(_RUNTIME_CLASSES):
         found.append(Component.PROTOBUF)
     messages = binary.type_names & catalog.target.messages
-    if any(name.partition("::")[0] in TENSORFLOW_NAMESPACES for name in messages):
+    if any(name.partition("::")[0] in tensorflow.NAMESPACES for name in messages):
         found.append(Component.MESSAGES)
     # What an earlier repair turned into imports left its text behind.
     imported = catalog.duplicates(binary.imports | binary.optional_imports) if found else {}

@@ -3,14 +3,13 @@
 import re
 from dataclasses import dataclass
 
+from tfrepair.facts.tensorflow import REGISTRATION_MESSAGES, defines_op
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, Strategy
 from tfrepair.plan.state import Case
 from tfrepair.symbols.components import proto_file
 from tfrepair.symbols.names import demangle, is_cxx, scope
 
 SHAREABLE = (Component.MESSAGES, Component.PROTOBUF, Component.CORE, Component.ABSEIL)
-# REGISTER_OP and REGISTER_KERNEL_BUILDER build these in every op, through TensorFlow's code alone.
-_REGISTRATION = ("tensorflow::FullTypeDef", "tensorflow::KernelDef")
 _DESTRUCTOR = re.compile(r"D[012]Ev$|^\?\?1")
 _CLASS = re.compile(r"\w+(?:::\w+)+")
 
@@ -75,7 +74,7 @@ def _speaks_cxx(imported: dict[Component, Names], copies: dict[Component, list[C
         return any(is_cxx(name) or proto_file(name) for name in names)
     # It links TensorFlow and imports nothing, so it embeds whatever it meant to use.
     return any(copy.is_exported for copy in copies[Component.MESSAGES]) or any(
-        "OpDefBuilder" in name for copy in copies[Component.CORE] for name in copy.strong
+        is_cxx(name) and defines_op(name) for copy in copies[Component.CORE] for name in copy.strong
     )
 
 
@@ -111,9 +110,9 @@ def _runtime_crossing(
 
 
 def is_message_use(name: str) -> bool:
-    return not _DESTRUCTOR.search(name) and "::".join(scope(name)[:2]) not in _REGISTRATION
+    return not _DESTRUCTOR.search(name) and "::".join(scope(name)[:2]) not in REGISTRATION_MESSAGES
 
 
 def passes_messages(case: Case, functions: Names) -> bool:
     mentioned = {found for name in functions for found in _CLASS.findall(demangle(name))}
-    return not case.target.messages.isdisjoint(mentioned.difference(_REGISTRATION))
+    return not case.target.messages.isdisjoint(mentioned.difference(REGISTRATION_MESSAGES))

@@ -1,19 +1,20 @@
 """Dependencies on TensorFlow's libraries: missing ones, bundled ones, and imports it lacks."""
 
-import re
 from collections.abc import Sequence
 
+from tfrepair.facts.tensorflow import (
+    ENGINE_FILE,
+    PACKAGE,
+    UNRELATED_LIBRARY,
+    library_role,
+    registers_op,
+)
 from tfrepair.hosts.index import Library
-from tfrepair.hosts.sources import library_role
 from tfrepair.model import NO_NAMES, Binary, Component, Edit, Finding, Names, Severity
 from tfrepair.plan.compatibility import build_evidence, mismatch
 from tfrepair.plan.state import Case, WheelFacts
 from tfrepair.symbols.components import is_tensorflow_api, mentions_tensorflow
 from tfrepair.symbols.names import examples, is_cxx
-
-_REGISTERS = re.compile(r"OpDefBuilder|OpKernelRegistrar|TF_Register|TF_NewKernelBuilder")
-# Libraries that ops commonly link, and that hold no C++ of TensorFlow's, protobuf's or abseil's.
-_UNRELATED = re.compile(r"lib(?:cu|nv|nccl|hip|roc|amdhip|z\.|bz2|lzma|ssl|crypto|mpi|omp|iomp)")
 
 
 def grafted(binaries: Sequence[Binary], facts: WheelFacts) -> list[Binary]:
@@ -22,12 +23,12 @@ def grafted(binaries: Sequence[Binary], facts: WheelFacts) -> list[Binary]:
     A wheel that only embeds TensorFlow's C library as its own engine must keep it.
     """
     bundled = [binary for binary in binaries if library_role(binary.file_name)]
-    if not bundled or any((binary.path or "").startswith("tensorflow/") for binary in bundled):
+    if not bundled or any((binary.path or "").startswith(f"{PACKAGE}/") for binary in bundled):
         return []
-    if any(re.match(r"(?:lib)?tensorflow[.-]", binary.file_name) for binary in binaries):
+    if any(ENGINE_FILE.match(binary.file_name) for binary in binaries):
         return []
     others = (binary for binary in binaries if binary not in bundled)
-    extends = any(_REGISTERS.search(name) for binary in others for name in binary.imports)
+    extends = any(registers_op(name) for binary in others for name in binary.imports)
     return bundled if extends or facts.requires_tensorflow else []
 
 
@@ -94,7 +95,7 @@ def _check_imports(case: Case, binary: Binary) -> list[Library]:
     """Report the imports that do not resolve, and return the libraries that would cure them."""
     loader, catalog = case.loader, case.catalog
     foreign = loader.scopes[binary].foreign
-    unknown = [name for name in foreign if not _UNRELATED.match(loader.key(name))]
+    unknown = [name for name in foreign if not UNRELATED_LIBRARY.match(loader.key(name))]
     unlinked = loader.unlinked(binary)
     # A sibling that Python loads first may be what an import counts on.
     unlinked -= loader.exported - catalog.provided(unlinked)

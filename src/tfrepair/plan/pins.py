@@ -7,14 +7,12 @@ fit only the minors that it was checked against. The C interface is stable.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from tfrepair.facts.tensorflow import C_API_PREFIXES, DISTRIBUTIONS, library_role
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.requirement import Minor, Wanted, minor_of
-from tfrepair.hosts.sources import library_role
 from tfrepair.model import Binary, Finding, Platform, Severity
 from tfrepair.plan.state import Diagnosis
 from tfrepair.symbols.components import is_tensorflow_api
-
-_C_INTERFACE = ("TF_", "TFE_")
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ def calls_cxx_interface(binaries: Sequence[Binary], catalog: Catalog) -> bool:
     for binary in binaries:
         if binary.platform == catalog.target.platform and not library_role(binary.file_name):
             for name in catalog.provided(binary.imports):
-                if is_tensorflow_api(name) and not name.startswith(_C_INTERFACE):
+                if is_tensorflow_api(name) and not name.startswith(C_API_PREFIXES):
                     if not any(name in b.exports for b in binaries if not library_role(b.member)):
                         return True
     return False
@@ -90,4 +88,4 @@ def _requirement(wanted: Wanted, good: Collection[Minor], misfits: Sequence[str]
     parts = [f">={major}.{first}", f"<{major}.{last + 1}"]
     parts += [f"!={major}.{m}.*" for m in range(first, last) if (major, m) not in good]
     parts += [f"!={version}" for version in misfits if minor_of(version) in good]
-    return (*wanted.names, "tensorflow")[0] + ",".join(parts)
+    return (*wanted.names, *DISTRIBUTIONS)[0] + ",".join(parts)

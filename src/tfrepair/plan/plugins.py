@@ -6,30 +6,25 @@ which it reaches that folder, and `lib` and its symbolic link `lib64` are two.
 
 import posixpath
 
+from tfrepair.facts.tensorflow import INIT_DEVICE, INIT_GRAPH, PLUGIN_ENTRY_POINTS, PLUGIN_FOLDER
 from tfrepair.model import GUARDED, Binary, Finding, Names, Severity, refusal
 from tfrepair.plan.state import Case
-
-# From pluggable_device_plugin_init.cc.
-# GetPjrtApi is looked up only after TFNPD_InitPlugin is found, so it needs no guard.
-ENTRY_POINTS = frozenset(
-    ("SE_InitPlugin", "TFNPD_InitPlugin", "TF_InitKernel", "TF_InitGraph", "TF_InitProfiler")
-)
 
 
 def plan_guards(case: Case) -> None:
     guards: dict[Binary, Names] = {}
     for plugin in case.binaries:
-        if posixpath.dirname(plugin.path or "") != "tensorflow-plugins":
+        if posixpath.dirname(plugin.path or "") != PLUGIN_FOLDER:
             continue
-        wanted, siblings = ENTRY_POINTS, case.loader.scopes[plugin].siblings
-        has_graph = any("TF_InitGraph" in binary.exports for binary in siblings)
+        wanted, siblings = PLUGIN_ENTRY_POINTS, case.loader.scopes[plugin].siblings
+        has_graph = any(INIT_GRAPH in binary.exports for binary in siblings)
         # dlsym on the plugin also finds what its dependencies define.
         for binary in siblings:
             if (found := wanted & binary.exports) and GUARDED not in binary.marks:
                 # TensorFlow 2.11 wants a device or a graph module on every path, so the guard
                 # needs this entry point to stand in with.
-                if "SE_InitPlugin" in found and not has_graph:
-                    found |= {"TF_InitGraph"}
+                if INIT_DEVICE in found and not has_graph:
+                    found |= {INIT_GRAPH}
                 guards[binary] = guards.get(binary, found) | found
             wanted -= found
     for binary, names in guards.items():

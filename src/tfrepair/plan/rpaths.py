@@ -3,11 +3,11 @@
 import posixpath
 import re
 
-from tfrepair.hosts.sources import library_role
+from tfrepair.facts.tensorflow import PACKAGE, library_role
 from tfrepair.model import Binary, Finding, Severity
 from tfrepair.plan.state import Case
 
-_BUILD_TREE = re.compile(r"_solib_|\.runfiles|bazel-(?:out|bin)|^/.*-packages/tensorflow\b")
+_BUILD_TREE = re.compile(rf"_solib_|\.runfiles|bazel-(?:out|bin)|^/.*-packages/{PACKAGE}\b")
 _SYSTEM_FOLDER = re.compile(r"/(?:usr|opt|lib|lib64|System|Library|Applications)(?:/|$)")
 
 
@@ -18,7 +18,7 @@ def plan_rpaths(case: Case) -> None:
     for binary in case.binaries:
         edit = case.edit_of(binary)
         folders = {
-            posixpath.dirname(f"tensorflow/{library.path}")
+            posixpath.dirname(f"{PACKAGE}/{library.path}")
             for name in (*binary.needed, *edit.add_needed)
             if library_role(name) and not loader.sibling(binary, name)
             if (library := case.target.library_for(name))

@@ -6,6 +6,7 @@ Names do not tell: file names repeat, and clang gives dozens of initialisers one
 import re
 from functools import cached_property, lru_cache
 
+from tfrepair.facts.tensorflow import registers_op
 from tfrepair.model import NO_NAMES, Component, Names
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.image import Use
@@ -14,7 +15,6 @@ from tfrepair.symbols.components import classify
 from tfrepair.symbols.names import enclosing_functions, scope
 
 _HELPER = re.compile(r"__static_initialization_and_destruction|^__cxx_global_|^_GLOBAL__|^\?\?__E")
-REGISTRATION = re.compile(r"OpDefBuilder|KernelDefBuilder|OpKernelRegistrar|^TF_Register")
 _DESCRIPTORS = re.compile(r"descriptor_table_|AddDescriptors_")
 _CONSTRUCTOR = re.compile(r"[CD][012]E|^\?\?[01]")
 # Constructing protobuf's default string a second time writes the bytes that it holds already.
@@ -165,7 +165,7 @@ class Ownership:
 
     def _own_work(self, edge: Edge, live: dict[Node, Node | None]) -> str | None:
         node = edge.node
-        if REGISTRATION.search(edge.label):
+        if registers_op(edge.label):
             return "registers an op or a kernel"
         if node is None or self.graph.is_shared(edge):
             return None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from tfrepair.hosts.sources import library_role
+from tfrepair.facts.tensorflow import library_role
 from tfrepair.report.types import FindingReport, TargetReport, WheelReport
 
 Kind = Literal["link", "sound", "mixed", "missing"]

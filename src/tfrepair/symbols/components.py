@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterable
 
+from tfrepair.facts import tensorflow
 from tfrepair.model import Component, Names
 from tfrepair.symbols.names import is_cxx, scope
 
-TENSORFLOW_NAMESPACES = frozenset(
-    ("tensorflow", "tsl", "xla", "stream_executor", "nsync", "toco", "stablehlo")
-)
 _NAMESPACES = {
     "pb": Component.PROTOBUF,
     "absl": Component.ABSEIL,
@@ -21,9 +19,9 @@ _FILE_SYMBOL = r"(?:descriptor_table|TableStruct|AddDescriptors|scc_info(?:_\w+?
 _PLAIN_NAMES = tuple(
     (re.compile(pattern), component)
     for pattern, component in (
-        (_FILE_SYMBOL + r"(?:tensorflow|xla|tsl)_2f", Component.MESSAGES),
+        (_FILE_SYMBOL + tensorflow.PROTO_PATH, Component.MESSAGES),
         (_FILE_SYMBOL + r"|utf8_range_|__(?:start|stop)_pb_defaults$", Component.PROTOBUF),
-        (r"TFE?_", Component.CORE),
+        ("|".join(tensorflow.C_API_PREFIXES), Component.CORE),
         (r"Absl|FLAGS_", Component.ABSEIL),
         (r"g(?:rpc|pr)_", Component.GRPC),
         (r"LLVM[A-Z]|mlir[A-Z]", Component.LLVM),
@@ -34,16 +32,20 @@ _PLAIN_NAMES = tuple(
         ),
     )
 )
-_MENTIONS_TENSORFLOW = re.compile(r"N(?:10tensorflow|3tsl|3xla|15stream_executor)")
+_MENTIONS_TENSORFLOW = re.compile(
+    f"N(?:{'|'.join(f'{len(n)}{n}' for n in tensorflow.API_NAMESPACES)})"
+)
 # In Microsoft's mangling a class's outermost namespace comes last, before the `@` that ends it.
-_MSVC_MENTIONS_TENSORFLOW = re.compile(r"@(?:tensorflow|tsl|xla|stream_executor)@@")
+_MSVC_MENTIONS_TENSORFLOW = re.compile(f"@(?:{'|'.join(tensorflow.API_NAMESPACES)})@@")
 _COMMON_SCOPES: dict[str, tuple[str, ...]] = {
     "6google8protobuf": ("google", "protobuf"),
     "St": ("std",),
     **{f"{len(namespace)}{namespace}": (namespace,) for namespace in _NAMESPACES},
 }
 _COMMON_SCOPE = re.compile(f"_Z(?:T[VIS]|Z)?NK?({'|'.join(_COMMON_SCOPES)})")
-_MEMBER_OF_TENSORFLOW = re.compile(r"_ZNK?10tensorflow([1-9]\d{0,4})")
+_MAIN = tensorflow.MAIN_NAMESPACE
+_MEMBER_OF_TENSORFLOW = re.compile(rf"_ZNK?{len(_MAIN)}{_MAIN}([1-9]\d{{0,4}})")
+_TENSORFLOW_TABLE = re.compile("descriptor_table_" + tensorflow.PROTO_PATH)
 # How the variables start that stand for a .proto file or a flag, and end that stand for a message.
 REGISTERED_PREFIXES = ("descriptor_table_", "FLAGS_")
 INSTANCE_SUFFIXES = ("_default_instance_E", "_default_instance_")
@@ -56,12 +58,12 @@ def classify(name: str, messages: Names) -> Component:
     """`messages` holds the classes of TensorFlow's generated messages."""
     # Most of the names that a wheel shares with TensorFlow belong to a message's class.
     if member := _MEMBER_OF_TENSORFLOW.match(name):
-        if "tensorflow::" + name[member.end() : member.end() + int(member[1])] in messages:
+        if f"{_MAIN}::{name[member.end() : member.end() + int(member[1])]}" in messages:
             return Component.MESSAGES
     common = _COMMON_SCOPE.match(name)  # most names, without the work of reading all the scope
     parts = _COMMON_SCOPES[common[1]] if common else scope(name)
     outer = parts[0] if parts else name
-    if outer in TENSORFLOW_NAMESPACES:
+    if outer in tensorflow.NAMESPACES:
         return Component.MESSAGES if _is_generated(parts, messages) else Component.CORE
     component = Component.PROTOBUF if parts[:2] == ("google", "protobuf") else None
     component = component or _NAMESPACES.get(outer if parts else "")
@@ -131,8 +133,8 @@ def is_tensorflow_api(name: str) -> bool:
     # Microsoft's ABI mangles global variables too.
     name = name[1:] if name.startswith("?descriptor_table_") else name
     if is_cxx(name):
-        return scope(name)[:1] in (("tensorflow",), ("tsl",), ("xla",), ("stream_executor",))
-    return bool(re.match(r"TFE?_|descriptor_table_(?:tensorflow|xla|tsl)_2f", name))
+        return next(iter(scope(name)), None) in tensorflow.API_NAMESPACES
+    return name.startswith(tensorflow.C_API_PREFIXES) or bool(_TENSORFLOW_TABLE.match(name))
 
 
 # Each generation of the runtime has a class or function that the ones before it lack.

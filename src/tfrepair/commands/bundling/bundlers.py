@@ -10,19 +10,13 @@ from pathlib import Path
 from tfrepair.commands.bundling.touch_up import correct_data_rpaths
 from tfrepair.commands.common.loading import native_members
 from tfrepair.commands.common.results import Bundling
-from tfrepair.hosts.sources import library_role
+from tfrepair.facts.tensorflow import ENGINE_DEPENDENCY, LIBRARY_GLOBS, library_role
 from tfrepair.model import Binary
 from tfrepair.report.types import BundlingReport
 from tfrepair.support.errors import InputError, ToolError
 from tfrepair.support.programs import complaint, find_program, run_program
 from tfrepair.support.progress import Progress
 from tfrepair.wheel.archive import Wheel, open_wheel
-
-_TENSORFLOW = (
-    *("libtensorflow_framework*", "libtensorflow_cc*"),
-    *("_pywrap_tensorflow_*", "lib_pywrap_tensorflow_*"),
-)
-_ENGINE = re.compile(r"(?:lib)?tensorflow\.(?:so|dll|dylib|\d)")
 
 
 def bundle(
@@ -39,8 +33,8 @@ def bundle(
     needed = [name.rpartition("/")[2] for name in linked]
     exclude = list(choices.exclude)
     # A wheel that links TensorFlow's C library has its own engine, which must come whole.
-    if not any(map(_ENGINE.match, needed)):
-        exclude += [*_TENSORFLOW, *filter(library_role, linked)]
+    if not any(map(ENGINE_DEPENDENCY.match, needed)):
+        exclude += [*LIBRARY_GLOBS, *filter(library_role, linked)]
     command = _COMMANDS[tool](choices, exclude, needed)
     variables = _variables(tool, wheel)
     done = run_program(*command, "-w", folder, wheel.path.absolute(), variables=variables)

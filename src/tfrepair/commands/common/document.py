@@ -6,7 +6,7 @@ from posixpath import basename
 from typing import Literal
 
 from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
-from tfrepair.hosts.sources import library_role
+from tfrepair.facts.tensorflow import library_role
 from tfrepair.hosts.target import Target
 from tfrepair.model import Finding, Names, Severity
 from tfrepair.plan.pins import Pin

@@ -9,18 +9,15 @@ from tfrepair.commands.common.document import finding_report, header, tensorflow
 from tfrepair.commands.common.results import Options
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.doctor.packages import Environment, Package, read_file
+from tfrepair.facts.tensorflow import PLUGIN_ENTRY_POINTS, PLUGIN_FOLDER, library_role
 from tfrepair.formats import LIBRARY_NAME
 from tfrepair.hosts.catalog import Catalog
-from tfrepair.hosts.sources import library_role
 from tfrepair.model import GUARDED, Binary, Finding, Policy, Severity
 from tfrepair.plan.diagnose import diagnose
-from tfrepair.plan.plugins import ENTRY_POINTS
 from tfrepair.plan.state import WheelFacts
 from tfrepair.report.types import Advice, DoctorReport, PackageReport, PluginFolderReport
 from tfrepair.support.errors import InputError
 from tfrepair.support.progress import Progress
-
-_PLUGINS = "tensorflow-plugins"
 
 
 def examine(
@@ -136,8 +133,8 @@ def _plugin_folders(environment: Environment, policy: Policy) -> Iterator[Plugin
         sites += interpreter.schemes
     routes: dict[Path, list[str]] = defaultdict(list)
     for site in dict.fromkeys(sites):
-        if Path(site, _PLUGINS).is_dir():
-            routes[Path(site, _PLUGINS).resolve()].append(site)
+        if Path(site, PLUGIN_FOLDER).is_dir():
+            routes[Path(site, PLUGIN_FOLDER).resolve()].append(site)
     for folder, paths in routes.items():
         if len(paths) < 2:
             continue
@@ -145,7 +142,7 @@ def _plugin_folders(environment: Environment, policy: Policy) -> Iterator[Plugin
             file.name
             for file in sorted(folder.iterdir())
             if LIBRARY_NAME.search(file.name)
-            and not policy.ignores("plugin-double-load", f"{_PLUGINS}/{file.name}")
+            and not policy.ignores("plugin-double-load", f"{PLUGIN_FOLDER}/{file.name}")
             and _starts_twice(environment, file)
         ]
         advice: list[Advice] = [
@@ -169,4 +166,4 @@ def _plugin_folders(environment: Environment, policy: Policy) -> Iterator[Plugin
 
 def _starts_twice(environment: Environment, file: Path) -> bool:
     binaries = (found.binary() for found in read_file(file.parent, file.name, environment.target))
-    return any(b.exports & ENTRY_POINTS and GUARDED not in b.marks for b in binaries)
+    return any(b.exports & PLUGIN_ENTRY_POINTS and GUARDED not in b.marks for b in binaries)

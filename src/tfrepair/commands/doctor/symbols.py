@@ -9,12 +9,11 @@ from tfrepair.commands.common.document import header, tensorflow_report
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.doctor.examine import pin_advice, repair_advice
 from tfrepair.commands.doctor.packages import Environment, Package
+from tfrepair.facts.tensorflow import NAMESPACES, library_role
 from tfrepair.hosts.index import read_exports
-from tfrepair.hosts.sources import library_role
 from tfrepair.report.types import Advice, NearMatch, SymbolPlace, SymbolReport
 from tfrepair.support.errors import InputError, TfrepairError
 from tfrepair.support.progress import Progress
-from tfrepair.symbols.components import TENSORFLOW_NAMESPACES
 from tfrepair.symbols.names import abseil_releases, cxx_abi, demangle
 
 # glibc, musl, dyld in its two wordings, and Windows.
@@ -142,7 +141,7 @@ class _Query:
             if all(abis) and abis[0] != abis[1]:
                 return 0, f"C++ ABI {abis[1]}, where {abis[0]} is needed"
             return 1, "another signature"
-        if TENSORFLOW_NAMESPACES.issuperset((ours[0], theirs[0])) and theirs[1:] == ours[1:]:
+        if NAMESPACES.issuperset((ours[0], theirs[0])) and theirs[1:] == ours[1:]:
             return 2, f"in namespace {theirs[0]}, not {ours[0]}"
         if len(ours) > 2 and theirs[:-1] == ours[:-1]:
             return 3, f"{'::'.join(ours[:-1])} is there, but without this member"

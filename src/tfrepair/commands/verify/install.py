@@ -10,9 +10,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from tfrepair.facts.tensorflow import DISTRIBUTIONS
 from tfrepair.hosts.cache import cache_folder
 from tfrepair.hosts.interpreter import describe_interpreter, interpreter_in
-from tfrepair.hosts.requirement import DISTRIBUTIONS
 from tfrepair.hosts.target import Target
 from tfrepair.support.errors import TargetError, ToolError
 from tfrepair.support.programs import complaint, pip, run_program

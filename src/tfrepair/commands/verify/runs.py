@@ -5,7 +5,6 @@ gives a library's ops only to the first `load_op_library`.
 """
 
 import platform
-import re
 import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -17,16 +16,13 @@ from tfrepair.commands.common.document import tensorflow_report
 from tfrepair.commands.common.results import Verifying
 from tfrepair.commands.verify.install import install
 from tfrepair.commands.verify.process import Ending, run_probe
-from tfrepair.hosts.sources import library_role
+from tfrepair.facts.tensorflow import PLUGIN_FOLDER, defines_op, library_role
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Platform
 from tfrepair.report.types import Mode, Order, RunReport, Stage, VerificationReport
 from tfrepair.support.errors import TargetError
 from tfrepair.support.progress import Progress
 from tfrepair.wheel.archive import Wheel
-
-_DEFINES_OPS = re.compile(r"OpDefBuilder|TF_RegisterOpDefinition")
-_PLUGINS = "tensorflow-plugins/"
 
 
 def host_platform(wheel: Wheel) -> Platform:
@@ -115,9 +111,9 @@ def _require_ops(ending: Ending, expected: set[str], silent: Sequence[str]) -> N
 
 def _defines_ops(binary: Binary) -> bool:
     # A plugin's ops arrive with `import tensorflow`, before there is a list to compare with.
-    if (binary.path or "").startswith(_PLUGINS) or _module(binary):
+    if (binary.path or "").startswith(f"{PLUGIN_FOLDER}/") or _module(binary):
         return False
-    return any(map(_DEFINES_OPS.search, binary.imports))
+    return any(map(defines_op, binary.imports))
 
 
 def _roots(binaries: Sequence[Binary], skip: Sequence[str]) -> list[Binary]:

@@ -9,6 +9,7 @@ import hashlib
 
 import numpy as np
 
+from tfrepair.facts.tensorflow import INIT_GRAPH, INIT_KERNEL
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.extension import Extension
@@ -26,7 +27,7 @@ def guard(dynamic: Dynamic, names: Names, tables: Tables, extension: Extension) 
     flags = extension.add_data(bytes(4 * len(names)) + _device_type(dynamic))
 
     start, code = extension.next_address, machine.nothing()
-    later = {"TF_InitKernel": start, "TF_InitGraph": start + len(code)}
+    later = {INIT_KERNEL: start, INIT_GRAPH: start + len(code)}
     code += machine.empty_optimizer(flags + 4 * len(names), start, start + len(code))
     resolvers = {}
     for number, name in enumerate(sorted(names)):

@@ -4,13 +4,14 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterable
 
+from tfrepair.facts.tensorflow import registers_op
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.image import MachOImage
 from tfrepair.model import Share
 from tfrepair.prove.definitions import Definitions
 from tfrepair.prove.graph import DECODERS, Graph, Node
 from tfrepair.prove.image import Relinking
-from tfrepair.prove.ownership import REGISTRATION, Ownership
+from tfrepair.prove.ownership import Ownership
 from tfrepair.prove.proof import RELINK_AT_SOURCE
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.names import demangle
@@ -100,7 +101,7 @@ class Attribution:
                 continue
             routine = graph.node(address)
             labels = (edge.label for edge in self.ownership.touched(routine))
-            registers = any(map(REGISTRATION.search, labels))
+            registers = any(map(registers_op, labels))
             if registers and not self._any_in_copy(public[index : index + _NEIGHBOURS]):
                 continue
             live: dict[Node, Node | None] = {}

@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import groupby
 
+from tfrepair.facts.tensorflow import PROTO_PATH
 from tfrepair.formats.pe.linkmap import LinkMap, Symbol
 from tfrepair.model import Component, Share
 from tfrepair.symbols import msvc
 from tfrepair.symbols.names import scope
 
 _NAMESPACES = {Component.PROTOBUF: ("google", "protobuf"), Component.ABSEIL: ("absl",)}
-_FILE_TABLE = re.compile(r"\??(?:descriptor_table|scc_info_\w+?)_(?:tensorflow|xla|tsl)_2f")
+_FILE_TABLE = re.compile(r"\??(?:descriptor_table|scc_info_\w+?)_" + PROTO_PATH)
 # Funclets and their tables are static, but go with a function that any object file may define.
 _COMPANION = re.compile(r"\$|\?(?:dtor|catch|fin|filt)\$")
 _BY_NAME = 1  # the unit of variables that are the copy's whichever object file holds them

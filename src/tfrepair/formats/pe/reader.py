@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tfrepair.facts.tensorflow import library_role
 from tfrepair.formats import HEAD, LIBRARY_NAME, Data, Exports
 from tfrepair.formats.listing import Listing
 from tfrepair.formats.pe import constants as c
@@ -14,7 +15,6 @@ from tfrepair.formats.pe.file import PeFile, damaged, headers_offset
 from tfrepair.formats.pe.imports import Dependency, providers, read_imports
 from tfrepair.formats.pe.linkmap import find_maps
 from tfrepair.formats.pe.startup import PROTECT
-from tfrepair.hosts.sources import library_role
 from tfrepair.model import NO_NAMES, Binary, Names, Platform
 from tfrepair.symbols import msvc
 from tfrepair.symbols.packed import Bytes
