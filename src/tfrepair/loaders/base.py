@@ -8,17 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from tfrepair.facts.tensorflow import library_role
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.index import Library
-from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, Severity
+from tfrepair.model import NO_NAMES, Binary, Copy, Names, Severity
 from tfrepair.symbols.components import is_tensorflow_api
-
-if TYPE_CHECKING:
-    from tfrepair.plan.crossing import Crossing
-    from tfrepair.plan.state import Case
 
 
 @dataclass(frozen=True)
@@ -42,8 +37,12 @@ class Exposure:
 
 class Loader(ABC):
     origin: str | None = None  # how an rpath names the library's own folder, if there are rpaths
+    # Whether a name can be looked up across libraries, so that one definition replaces another.
+    searches = True
     two_level = False  # whether an import names the library that provides it
-    checks_links = False  # whether `review` checks and repoints the imports itself
+    # Whether dependencies stand in a list of their own, and are not just what the imports name.
+    lists_dependencies = True
+    marks_inline = True  # whether an export table tells an inline function from any other
 
     def __init__(self, binaries: Sequence[Binary], catalog: Catalog) -> None:
         self.binaries = binaries
@@ -88,12 +87,27 @@ class Loader(ABC):
         """Those of its exports that hiding would not isolate."""
         return NO_NAMES
 
-    def crossings(self, case: Case, group: list[Binary]) -> dict[Component, Crossing] | None:
-        """The components to share, on a system that has its own evidence for that."""
-        return None
+    def merged(self, binary: Binary) -> Names:
+        """Return its exports that become one with those of any library loaded with it."""
+        return NO_NAMES
 
-    def review(self, case: Case) -> None:  # noqa: B027
-        """A last step, for the findings and edits that only this system has."""
+    def bound_elsewhere(self, binary: Binary) -> dict[str, str]:
+        """Return its imports that name a library outside the wheel, with that library."""
+        named = binary.needed if self.two_level else ()
+        outside = {name for name in named if not self.sibling(binary, name)}
+        return {name: source for name, source in binary.qualifiers.items() if source in outside}
+
+    def finds_unlinked(self, binary: Binary, library: Library, names: Names) -> bool:
+        """Return whether these imports find `library` unlinked, once TensorFlow is imported."""
+        return self.target.loads_globally
+
+    def reaches(self, binary: Binary, dependency: str) -> bool:
+        """Return whether this dependency is a path straight to TensorFlow's installed library."""
+        return False
+
+    def ordinal_importers(self, binary: Binary) -> list[Binary]:
+        """Return the siblings that import from it by number, and not by name."""
+        return []
 
     def rpath_folder(self, binary: Binary, rpath: str) -> str | None:
         """The folder that an rpath reaches, relative to site-packages."""

@@ -79,6 +79,3 @@ class ElfLoader(Loader):
         return frozenset(
             name for name in missing if binary.qualifiers.get(name) in (None, SYMBOL_VERSION)
         )
-
-
-LOADER = ElfLoader

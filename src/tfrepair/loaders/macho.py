@@ -6,20 +6,14 @@ up in every loaded image, in load order, where a strong one beats it. So is a fl
 `-undefined dynamic_lookup` makes.
 """
 
-from __future__ import annotations
-
 import posixpath
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from tfrepair.facts.tensorflow import PACKAGE, library_role
 from tfrepair.hosts.index import Library
 from tfrepair.loaders.base import Exposure, Loader
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, Severity
 from tfrepair.symbols.names import examples
-
-if TYPE_CHECKING:
-    from tfrepair.plan.state import Case
 
 # From here on protobuf's objects hold an absl::Mutex, where they held a std::mutex.
 _WITH_ABSEIL = "4.22 or later"
@@ -42,11 +36,6 @@ class MachOLoader(Loader):
         path = self.rpath_folder(binary, dependency)
         exact = (b for b in self._by_name.get(self.key(dependency), ()) if path and b.path == path)
         return next(exact, None) or super().sibling(binary, dependency)
-
-    def bound_elsewhere(self, binary: Binary) -> dict[str, str]:
-        """Its imports that name a library outside the wheel, with that library."""
-        outside = {name for name in binary.needed if not self.sibling(binary, name)}
-        return {name: source for name, source in binary.qualifiers.items() if source in outside}
 
     def outside(self, binary: Binary, root: Binary | None = None) -> Names:
         """The flat imports that no sibling provides, and those that name one of TensorFlow's."""
@@ -74,6 +63,9 @@ class MachOLoader(Loader):
     def must_rename(self, binary: Binary, names: Names) -> Names:
         """Siblings share a weak definition without linking, and hiding would split it."""
         return names & binary.weak
+
+    def merged(self, binary: Binary) -> Names:
+        return binary.weak
 
     @cached_property
     def _weak(self) -> Names:
@@ -112,16 +104,10 @@ class MachOLoader(Loader):
         )
 
     def reaches(self, binary: Binary, dependency: str) -> bool:
-        """Whether this dependency is a path straight to the installed TensorFlow's library."""
         library = self.target.library_for(dependency)
         path = self.rpath_folder(binary, dependency)
         return library is not None and path == posixpath.join(PACKAGE, library.path)
 
-    def review(self, case: Case) -> None:
-        # That module needs `Case`, whose own module imports the loaders.
-        from tfrepair.loaders.macho_review import review
-
-        review(case, self)
-
-
-LOADER = MachOLoader
+    def finds_unlinked(self, binary: Binary, library: Library, names: Names) -> bool:
+        # A flat lookup finds TensorFlow's dylibs. Its extension module is RTLD_LOCAL.
+        return library.path.endswith(".dylib") and names.isdisjoint(binary.qualifiers)

@@ -1,6 +1,15 @@
 """What the stages hand to each other: frozen, and independent of any binary format."""
 
-from tfrepair.model.binary import GUARDED, NO_NAMES, Binary, Component, Names, Platform, mark
+from tfrepair.model.binary import (
+    GUARDED,
+    NO_NAMES,
+    SIGNED,
+    Binary,
+    Component,
+    Names,
+    Platform,
+    mark,
+)
 from tfrepair.model.edit import Edit, Outcome, Share
 from tfrepair.model.finding import Copy, Finding, Severity, refusal
 from tfrepair.model.policy import Policy, Strategy
@@ -8,6 +17,7 @@ from tfrepair.model.policy import Policy, Strategy
 __all__ = [
     "GUARDED",
     "NO_NAMES",
+    "SIGNED",
     "Binary",
     "Component",
     "Copy",

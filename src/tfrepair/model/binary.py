@@ -78,6 +78,7 @@ class Binary:
 
     stripped: bool = False
     type_names: Names = NO_NAMES  # when stripped: classes such as "tensorflow::OpDef"
+    message_types: Names = NO_NAMES  # every message class, where type information gives bases
     protobuf_strings: bool = False  # when stripped: it holds the runtime's own messages
     protobuf_generation: str | None = None  # where the loader model needs it
     initialisers: int = 0
@@ -97,3 +98,4 @@ def mark(fate: str, component: Component) -> str:
 
 
 GUARDED = "guarded"  # the mark of a plugin whose entry points answer once
+SIGNED = "signed"  # the mark of a file whose signature is more than ad hoc

@@ -1,35 +1,47 @@
-"""Whether the objects of an embedded copy cross to and from TensorFlow."""
+"""Whether the objects of an embedded copy cross to and from TensorFlow.
 
-import re
+Each rule gives its evidence with a strength, and a component is shared on the first evidence that
+is strong enough for the system.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 
-from tfrepair.facts.tensorflow import REGISTRATION_MESSAGES, defines_op
-from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, Strategy
+from tfrepair.facts.tensorflow import defines_op, is_op_interface
+from tfrepair.model import NO_NAMES, Binary, Component, Copy, Finding, Names, Severity, Strategy
+from tfrepair.plan.runtimes import Runtime, imports_of, passes_messages, runtimes
 from tfrepair.plan.state import Case
-from tfrepair.symbols.components import proto_file
-from tfrepair.symbols.names import demangle, is_cxx, scope
+from tfrepair.symbols.components import mentions_protobuf, proto_file
+from tfrepair.symbols.names import examples, is_cxx, scope
 
 SHAREABLE = (Component.MESSAGES, Component.PROTOBUF, Component.CORE, Component.ABSEIL)
-_DESTRUCTOR = re.compile(r"D[012]Ev$|^\?\?1")
-_CLASS = re.compile(r"\w+(?:::\w+)+")
+
+
+class Strength(IntEnum):
+    POSSIBLE = 1  # isolating is right too, and is the choice if sharing is unsafe
+    IMPLIED = 2  # it follows from what the libraries embed
+    SHOWN = 3  # an import from TensorFlow takes or gives the objects
 
 
 @dataclass(frozen=True)
 class Crossing:
-    """Why a component should be shared."""
+    """The evidence that a component should be shared."""
 
     why: str
-    certain: bool = True  # if not, isolating is right too, and is the choice if sharing is unsafe
+    strength: Strength = Strength.SHOWN
+
+    @property
+    def certain(self) -> bool:
+        return self.strength > Strength.POSSIBLE
 
 
 def crossings(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
-    """The components to share, for libraries that are loaded together."""
+    """Return the components to share, for libraries that are loaded together."""
     group = [binary for binary in group if not binary.executable]
     if case.loader.users.isdisjoint(group):
         return {}
-    found = case.loader.crossings(case, group)
-    if found is None:
-        found = _by_symbols(case, group)
+    found = _by_evidence(case, group)
     for binary in group:
         for component in case.contents[binary].copies.keys() & SHAREABLE:
             if case.policy.strategy_for(binary, component) is Strategy.SHARE:
@@ -37,38 +49,42 @@ def crossings(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
     return found
 
 
-def _by_symbols(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
+def _threshold(case: Case) -> Strength:
+    """Return the weakest evidence on which to share.
+
+    Where the loader never searches, copies do not mix by themselves and sharing needs a linker
+    map, so acting on a doubt would refuse a working wheel. `report_doubts` warns instead.
+    """
+    return Strength.POSSIBLE if case.loader.searches else Strength.SHOWN
+
+
+def _by_evidence(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
     copies: dict[Component, list[Copy]] = {component: [] for component in Component}
     for binary in group:
         for component, copy in case.contents[binary].copies.items():
             copies[component].append(copy)
-    imports = NO_NAMES.union(*(case.loader.from_tensorflow[binary] for binary in group))
-    imported = case.catalog.split(imports)
-
-    if not _speaks_cxx(imported, copies):
+    imports = imports_of(case, group)
+    if not _speaks_cxx(case.catalog.split(imports), copies):
         return {}
 
+    def first(evidence: Iterable[Crossing]) -> Crossing | None:
+        return next((item for item in evidence if item.strength >= _threshold(case)), None)
+
+    if messages := first(_of_messages(case, copies[Component.MESSAGES], imports)):
+        return dict.fromkeys(SHAREABLE, messages)
     found: dict[Component, Crossing] = {}
-    # A file of nothing but enums, such as the error codes, has no objects to pass.
-    if any(copy.by_strings or _has_classes(case, copy) for copy in copies[Component.MESSAGES]):
-        crossing = Crossing("TensorFlow's messages are made and freed on both sides")
-        found = dict.fromkeys((Component.MESSAGES, Component.PROTOBUF, Component.CORE), crossing)
-    elif copies[Component.PROTOBUF]:
-        if runtime := _runtime_crossing(case, group, copies[Component.PROTOBUF], imported):
-            found[Component.PROTOBUF] = runtime
-    # Hidden functions without state behave the same whichever copy runs.
-    stateful_core = any(copy.is_exported or copy.has_state for copy in copies[Component.CORE])
-    if stateful_core and imported[Component.CORE]:
-        found.setdefault(
-            Component.CORE, Crossing("it takes the rest of TensorFlow's core from TensorFlow")
-        )
-    if runtime := found.get(Component.PROTOBUF):
-        found = {Component.MESSAGES: runtime, Component.ABSEIL: runtime, **found}
+    for runtime in runtimes(case, group):
+        if crossing := first(_of_runtime(case, runtime)):
+            found = dict.fromkeys((Component.PROTOBUF, Component.ABSEIL), crossing)
+            if case.loader.searches:  # or TensorFlow would find the messages' inline functions
+                found[Component.MESSAGES] = crossing
+    if core := first(_of_core(case, copies[Component.CORE], imports)):
+        found[Component.CORE] = core
     return found
 
 
 def _speaks_cxx(imported: dict[Component, Names], copies: dict[Component, list[Copy]]) -> bool:
-    """Whether C++ objects can pass at all. TensorFlow's C API takes only bytes and handles."""
+    """Return whether C++ objects can pass. TensorFlow's C API takes only bytes and handles."""
     names = NO_NAMES.union(*(imported[component] for component in SHAREABLE))
     if names:
         return any(is_cxx(name) or proto_file(name) for name in names)
@@ -78,41 +94,95 @@ def _speaks_cxx(imported: dict[Component, Names], copies: dict[Component, list[C
     )
 
 
-def _has_classes(case: Case, copy: Copy) -> bool:
+def _of_messages(case: Case, copies: list[Copy], imports: Names) -> Iterator[Crossing]:
+    """Yield the evidence for copies of TensorFlow's messages."""
+    if not any(_may_have_classes(case, copy) for copy in copies):
+        return
+    why = "TensorFlow's messages are made and freed on both sides"
+    yield Crossing(why, Strength.IMPLIED)
+    imported = case.catalog.split(imports)
+    if (
+        imported[Component.MESSAGES]
+        or imported[Component.PROTOBUF]
+        or any(is_op_interface(name) or mentions_protobuf(name) for name in imports)
+        or passes_messages(case, imports)
+    ):
+        yield Crossing(why, Strength.SHOWN)
+
+
+def _may_have_classes(case: Case, copy: Copy) -> bool:
+    """Return False for files of nothing but enums, such as the error codes: they make no object."""
+    if copy.by_strings or not case.loader.marks_inline:  # its functions are not among `strong`
+        return True
     return any(
         "_default_instance_" in name or "::".join(scope(name)[:-1]) in case.target.messages
         for name in copy.strong
     )
 
 
-def _runtime_crossing(
-    case: Case, group: list[Binary], copies: list[Copy], imported: dict[Component, Names]
-) -> Crossing | None:
-    """For a protobuf runtime that comes without TensorFlow's messages."""
-    if any(proto_file(name) for name in imported[Component.MESSAGES]):
-        return Crossing("the wheel's own messages contain TensorFlow's")
-    defined = sum(len(copy.strong) for copy in copies)
-    if 0 < defined <= len(imported[Component.PROTOBUF]) and any(c.has_state for c in copies):
-        return Crossing("it holds part of the runtime's state, and TensorFlow holds the rest")
-    exported = any(copy.is_exported for copy in copies)
-    if not exported and not any(copy.has_state for copy in copies):
-        return None
-    # Such a library may well use a few of TensorFlow's messages too, through TensorFlow's code.
-    if any(case.contents[binary].own_messages for binary in group):
-        return None
-    if any(copy.by_strings for copy in copies):
-        return None  # without symbols, messages of its own cannot be ruled out
+def _of_runtime(case: Case, runtime: Runtime) -> Iterator[Crossing]:
+    """Yield the evidence for a protobuf runtime that comes without TensorFlow's messages."""
+    imported, has_state = runtime.imported, any(copy.has_state for copy in runtime.copies)
+    if any(map(proto_file, imported[Component.MESSAGES])):
+        yield Crossing("the wheel's own messages contain TensorFlow's", Strength.IMPLIED)
+    defined = sum(len(copy.strong) for copy in runtime.copies)
+    if has_state and 0 < defined <= len(imported[Component.PROTOBUF]):
+        why = "it holds part of the runtime's state, and TensorFlow holds the rest"
+        yield Crossing(why, Strength.IMPLIED)
+    exported = any(copy.is_exported for copy in runtime.copies)
+    # With messages of its own, a library may well use TensorFlow's through TensorFlow's code.
+    if not (exported or has_state) or runtime.own_messages or not runtime.legible:
+        return
     why = "the wheel has no messages of its own, so the runtime works on TensorFlow's"
-    handles = any(map(is_message_use, imported[Component.MESSAGES]))
-    if handles or passes_messages(case, imported[Component.CORE]):
-        return Crossing(why)
-    return Crossing(why, certain=False) if exported else None
+    if runtime.uses:
+        named = "it has no messages of its own, and works on TensorFlow's: "
+        named += examples(runtime.uses)
+        yield Crossing(why if case.loader.searches else named, Strength.SHOWN)
+    if passes_messages(case, imported[Component.CORE]):
+        yield Crossing(why, Strength.IMPLIED)
+    if exported:
+        yield Crossing(why, Strength.POSSIBLE)
 
 
-def is_message_use(name: str) -> bool:
-    return not _DESTRUCTOR.search(name) and "::".join(scope(name)[:2]) not in REGISTRATION_MESSAGES
+def _of_core(case: Case, copies: list[Copy], imports: Names) -> Iterator[Crossing]:
+    """Yield the evidence for copies of a part of TensorFlow's core."""
+    # Hidden functions without state behave the same whichever copy runs.
+    stateful = any(copy.is_exported or copy.has_state for copy in copies)
+    if stateful and (rest := case.catalog.split(imports)[Component.CORE]):
+        strength = Strength.SHOWN if any(map(is_op_interface, rest)) else Strength.IMPLIED
+        yield Crossing("it takes the rest of TensorFlow's core from TensorFlow", strength)
 
 
-def passes_messages(case: Case, functions: Names) -> bool:
-    mentioned = {found for name in functions for found in _CLASS.findall(demangle(name))}
-    return not case.target.messages.isdisjoint(mentioned.difference(REGISTRATION_MESSAGES))
+def report_doubts(case: Case) -> set[Binary]:
+    """Warn of each runtime whose evidence is below the threshold, and return their libraries.
+
+    Sharing must be planned by now: a library that has its own `split-runtime` is left out.
+    """
+    doubted = set()
+    for binary in case.binaries if _threshold(case) is Strength.SHOWN else ():
+        if any(finding.code == "split-runtime" for finding in case.findings_of(binary)):
+            continue
+        for why in filter(None, (_doubt(case, runtime) for runtime in runtimes(case, [binary]))):
+            finding = Finding(
+                "split-runtime",
+                Severity.WARNING,
+                binary.member,
+                f"runs its own copy of {Component.PROTOBUF.label},"
+                " which may meet TensorFlow's messages",
+                at_source="link TensorFlow's import library instead of protobuf, or choose"
+                " --strategy share and pass its linker map with --debug-file",
+                component=Component.PROTOBUF,
+                evidence=(why,),
+            )
+            if case.report(finding):
+                doubted.add(binary)
+    return doubted
+
+
+def _doubt(case: Case, runtime: Runtime) -> str | None:
+    if runtime.uses:
+        uses = examples(runtime.uses)
+        return f"besides any messages of its own, it works on TensorFlow's: {uses}"
+    if not runtime.own_messages and passes_messages(case, runtime.imported[Component.CORE]):
+        return "it has no messages of its own, and passes TensorFlow's"
+    return None

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import Binary, Component, Policy, Severity
-from tfrepair.plan.crossing import crossings
+from tfrepair.plan.crossing import crossings, report_doubts
+from tfrepair.plan.grafts import grafted, plan_removal
 from tfrepair.plan.isolation import plan_isolation
-from tfrepair.plan.links import grafted, plan_links, plan_removal
+from tfrepair.plan.links import plan_links
 from tfrepair.plan.plugins import plan_guards
 from tfrepair.plan.rpaths import plan_rpaths
 from tfrepair.plan.sharing import Shared, plan_sharing, settle
+from tfrepair.plan.signatures import report_signatures
 from tfrepair.plan.state import Case, Diagnosis, WheelFacts
 
 
@@ -30,11 +32,12 @@ def diagnose(
 
     plan_removal(case, bundled)
     plan_sharing(case, shared)
-    plan_isolation(case, shared, groups)
+    doubted = report_doubts(case)
+    plan_isolation(case, shared, groups, doubted)
     plan_guards(case)
     plan_links(case)
     plan_rpaths(case)
-    case.loader.review(case)
+    report_signatures(case)
     order = list(Severity)
     case.result.findings.sort(key=lambda f: (order.index(f.severity), f.code, f.member or ""))
     return case.result

@@ -22,15 +22,17 @@ from tfrepair.plan.sharing import Shared
 from tfrepair.plan.state import Case
 from tfrepair.symbols.names import is_cxx, scope
 
-AT_SOURCE = (
-    "export only the wheel's entry points: link with -Wl,--exclude-libs,ALL or a version script"
-    " (in Bazel, linkopts = ['-Wl,--version-script,$(location exports.lds)'])"
-)
 # These may be in other TensorFlow releases even where this one lacks the name.
 _WHOLE = (Component.PROTOBUF, Component.ABSEIL, Component.GRPC, Component.LLVM)
 
 
-def plan_isolation(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
+def plan_isolation(
+    case: Case, shared: Shared, groups: list[list[Binary]], doubted: set[Binary]
+) -> None:
+    """Report each copy that is not shared, and plan to hide or rename those that are exposed.
+
+    The copies of the `doubted` libraries are not called private.
+    """
     offered: dict[Binary, dict[Component, Names]] = {}
     for group in groups:
         offered |= _offered(case, group, frozenset(shared[group[0]]))
@@ -66,11 +68,31 @@ def plan_isolation(case: Case, shared: Shared, groups: list[list[Binary]]) -> No
     for binary in case.binaries:
         wanted = case.catalog.split(taken[binary] - fixed)
         renamed.update(*(wanted[component] for component in exposed[binary]))
-    suffix = ".tfr" + hashlib.sha256(case.facts.name.encode()).hexdigest()[:6]
+    _rename(case, {b: (everything[b] | taken[b]) & renamed for b in case.binaries})
     for binary in case.binaries:
-        names = (everything[binary] | taken[binary]) & renamed
-        case.edit(binary, rename={name: name + suffix for name in names})
-        _report_private(case, binary, exposed[binary] | shared[binary].keys())
+        if binary not in doubted:
+            _report_private(case, binary, exposed[binary] | shared[binary].keys())
+
+
+def _rename(case: Case, names: dict[Binary, Names]) -> None:
+    """Plan to rename these, and the same names wherever the loader would merge them."""
+    loader, changed = case.loader, True
+    while changed:
+        changed = False
+        for own_scope in loader.scopes.values():
+            merging = [binary for binary in own_scope.siblings if loader.merged(binary)]
+            together = NO_NAMES.union(*(names[b] for b in own_scope.siblings if merging))
+            for binary in merging:
+                edit = case.edit_of(binary)
+                behind = (loader.merged(binary) & together) - names[binary] - edit.hide
+                if behind := behind - (edit.share.exported if edit.share else NO_NAMES):
+                    names[binary] |= behind
+                    changed = True
+    suffix = ".tfr" + hashlib.sha256(case.facts.name.encode()).hexdigest()[:6]
+    for binary in filter(names.get, case.binaries):
+        # An import from outside the wheel keeps its name, though a sibling has a namesake.
+        own = names[binary].difference(loader.bound_elsewhere(binary))
+        case.edit(binary, rename={name: name + suffix for name in own})
 
 
 def _offered(
@@ -177,7 +199,7 @@ def _report(
             binary.member,
             f"{source} {component.label}; that copy and TensorFlow's get mixed {exposure.when}",
             repair="isolate",
-            at_source=AT_SOURCE,
+            at_source=case.advice.isolate,
             component=component,
             symbols=exposure.names,
             evidence=(_why(case, binary, component), *exposure.evidence),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfrepair.model import (
     NO_NAMES,
@@ -9,26 +10,23 @@ from tfrepair.model import (
     Component,
     Copy,
     Finding,
+    Names,
     Severity,
     Share,
     Strategy,
     mark,
     refusal,
 )
+from tfrepair.plan.advice import ADVICE
 from tfrepair.plan.compatibility import sharing_conflict
 from tfrepair.plan.crossing import Crossing
 from tfrepair.plan.state import Case
+from tfrepair.symbols import msvc
 
 Shared = dict[Binary, dict[Component, Crossing]]
 
 _MANY_EXPORTS = 1000
 _REGISTRIES = (Component.PROTOBUF, Component.ABSEIL)
-
-AT_SOURCE = (
-    "link libtensorflow_framework instead of the objects; in Bazel, depend on"
-    " @local_config_tf//:tf_header_lib and :libtensorflow_framework, not on @org_tensorflow"
-    " or @com_google_protobuf//:protobuf"
-)
 
 
 def settle(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
@@ -58,11 +56,24 @@ def plan_sharing(case: Case, shared: Shared) -> None:
             _share(case, binary, copies, shared[binary], clashes.get(binary))
     moved = case.catalog.union(e.share.exported for e in case.result.edits.values() if e.share)
     for binary in case.binaries:
-        # An import may carry the symbol version of the sibling that used to define it.
-        names = (binary.imports | binary.optional_imports) & moved if shared[binary] else NO_NAMES
-        names = names.intersection(binary.qualifiers) - case.loader.from_tensorflow[binary]
-        if names:
+        if moved and (names := _moved_imports(case, binary, moved, bool(shared[binary]))):
             case.edit(binary, rebind={**case.edit_of(binary).rebind, **case.providers(names)})
+
+
+def _moved_imports(case: Case, binary: Binary, moved: Names, group_shares: bool) -> Names:
+    """Return its imports that are tied to a sibling's definition, which sharing takes away."""
+    loader = case.loader
+    # The tie is the sibling's name, or its symbol version.
+    names = ((binary.imports | binary.optional_imports) & moved).intersection(binary.qualifiers)
+    if loader.searches:
+        return names - loader.from_tensorflow[binary] if group_shares else NO_NAMES
+
+    def is_shared(name: str) -> bool:
+        sibling = loader.sibling(binary, binary.qualifiers[name])
+        share = case.edit_of(sibling).share if sibling else None
+        return share is not None and name in share.exported
+
+    return frozenset(filter(is_shared, names))
 
 
 def _left_behind(member: str, component: Component) -> Finding:
@@ -71,7 +82,7 @@ def _left_behind(member: str, component: Component) -> Finding:
         Severity.WARNING,
         member,
         f"shares its exported duplicates, but its hidden copy of {component.label} stays in use",
-        at_source=AT_SOURCE,
+        at_source=ADVICE["elf"].share,
         component=component,
     )
 
@@ -130,7 +141,7 @@ def _share(
             binary.member,
             f"runs its own copy of {labels} {when}",
             repair=None if conflict or obstacle else "share",
-            at_source=AT_SOURCE,
+            at_source=(ADVICE["elf"] if conflict or obstacle else case.advice).share,
             component=lead.component,
             symbols=case.catalog.union(copy.strong for copy in copies),
             evidence=(crossings[lead.component].why,),
@@ -140,7 +151,34 @@ def _share(
         case.report(blocker)
     elif wanted:
         share = _plan(case, binary, copies, frozenset(crossings), bound, relink=clash is None)
-        case.edit(binary, share=share, rebind=case.providers(share.exported, share.hidden))
+        _edit(case, binary, share)
+
+
+def _edit(case: Case, binary: Binary, share: Share) -> None:
+    """Record the plan to share, with the provider of each name that it makes an import."""
+    if not case.loader.marks_inline:
+        share = _with_functions(case, binary, share)
+    rebind = case.providers(share.exported, share.hidden)
+    if imported := share.hidden & binary.imports:  # a linker map lists an import's thunk as well
+        rebind = {name: provider for name, provider in rebind.items() if name not in imported}
+    case.edit(binary, share=share, rebind=rebind)
+    for user in case.loader.ordinal_importers(binary) if share.exported else ():
+        reason = f"{user.file_name} imports from it by ordinal, which may mean the copy"
+        case.report(refusal(binary.member, reason, "import by name"))
+
+
+def _with_functions(case: Case, binary: Binary, share: Share) -> Share:
+    """Add the functions of a copy that only its variables could prove."""
+    components = set(share.hidden_components)
+    if Component.MESSAGES in components:  # the core's registries hide in its functions
+        components.add(Component.CORE)
+    hidden = NO_NAMES.union(*(case.contents[binary].hidden[c] for c in components))
+    functions = frozenset(
+        name
+        for name in hidden | share.exported
+        if name not in binary.sizes and not msvc.is_from_header(name)
+    )
+    return replace(share, hidden=share.hidden | functions & hidden, strong=share.strong | functions)
 
 
 def _obstacle(

@@ -10,6 +10,7 @@ from typing import Any
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.loaders import loader_for
 from tfrepair.model import Binary, Copy, Edit, Finding, Names, Policy, Severity
+from tfrepair.plan.advice import ADVICE
 from tfrepair.plan.copies import Contents, survey
 
 
@@ -48,6 +49,7 @@ class Case:
         self.target = catalog.target
         self.policy = policy
         self.loader = loader_for(binaries, catalog)
+        self.advice = ADVICE[self.target.platform.format]
         self.contents: dict[Binary, Contents] = {b: survey(b, catalog) for b in binaries}
         self._providers: dict[tuple[Names, ...], dict[str, str]] = {}
         self.result = Diagnosis(
@@ -60,6 +62,10 @@ class Case:
             return False
         self.result.findings.append(finding)
         return True
+
+    def findings_of(self, binary: Binary) -> list[Finding]:
+        """Return what has been reported of this library so far."""
+        return [finding for finding in self.result.findings if finding.member == binary.member]
 
     def providers(self, *sets: Names) -> Mapping[str, str]:
         """The dependency that provides each of these names. Siblings often ask about the same."""

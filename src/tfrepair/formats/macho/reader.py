@@ -16,12 +16,10 @@ from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.signature import Signature
 from tfrepair.formats.macho.symbols import full_table
 from tfrepair.formats.macho.trie import is_weak, offset_of, read_trie
-from tfrepair.model import NO_NAMES, Binary, Platform
+from tfrepair.model import NO_NAMES, SIGNED, Binary, Platform
 from tfrepair.support.errors import InputError
 from tfrepair.symbols.components import protobuf_generation
 from tfrepair.symbols.packed import Bytes
-
-SIGNED = "signed"  # the mark of a file whose signature is more than ad hoc
 
 
 def read(

@@ -64,6 +64,7 @@ def read(
     variables = [name for name, address in addresses.items() if not pe.is_code(address)]
     places = link_map.initialiser_places() if link_map else []
     has_runtime = traces.has_protobuf_text(pe)
+    messages = traces.message_classes(pe, qualifiers, has_runtime)
     binary = Binary(
         member,
         path,
@@ -78,7 +79,8 @@ def read(
         sizes=dict.fromkeys(variables, 0),
         state=frozenset(name for name in variables if _is_state(pe, name, addresses[name])),
         stripped=link_map is None,
-        type_names=traces.message_classes(pe, qualifiers, has_runtime),
+        type_names=messages,
+        message_types=messages,
         protobuf_strings=has_runtime,
         initialisers=sum(pe.pointer(place) is not None for place in places),
         marks=_marks(pe),

@@ -1,0 +1,90 @@
+"""The protobuf runtimes that a wheel embeds, and whose messages each works on."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tfrepair.facts.tensorflow import REGISTRATION_MESSAGES
+from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, mark
+from tfrepair.plan.state import Case
+from tfrepair.symbols.components import mentions_protobuf
+from tfrepair.symbols.names import demangle, scope
+
+_DESTRUCTOR = re.compile(r"D[012]Ev$|^\?\?1")
+_CLASS = re.compile(r"\w+(?:::\w+)+")
+_BUILT_IN = ("google::protobuf::", "pb::")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """The copies of protobuf that the loader makes one runtime, and what their callers do."""
+
+    copies: list[Copy]
+    imported: dict[Component, Names]  # by its callers, from TensorFlow
+    uses: Names  # those imports that work on a message
+    own_messages: bool  # the wheel has messages of its own for it
+    legible: bool  # if the wheel had, they would show
+
+
+def runtimes(case: Case, group: list[Binary]) -> list[Runtime]:
+    """Return the runtimes in libraries that are loaded together."""
+    loader = case.loader
+    holders = [binary for binary in group if Component.PROTOBUF in case.contents[binary].copies]
+    if loader.searches:  # a lookup by any of them may end in any of the copies
+        return [_runtime(case, holders, group, group)] if holders else []
+    return [
+        _runtime(case, [holder], _importers(case, holder), loader.loaded_by[holder])
+        for holder in holders
+        if mark("retired", Component.PROTOBUF) not in holder.marks
+    ]
+
+
+def _importers(case: Case, holder: Binary) -> list[Binary]:
+    """Return `holder`, and the libraries that import a part of protobuf from it."""
+    runtime = frozenset(filter(mentions_protobuf, holder.exports))
+    users = case.loader.loaded_by[holder]
+    return [user for user in users if user is holder or not runtime.isdisjoint(user.imports)]
+
+
+def _runtime(
+    case: Case, holders: list[Binary], callers: list[Binary], users: list[Binary]
+) -> Runtime:
+    imported = case.catalog.split(imports_of(case, callers))
+    uses = frozenset(filter(_is_message_use, imported[Component.MESSAGES]))
+    if not case.loader.searches:  # then protobuf's own functions were asked of TensorFlow by name
+        uses |= imported[Component.PROTOBUF]
+    return Runtime(
+        [case.contents[holder].copies[Component.PROTOBUF] for holder in holders],
+        imported,
+        uses,
+        own_messages=any(_has_own_messages(case, user) for user in users),
+        legible=all(_shows_messages(case, holder) for holder in holders),
+    )
+
+
+def imports_of(case: Case, binaries: Iterable[Binary]) -> Names:
+    """Return all that these libraries import from TensorFlow."""
+    return NO_NAMES.union(*(case.loader.from_tensorflow[binary] for binary in binaries))
+
+
+def _has_own_messages(case: Case, binary: Binary) -> bool:
+    classes = binary.message_types - case.target.messages
+    return case.contents[binary].own_messages or any(not c.startswith(_BUILT_IN) for c in classes)
+
+
+def _shows_messages(case: Case, holder: Binary) -> bool:
+    """Return whether symbols or type information would show the messages that it defines."""
+    if not holder.stripped or holder.message_types:
+        return True
+    # Where the loader searches, a library exports by default: its messages, if its runtime.
+    return case.loader.searches and not case.contents[holder].copies[Component.PROTOBUF].by_strings
+
+
+def _is_message_use(name: str) -> bool:
+    return not _DESTRUCTOR.search(name) and "::".join(scope(name)[:2]) not in REGISTRATION_MESSAGES
+
+
+def passes_messages(case: Case, functions: Names) -> bool:
+    """Return whether one of TensorFlow's messages is in the signature of one of these functions."""
+    mentioned = {found for name in functions for found in _CLASS.findall(demangle(name))}
+    return not case.target.messages.isdisjoint(mentioned.difference(REGISTRATION_MESSAGES))
