@@ -22,12 +22,16 @@ from tfrepair.support.progress import Progress
 
 
 def cache_folder() -> Path:
+    """Return the folder for indexes and downloads, which may not exist yet."""
     chosen = os.environ.get("TFREPAIR_CACHE_DIR")
     return Path(chosen).expanduser() if chosen else user_cache_path("tfrepair", appauthor=False)
 
 
 def load_index(source: Source, platform: Platform, progress: Progress) -> Index:
-    """Hashing a gigabyte takes a while, so the files' sizes and dates point to the last result."""
+    """Return the source's index, from the cache if it is there, and else built and stored.
+
+    Hashing a gigabyte takes a while, so the files' sizes and dates point to the last result.
+    """
     folder = cache_folder() / "index"
 
     def key(text: str) -> str:

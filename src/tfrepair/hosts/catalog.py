@@ -15,7 +15,10 @@ Parts = dict[Component, Names]  # with an entry for every component
 
 
 class Catalog:
-    """Sibling libraries repeat most names and many whole sets, so each is worked out once."""
+    """Answers about one target. An argument named `provided` must have come from `provided()`.
+
+    Sibling libraries repeat most names and many whole sets, so each is worked out once.
+    """
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -32,18 +35,18 @@ class Catalog:
         self._unions: dict[tuple[Names, ...], Names] = {}
 
     def one(self, names: Names) -> Names:
-        """The first equal set that was passed here, so that a copy need not be kept."""
+        """Return the first equal set that was passed here, so that a copy need not be kept."""
         return self._sets.setdefault(names, names)
 
     def union(self, sets: Iterable[Names]) -> Names:
-        """Kept for the next asker, so only for sets that outlive the question."""
+        """Return the union of these sets. It and they are kept for as long as the catalog."""
         key = tuple(filter(None, sets))
         if key not in self._unions:
             self._unions[key] = self.one(NO_NAMES.union(*key))
         return self._unions[key]
 
     def provided(self, names: Names) -> Names:
-        """Those that TensorFlow exports. Only they can be asked about below."""
+        """Return those that TensorFlow exports."""
         if new := names - self._asked:
             self._asked.update(new)
             self._look_up(list(new))
@@ -60,18 +63,22 @@ class Catalog:
             known.update(compress(found, (index.rows["library"][rows] == number).tolist()))
 
     def strong(self, provided: Names) -> Names:
+        """Return those that TensorFlow does not export as weak or inline."""
         return provided - self._weak
 
     def sizes(self, provided: Iterable[str]) -> list[int]:
+        """Return the size of each in TensorFlow, in order: 0 for code, and where it is unknown."""
         rows = np.fromiter(map(self._rows.__getitem__, provided), np.intp)
         sizes: list[int] = self.target.index.rows["size"][rows].tolist()
         return sizes
 
     def provider(self, provided: str) -> Library:
+        """Return the first of TensorFlow's libraries that exports this name."""
         index = self.target.index
         return index.libraries[int(index.rows["library"][self._rows[provided]])]
 
     def providers(self, provided: Collection[str]) -> list[Library]:
+        """Return the `provider` of each of these names, once, in the index's order."""
         return [
             library
             for library, names in self._from.items()
@@ -79,21 +86,23 @@ class Catalog:
         ]
 
     def provided_by(self, library: Library, provided: Names) -> Names:
+        """Return those whose `provider` is this library."""
         return provided & self._from[library]
 
     def within(self, libraries: Collection[Library], provided: Names) -> Names:
-        """Those that one of these libraries provides."""
+        """Return those whose `provider` is one of these libraries."""
         others = (library for library in self._from if library not in libraries)
         beyond = NO_NAMES.union(*(self.provided_by(library, provided) for library in others))
         return self.one(provided - beyond if beyond else provided)
 
     def split(self, names: Names) -> Parts:
+        """Return these names by component, whether TensorFlow exports them or not."""
         if not (parts := self._splits.get(names)):
             parts = self._splits[names] = self._split(names)
         return parts
 
     def duplicates(self, names: Names) -> Parts:
-        """Those that TensorFlow exports, by component."""
+        """Return those that TensorFlow exports, by component."""
         if not (parts := self._duplicates.get(names)):
             parts = self._duplicates[names] = self._split(self.provided(names))
         return parts

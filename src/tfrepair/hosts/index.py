@@ -29,7 +29,7 @@ from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
 FORMAT = b"tfrepair index 3\n"
 ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
-_CHECKSUM = 16
+_CHECKSUM = 16  # bytes of an XXH3-128 digest
 _NOT_FACTS = ("hashes", "rows", "sieve", "file")
 
 
@@ -53,11 +53,11 @@ class Index:
     file: Path | None = None  # where the cache holds it
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker reads the file once, which beats megabytes through a pipe for every task."""
+        """Pickle as the file's path if there is one, so that a worker reads it only once."""
         return (_from_file, (self.file,)) if self.file else (Index, tuple(vars(self).values()))
 
     def locate(self, names: Collection[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Which of these names are exported, by position, and the row of each."""
+        """Return the positions of those names that are exported, and the row of each."""
         hashes = hash_names(names)
         order = np.argsort(hashes)  # in order, the search stays in the processor's cache
         rows = np.searchsorted(self.hashes, hashes[order])
@@ -66,13 +66,14 @@ class Index:
         return order[hits], rows[hits]
 
     def exported_by(self, library: Library, names: Collection[str]) -> Names:
-        """Unlike `locate`, this sees a name that a preferred library exports too."""
+        """Return those that this library exports, even if a preferred library does too."""
         own = self.hashes[self.rows["library"] == self.libraries.index(library)]
         hashes = hash_names(names)
         found = np.searchsorted(own, hashes, "right") > np.searchsorted(own, hashes)
         return frozenset(compress(names, found.tolist()))
 
     def to_bytes(self) -> bytes:
+        """Return its form on disk: `FORMAT`, a line of JSON, the arrays and a checksum."""
         facts = {key: value for key, value in vars(self).items() if key not in _NOT_FACTS}
         header = json.dumps(facts, default=asdict).encode()
         header += b" " * (-(len(FORMAT) + len(header) + 1) % 8)
@@ -82,7 +83,7 @@ class Index:
 
     @staticmethod
     def from_bytes(data: bytes, file: Path) -> Index | None:
-        """None if the data is damaged or in another format."""
+        """Return the index that `to_bytes` wrote, or None if it is damaged or in another format."""
         checksum = xxh3_128_digest(memoryview(data)[:-_CHECKSUM])
         if not data.startswith(FORMAT) or checksum != data[-_CHECKSUM:]:
             return None
@@ -105,6 +106,7 @@ def _from_file(file: Path) -> Index | None:
 
 
 def hash_names(names: Collection[str]) -> NDArray[np.uint64]:
+    """Return the 64-bit hash by which the index knows each name, in order."""
     if isinstance(names, PackedNames):
         raw: Iterable[bytes] = names.raw()
     else:
@@ -113,7 +115,7 @@ def hash_names(names: Collection[str]) -> NDArray[np.uint64]:
 
 
 def read_exports(source: Source, platform: Platform) -> Iterator[tuple[str, formats.Exports]]:
-    """Each library's path and exports, names included."""
+    """Yield each library's path and exports. Raises TargetError for a damaged library."""
     for path in source.libraries:
         try:
             with source.open(path) as data:
@@ -124,6 +126,7 @@ def read_exports(source: Source, platform: Platform) -> Iterator[tuple[str, form
 
 
 def build_index(source: Source, platform: Platform) -> Index:
+    """Return the index of a TensorFlow, for which each of its libraries is read once."""
     libraries, hashes, tables = [], [], []
     messages: set[str] = set()
     sieve = np.zeros(SIEVE_BYTES, np.uint8)

@@ -19,6 +19,8 @@ from tfrepair.model import Platform
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.wheel.listing import as_member, list_zip
 
+_TEXT_BYTES = 1 << 16  # more than either of the files in which a version is looked up
+
 
 class Source(ABC):
     """Paths are relative to the `tensorflow` package folder."""
@@ -50,7 +52,11 @@ class Source(ABC):
 
     @cached_property
     def libraries(self) -> list[str]:
-        """One for each role. A wheel cannot hold symbolic links, so some are there three times."""
+        """The path of one library for each role that it has, in the order of the roles.
+
+        A wheel cannot hold symbolic links, so some are there three times. The name with two dots is
+        the one that others link against.
+        """
         by_role: dict[str, str] = {}
         for path in sorted(self._files(), key=lambda p: (abs(p.count(".") - 2), p), reverse=True):
             if (role := tensorflow.library_role(path)) and path.count("/") <= 1:
@@ -58,24 +64,29 @@ class Source(ABC):
         return [by_role[role] for role in tensorflow.LIBRARY_ROLES if role in by_role]
 
     def platforms(self) -> list[Platform]:
+        """Return the platforms that its libraries are for."""
         return identify(self.head(self.libraries[0]) or b"", self.libraries[0])
 
     def distribution(self) -> tuple[str, str]:
-        """Its name and version."""
+        """Return its distribution's name and version, which may be "unknown"."""
         found = list(filter(None, map(tensorflow.DIST_INFO.match, self._neighbours())))
         if found:
             # `tensorflow` may only be a pointer to a longer-named distribution beside it.
             best = max(found, key=lambda match: (len(match[1]), match[0]))
             return best[1].lower().replace("_", "-"), best[2]
-        setup = self.head(tensorflow.VERSION_FILE, 1 << 16) or b""
+        setup = self.head(tensorflow.VERSION_FILE, _TEXT_BYTES) or b""
         version = tensorflow.VERSION_LINE.search(setup)
         return tensorflow.DISTRIBUTIONS[0], version[1].decode() if version else "unknown"
 
     def loads_globally(self) -> bool:
+        """Return whether importing it puts its libraries in the global scope."""
         return self.head(tensorflow.GLOBAL_MODE_FILE) is not None
 
     def protobuf_version(self) -> str | None:
-        header = self.head(f"{tensorflow.HEADERS}/google/protobuf/stubs/common.h", 1 << 16) or b""
+        """Return the protobuf release that its headers declare, if it has headers."""
+        header = (
+            self.head(f"{tensorflow.HEADERS}/google/protobuf/stubs/common.h", _TEXT_BYTES) or b""
+        )
         match = re.search(rb"#define GOOGLE_PROTOBUF_VERSION (\d+)(\d{3})(\d{3})", header)
         return match and ".".join(str(int(part)) for part in match.groups())
 
@@ -149,7 +160,10 @@ def _stamp(file: Path) -> str:
 
 
 def open_source(path: Path) -> Source:
-    """The TensorFlow in a wheel, a package folder, a site-packages or a virtual environment."""
+    """Return the TensorFlow in a wheel, package folder, site-packages or virtual environment.
+
+    Raises TargetError if there is none.
+    """
     path = path.resolve()
     if path.is_dir():
         patterns = (

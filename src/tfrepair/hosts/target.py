@@ -27,6 +27,7 @@ class Target:
 
     @staticmethod
     def load(source: Source, platform: Platform, reason: str, progress: Progress) -> Target:
+        """Return the target for a source, which is indexed now unless the cache has it."""
         return Target(
             *source.distribution(),
             platform,
@@ -42,10 +43,11 @@ class Target:
 
     @cached_property
     def messages(self) -> Names:
+        """The classes of its generated messages, such as `tensorflow::OpDef`."""
         return frozenset(self.index.messages)
 
     def library_for(self, dependency: str) -> Library | None:
-        """Its counterpart of the TensorFlow library that a dependency names."""
+        """Return its counterpart of the TensorFlow library that a dependency names, if any."""
         role = library_role(dependency)
         found = (item for item in self.index.libraries if library_role(item.path) == role)
         return next(found, None)

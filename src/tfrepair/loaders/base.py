@@ -36,6 +36,8 @@ class Exposure:
 
 
 class Loader(ABC):
+    """One system's lookup rules, applied to one wheel's libraries beside one TensorFlow."""
+
     origin: str | None = None  # how an rpath names the library's own folder, if there are rpaths
     # Whether a name can be looked up across libraries, so that one definition replaces another.
     searches = True
@@ -57,34 +59,34 @@ class Loader(ABC):
 
     @abstractmethod
     def is_system(self, dependency: str) -> bool:
-        """Whether this is the C or C++ runtime, or another library with nothing of ours in it."""
+        """Return whether this is the C or C++ runtime, or another part of the base system."""
 
     @abstractmethod
     def exposure(self, binary: Binary, names: Names, copy: Copy | None) -> Exposure | None:
-        """How TensorFlow can get between `binary` and the wheel's own definitions of `names`."""
+        """Return how TensorFlow's definitions of `names` can mix with the wheel's, if they can."""
 
     @abstractmethod
     def unlinked(self, binary: Binary) -> Names:
-        """Its imports that nothing it is known to load provides."""
+        """Return its imports that nothing it is known to load provides."""
 
     def key(self, dependency: str) -> str:
-        """The part of a dependency that identifies a file."""
+        """Return the part of a dependency that identifies a file."""
         return dependency.rpartition("/")[2]
 
     def dependency_on(self, library: Library) -> str:
-        """How a library of the wheel names one of TensorFlow's."""
+        """Return the name by which a library of the wheel should link one of TensorFlow's."""
         return library.name
 
     def is_open(self, binary: Binary, copy: Copy) -> bool:
-        """Whether the loader can reach into this copy at all."""
+        """Return whether a lookup from outside can end in this copy."""
         return copy.is_exported
 
     def is_replaceable_file(self, binary: Binary) -> bool:
-        """Whether a system library of the same name, loaded earlier, would be used instead."""
+        """Return whether a system library of its name, loaded earlier, would be used instead."""
         return False
 
     def must_rename(self, binary: Binary, names: Names) -> Names:
-        """Those of its exports that hiding would not isolate."""
+        """Return those of these exports that hiding would not isolate."""
         return NO_NAMES
 
     def merged(self, binary: Binary) -> Names:
@@ -110,14 +112,17 @@ class Loader(ABC):
         return []
 
     def rpath_folder(self, binary: Binary, rpath: str) -> str | None:
-        """The folder that an rpath reaches, relative to site-packages."""
+        """Return the folder that an rpath reaches, relative to site-packages, if it is relative."""
         head, _, rest = rpath.replace("{", "").replace("}", "").partition("/")
         if binary.path is None or head != self.origin:
             return None
         return posixpath.normpath(posixpath.join(posixpath.dirname(binary.path), rest.lstrip("/")))
 
     def sibling(self, binary: Binary, dependency: str) -> Binary | None:
-        """A library that is loaded already satisfies a dependency too, so no rpath is required."""
+        """Return the wheel's library that satisfies this dependency, if there is one.
+
+        A library that is loaded already satisfies a dependency too, so no rpath is required.
+        """
         candidates = self._by_name.get(self.key(dependency), [])
         if len(candidates) > 1:
             folders = [self.rpath_folder(binary, rpath) for rpath in binary.rpaths]
@@ -143,7 +148,7 @@ class Loader(ABC):
         return Scope(tuple(order), frozenset(linked), tuple(foreign))
 
     def loaded_with(self, dependency: str) -> list[Library]:
-        """Each of TensorFlow's libraries depends on those before it."""
+        """Return TensorFlow's libraries that a dependency loads: its own, and those before it."""
         library, libraries = self.target.library_for(dependency), self.target.index.libraries
         return libraries[: libraries.index(library) + 1] if library else []
 
@@ -163,7 +168,7 @@ class Loader(ABC):
         return NO_NAMES.union(*(binary.exports & imported for binary in self.binaries))
 
     def outside(self, binary: Binary, root: Binary | None = None) -> Names:
-        """Its imports that the wheel does not provide when it is loaded for `root`."""
+        """Return its imports that the wheel does not provide when it is loaded for `root`."""
         names = binary.imports
         for sibling in self.scopes[root or binary].siblings:
             if names.isdisjoint(self.exported):
@@ -187,7 +192,7 @@ class Loader(ABC):
         )
 
     def groups(self, binds: Callable[[Binary], bool]) -> list[list[Binary]]:
-        """The libraries, joined wherever one loads another for which `binds` holds."""
+        """Return the libraries in groups: each one that `binds` is with all that load it."""
         group_of = {binary: [binary] for binary in self.binaries}
         for binary in filter(binds, self.binaries):
             for user in self.loaded_by[binary]:

@@ -17,6 +17,7 @@ _SYSTEM = re.compile(
     r"(?:lib(?:c|m|dl|rt|util|pthread|resolv|nsl|anl|mvec|gcc_s|stdc\+\+|atomic|gomp|python3[\d.]*)"
     r"|ld-linux[\w-]*)\.so"
 )
+# auditwheel puts eight digits of a hash in the name of a library that it bundles.
 _VENDORED = re.compile(r"-[0-9a-f]{8}[.-]")
 
 
@@ -43,7 +44,7 @@ class ElfLoader(Loader):
         return None
 
     def _other_version(self, binary: Binary, names: Names) -> Names:
-        """Two versioned names match only if their versions do."""
+        """Return the names that cannot match TensorFlow's, as the two have different versions."""
         if not any(library.symbol_version for library in self.target.index.libraries):
             return NO_NAMES
         return frozenset(
@@ -58,7 +59,7 @@ class ElfLoader(Loader):
         return frozenset(name for name, count in counts.items() if count > 1)
 
     def must_rename(self, binary: Binary, names: Names) -> Names:
-        """Siblings share an STB_GNU_UNIQUE symbol without linking, and hiding would split it."""
+        """Return the STB_GNU_UNIQUE symbols that siblings share, which hiding would split."""
         return names & binary.unique & self._merged
 
     def unlinked(self, binary: Binary) -> Names:

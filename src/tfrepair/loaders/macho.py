@@ -38,7 +38,7 @@ class MachOLoader(Loader):
         return next(exact, None) or super().sibling(binary, dependency)
 
     def outside(self, binary: Binary, root: Binary | None = None) -> Names:
-        """The flat imports that no sibling provides, and those that name one of TensorFlow's."""
+        """Return the flat imports that no sibling provides, and those that name TensorFlow."""
         elsewhere = self.bound_elsewhere(binary)
         flat = super().outside(binary, root).difference(binary.qualifiers)
         return flat | {name for name in binary.imports if library_role(elsewhere.get(name, ""))}
@@ -55,13 +55,13 @@ class MachOLoader(Loader):
         return missing
 
     def is_open(self, binary: Binary, copy: Copy) -> bool:
-        """Hiding a library's strong symbols can leave the weak ones of its headers exported."""
+        """Return True also for a hidden copy whose headers left weak definitions exported."""
         if copy.is_exported or (copy.component is Component.PROTOBUF and copy.exported):
             return True
         return copy.component in _SELF_CONTAINED and not copy.exported.isdisjoint(binary.state)
 
     def must_rename(self, binary: Binary, names: Names) -> Names:
-        """Siblings share a weak definition without linking, and hiding would split it."""
+        """Return the weak definitions: siblings share those, and hiding would split them."""
         return names & binary.weak
 
     def merged(self, binary: Binary) -> Names:

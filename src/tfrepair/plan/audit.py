@@ -5,7 +5,7 @@ from tfrepair.symbols.names import examples
 
 
 def unplanned_change(before: Binary, after: Binary, edit: Edit) -> str | None:
-    """How the edited library differs from what the edit should have made of it, if it does."""
+    """Return how the edited library differs from what the edit should have made, or None."""
     shared = edit.share.exported if edit.share else NO_NAMES
     renamed = frozenset(edit.rename.values())
     exports = before.exports - edit.hide - shared - edit.rename.keys()

@@ -75,6 +75,7 @@ def mismatch(
     evidence: list[str],
     severity: Severity = Severity.ERROR,
 ) -> Finding:
+    """Return a `version-mismatch` finding, with the advice to rebuild for the target."""
     target = case.target
     facts = (
         target.protobuf and f"protobuf {target.protobuf}",

@@ -40,6 +40,7 @@ def _own_names(binary: Binary) -> Names:
 
 
 def survey(binary: Binary, catalog: Catalog) -> Contents:
+    """Return what a library embeds of the target, and what it registers of its own."""
     exported = catalog.duplicates(binary.exports)
     hidden = catalog.duplicates(binary.hidden)
     # A function's static variables are local symbols, which TensorFlow does not export.
@@ -97,7 +98,7 @@ def _traced(binary: Binary, catalog: Catalog) -> list[Component]:
 
 @lru_cache(maxsize=32)
 def build_of(*sets: Names) -> tuple[list[str], str | None, str | None]:
-    """The abseil releases, C++ ABI and protobuf generation. Siblings often embed the same names."""
+    """Return the abseil releases, C++ ABI and protobuf generation that these names show."""
     text = ["\n".join(names) for names in sets]
     return abseil_releases(text), cxx_abi(text), protobuf_generation(text)
 

@@ -18,6 +18,7 @@ from tfrepair.plan.state import Case, Diagnosis, WheelFacts
 def diagnose(
     binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
 ) -> Diagnosis:
+    """Return the findings, worst first, and the edits, for the target's platform."""
     native = [binary for binary in binaries if binary.platform == catalog.target.platform]
     bundled = [
         b for b in grafted(native, facts) if not policy.ignores("grafted-tensorflow", b.member)
@@ -44,7 +45,7 @@ def diagnose(
 
 
 def _carries_objects(case: Case, binary: Binary) -> bool:
-    """Whether its users must agree with it on a repair. A plain C library ties nobody together."""
+    """Return whether its users must agree with it on a repair, as a C library's need not."""
     contents = case.contents[binary]
     return (
         binary in case.loader.users

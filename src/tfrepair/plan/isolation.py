@@ -153,7 +153,7 @@ def _importers(case: Case, offered: dict[Binary, Names]) -> tuple[dict[Binary, N
 
 
 def _linked(case: Case, offered: dict[Binary, Names], taken: dict[Binary, Names]) -> Names:
-    """The names that tie two libraries together. Hiding would cut the tie, so they are renamed."""
+    """Return the names that tie two libraries together, which must be renamed and not hidden."""
     linked = set().union(*taken.values())
     for binary, own_scope in case.loader.scopes.items():
         linked |= case.loader.must_rename(binary, offered[binary])

@@ -24,6 +24,7 @@ class Pin:
 
 
 def mismatches(diagnosis: Diagnosis) -> list[Finding]:
+    """Return the errors which show that the wheel was built for another TensorFlow."""
     return [finding for finding in diagnosis.errors if finding.code == "version-mismatch"]
 
 
@@ -41,7 +42,10 @@ def calls_cxx_interface(binaries: Sequence[Binary], catalog: Catalog) -> bool:
 def judge(
     wanted: Wanted, platform: Platform, fits: Sequence[str], misfits: Sequence[str], bound: bool
 ) -> tuple[Pin, Finding | None]:
-    """`fits` and `misfits` are versions. A wheel that calls the C++ interface is `bound`."""
+    """Return the requirement that would be true, and a finding if the wheel's own is not.
+
+    `fits` and `misfits` are versions. A wheel that calls the C++ interface is `bound`.
+    """
     good = {minor for version in fits if (minor := minor_of(version))}
     broken = [version for version in misfits if wanted.admits(version)]
     admitted = admitted_minors(wanted, good)
@@ -78,6 +82,7 @@ def admitted_minors(wanted: Wanted, known: Collection[Minor] = ()) -> list[Minor
     named = [specifier.version.removesuffix(".*") for specifier in wanted.specifier]
     anchors = {*known, *filter(None, (minor_of(f"{version}.0") for version in named))}
     near = {(major, max(minor + step, 0)) for major, minor in anchors for step in (-1, 0, 1)}
+    # Patch releases 0 and 99 stand for the start and the end of a minor.
     probes = [*named, *(f"{major}.{minor}.{patch}" for major, minor in near for patch in (0, 99))]
     return sorted({m for probe in probes if wanted.admits(probe) and (m := minor_of(f"{probe}.0"))})
 

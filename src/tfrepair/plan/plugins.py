@@ -12,6 +12,7 @@ from tfrepair.plan.state import Case
 
 
 def plan_guards(case: Case) -> None:
+    """Report each plugin's entry points that can run twice, and plan to guard them."""
     guards: dict[Binary, Names] = {}
     for plugin in case.binaries:
         if posixpath.dirname(plugin.path or "") != PLUGIN_FOLDER:

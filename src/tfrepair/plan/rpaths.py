@@ -12,6 +12,7 @@ _SYSTEM_FOLDER = re.compile(r"/(?:usr|opt|lib|lib64|System|Library|Applications)
 
 
 def plan_rpaths(case: Case) -> None:
+    """Plan the rpaths of each library that links TensorFlow. Links must be planned by now."""
     loader = case.loader
     if loader.origin is None:
         return
@@ -49,7 +50,10 @@ def plan_rpaths(case: Case) -> None:
 
 
 def _is_dead(case: Case, binary: Binary, rpath: str) -> bool:
-    """A path into another package, or into a system folder, may be alive on the user's machine."""
+    """Return whether an rpath can lead nowhere useful on a user's machine.
+
+    A path into another package, or into a system folder, may be alive there.
+    """
     folder = case.loader.rpath_folder(binary, rpath)
     if folder in case.facts.folders:
         return False

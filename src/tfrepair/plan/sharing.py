@@ -47,6 +47,7 @@ def settle(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
 
 
 def plan_sharing(case: Case, shared: Shared) -> None:
+    """Report each copy that is to be shared, and plan its repair or say what prevents it."""
     clashes = dict(_double_registrations(case, shared))
     for binary in case.binaries:
         for component in case.contents[binary].copies:

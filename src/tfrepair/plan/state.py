@@ -68,7 +68,7 @@ class Case:
         return [finding for finding in self.result.findings if finding.member == binary.member]
 
     def providers(self, *sets: Names) -> Mapping[str, str]:
-        """The dependency that provides each of these names. Siblings often ask about the same."""
+        """Return the dependency that provides each of these names. Do not change the result."""
         if sets not in self._providers:
             found = self._providers[sets] = {}
             for library, names in product(self.target.index.libraries, sets):
@@ -77,9 +77,11 @@ class Case:
         return self._providers[sets]
 
     def edit_of(self, binary: Binary) -> Edit:
+        """Return the edit planned for this library so far, which may be empty."""
         return self.result.edits.get(binary.member, Edit())
 
     def edit(self, binary: Binary, **changes: Any) -> None:
+        """Set these fields of the library's edit. An edit that is still empty is not recorded."""
         edit = replace(self.edit_of(binary), **changes)
         if edit != Edit():
             self.result.edits[binary.member] = edit

@@ -55,7 +55,10 @@ _DESCRIPTOR_TABLE = re.compile(r"\??descriptor_table_(\w+_2eproto)(?:$|@@)")
 
 
 def classify(name: str, messages: Names) -> Component:
-    """`messages` holds the classes of TensorFlow's generated messages."""
+    """Return the component that a symbol belongs to.
+
+    `messages` holds the classes of TensorFlow's generated messages.
+    """
     # Most of the names that a wheel shares with TensorFlow belong to a message's class.
     if member := _MEMBER_OF_TENSORFLOW.match(name):
         if f"{_MAIN}::{name[member.end() : member.end() + int(member[1])]}" in messages:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-_SLOTS = 1 << 19
+_SLOTS = 1 << 19  # about the exports of a TensorFlow; a clash costs only a second string
 
 Strings = NDArray[np.object_]
 
@@ -31,6 +31,7 @@ class HashedNames:
 
     def strings(self, rows: NDArray[np.intp] | None = None) -> Strings:
         text, count = self.text.decode("latin-1"), len(self.hashes)
+        # For most of the names, one split is quicker than a slice for each.
         if rows is None or len(rows) * 2 > count:
             strings = np.fromiter(text.split("\0"), object, count)
             return strings if rows is None else strings[rows]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 _LONGEST = 4096  # compilers replace a longer name with its hash
-_DEEPEST = 48
+_DEEPEST = 48  # nested types; keeps a damaged name well inside Python's limit of 1,000 frames
 _NUMBER = re.compile(r"\??(?:\d|[A-P]*@)")
 _LOCAL_SCOPE = re.compile(r"\?(?:\d|[A-P]*@)\?(?=\?)")
 _OPERATOR = re.compile(r"\?(?:__[A-Z]|_R[1-4]|_?[0-9A-Z])")
@@ -67,7 +67,7 @@ class _Reader:
         return word
 
     def symbol(self) -> Scope:
-        """From a symbol's `?` to the end of its name."""
+        """Step from a symbol's `?` to the end of its name, and return its scope."""
         self.descend()
         self.at += 1
         if self.eat("?$"):
@@ -111,7 +111,7 @@ class _Reader:
         return tuple(reversed(parts))
 
     def template(self) -> str:
-        """A template's name and arguments, which number their names afresh."""
+        """Step over a template's name and arguments, and return their text."""
         start, outer, function = self.at, self.seen, self.function
         self.seen = []
         if not self.match(_OPERATOR):
@@ -192,7 +192,7 @@ class _Reader:
         self.need(_FUNCTION_END)
 
     def encoding(self) -> None:
-        """What follows the name of a function or a variable."""
+        """Step over what follows the name of a function or a variable."""
         if self.eat("9"):  # extern "C"
             return
         if self.match(_STATIC_FUNCTION):
@@ -241,5 +241,5 @@ def _qualified_name(name: str) -> str:
 
 
 def is_type_information(name: str) -> bool:
-    """Types are compared by their names, so any number of libraries may describe one."""
+    """Return whether it describes a type, which any number of libraries may do."""
     return name.startswith("??_R")

@@ -19,7 +19,7 @@ _MSVC_NOISE = re.compile(
 _STRING = re.compile(
     r"std::(?:__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char>>"
 )
-_DEEPEST = 6
+_DEEPEST = 6  # scopes; enough for a nested message in a nested package, and a bound on the work
 
 
 def scope(name: str) -> tuple[str, ...]:
@@ -39,11 +39,12 @@ def scope(name: str) -> tuple[str, ...]:
 
 
 def is_cxx(name: str) -> bool:
+    """Return whether the name is mangled, by either ABI."""
     return name.startswith(("_Z", "?"))
 
 
 def enclosing_functions(name: str) -> Iterator[str]:
-    """Names, one of which is the function that a local static or a compiler's clone is part of."""
+    """Yield names, one of which is the function that a local static or a clone is part of."""
     if name.startswith("?"):
         yield from msvc.enclosing_functions(name)
         return
@@ -57,6 +58,7 @@ def enclosing_functions(name: str) -> Iterator[str]:
 
 
 def abseil_releases(names: Iterable[str]) -> list[str]:
+    """Return the abseil releases in these names, such as `lts_20230125`, sorted."""
     return sorted(set(_ABSEIL.findall("\n".join(names))))
 
 
@@ -77,6 +79,7 @@ def demangle(name: str) -> str:
     import pydemumble
 
     # The demangler is native and recursive, so it is not given names of unreasonable depth.
+    # 4096 is the length from which Microsoft's compiler gives up on a name too.
     if not name.isascii() or len(name) > 4096:
         return name.encode("latin-1", "replace").decode(errors="replace")
     text: str = pydemumble.demangle(name) or name

@@ -9,16 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-KEY_BITS = 24
+KEY_BITS = 24  # a 2 MB sieve, which half a million exports fill to 3%
 _WORD = 8
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: Fibonacci hashing
 
 Bytes = NDArray[np.uint8]
 Offsets = NDArray[Any]
 
 
 def quick_keys(text: Bytes, starts: Offsets, ends: Offsets) -> NDArray[np.intp]:
-    """From each name's length and four of its words. Names shorter than a word share one key."""
+    """Return a key of `KEY_BITS` for each name, from its length and four of its words.
+
+    Names shorter than a word share one key.
+    """
     long = np.flatnonzero(ends - starts >= _WORD)
     keys = np.zeros(len(starts), np.intp)
     if len(long):
@@ -47,9 +50,11 @@ class PackedNames(Collection[str]):
         return PackedNames(text, edges[:-1] + 1, edges[1:])
 
     def raw(self) -> Iterator[bytes]:
+        """Yield each name as bytes, in order."""
         return map(self.text.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
 
     def keys(self) -> NDArray[np.intp]:
+        """Return the `quick_keys` of the names, in order."""
         return quick_keys(np.frombuffer(self.text, np.uint8), self.starts, self.ends)
 
     def containing(self, part: str) -> dict[int, str]:

@@ -13,7 +13,7 @@ SIEVE_BYTES = 1 << KEY_BITS - 3
 
 
 def build_sieve(names: PackedNames) -> Bytes:
-    """A bit for each name. Sieves combine with `|`."""
+    """Return a sieve that these names pass. Sieves combine with `|`."""
     bits = np.zeros(1 << KEY_BITS, bool)
     bits[names.keys()] = True
     return np.packbits(bits, bitorder="little")
