@@ -16,6 +16,10 @@ quick: setup
 corpus: setup
 	$(PYTEST) -m corpus -v
 
+.PHONY: differential
+differential: setup
+	$(BIN)/python -m tests.differential
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

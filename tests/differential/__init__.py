@@ -1,0 +1,1 @@
+"""Generated ops, repaired and compared with a correct link. See docs/differential.md."""

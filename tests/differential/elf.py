@@ -1,0 +1,177 @@
+"""One ELF build: the op with its copy, the oracle, and running either."""
+
+import platform
+import shutil
+from functools import cache
+from pathlib import Path
+from random import Random
+
+from tests.differential import elf_options, ops
+from tests.differential.builds import COPIES, LINKS_PER_OP, Subject, interleave, observe
+from tests.differential.workshop import Workshop, miniature
+from tests.support import mini
+from tests.support.toolchain import Toolchain
+
+_STRIP = {
+    "strip -x": "-x",
+    "strip -g": "-g",
+    "stripped+unstripped": "-s",
+    "stripped+debug": "-s",
+    "stripped+map": "-s",
+}
+_DEBUG_FILES = {"unstripped": "unstripped.so", "debug": "_op.debug", "map": "_op.map"}
+
+
+@cache
+def framework_site(arch):
+    """A --tensorflow target, with the host program in it."""
+    sources = [miniature() / name for name in (*COPIES["both"], "core.cc")]
+    # An op that is compiled for the initial-exec model can import only static thread-local storage.
+    flags = ["-std=c++17", "-O2", "-fPIC", "-ftls-model=initial-exec", "-shared"]
+    output = [f"-Wl,-soname,{mini.FRAMEWORK}", "-o", f"tensorflow/{mini.FRAMEWORK}"]
+    files = {
+        "host.c": (mini.SOURCES / "host.c").read_text(),
+        "tensorflow/__init__.py": "",
+        "tensorflow_cpu-2.99.0.dist-info/METADATA": "Name: tensorflow-cpu\nVersion: 2.99.0\n",
+    }
+    return Workshop().make(
+        f"framework-{arch}",
+        [f"{arch}-linux-gnu-g++", *flags, *sources, *output],
+        [f"{arch}-linux-gnu-gcc", "host.c", "-o", "host", "-ldl"],
+        files=files,
+    )
+
+
+def _linker_flags(linker):
+    if linker == "mold":  # a cross gcc finds it only as the `ld` of a folder
+        return [f"-B{Path(shutil.which('mold')).parents[1]}/libexec/mold", "-Wl,--no-threads"]
+    if linker == "lld":
+        folder = Path(shutil.which("ld.lld-16")).resolve().parent
+        return ["-fuse-ld=lld", f"-B{folder}", "-Wl,--threads=1"]
+    return [f"-fuse-ld={linker}"]
+
+
+class ElfBuild:
+    format = "elf"
+    arches = elf_options.ARCHES
+    share = 1  # of --builds
+
+    def __init__(self, seed, workshop, idioms=None):
+        self.seed, self.workshop = seed, workshop
+        random = Random(f"elf op {seed // LINKS_PER_OP}")
+        self.compiling = elf_options.draw_compiling(random)
+        self.op = ops.generate(random, self.format, idioms)
+        self.arch = self.compiling.arch
+        random = Random(f"elf link {seed}")
+        self.linking = elf_options.draw_linking(random, self.compiling)
+        own = [("own", name) for name in self.op.files]
+        self.order = interleave(random, own, [("copy", n) for n in COPIES[self.compiling.copy]])
+
+    @property
+    def traits(self):
+        compiling, linking = self.compiling, self.linking
+        return (
+            *(self.arch, compiling.compiler, linking.linker, linking.style),
+            *[f"exports={linking.exports}"] * (linking.style == "version-script"),
+            *(f"copy={compiling.copy}", f"symbols={linking.symbols}"),
+            *(*compiling.flags, *compiling.copy_flags, *linking.flags, *linking.runtimes),
+            *["--emit-relocs"] * linking.records,
+        )
+
+    @property
+    def groups(self):
+        """The rows of the summary that it counts towards."""
+        if self.compiling.lto:
+            return ("link-time optimisation",)
+        if self.compiling.model != "small":
+            return ("another code model",)
+        if self.linking.symbols not in elf_options.FULL_SYMBOLS:
+            return (f"symbols: {self.linking.symbols}",)
+        return ("ordinary", *["ordinary with --emit-relocs"] * self.linking.records)
+
+    def subject(self):
+        symbols = self.linking.symbols
+        kind = symbols.partition("+")[2]
+        flags = [*self.linking.flags, *[symbols] * symbols.startswith("-")]
+        flags += ["-Wl,-Map,_op.map"] * (kind == "map")
+        flags += ["-Wl,--emit-relocs"] * self.linking.records
+        after = {
+            "unstripped": [["cp", "_op.so", "unstripped.so"]],
+            "debug": [[self._tool("objcopy"), "--only-keep-debug", "_op.so", "_op.debug"]],
+        }.get(kind, [])
+        if symbols in _STRIP:
+            after.append([self._tool("strip"), _STRIP[symbols], "_op.so"])
+        library = self._link_with_copy("input", flags, after)
+        debug_files = (library.with_name(_DEBUG_FILES[kind]),) if kind else ()
+        tag = f"manylinux_2_28_{self.arch}"
+        return Subject(library, "demo/_op.so", tag, framework_site(self.arch), debug_files)
+
+    def twin(self):
+        """The same link with all its symbols and the linker's records."""
+        flags = elf_options.with_records(self.linking.linker, self.linking.flags)
+        return self._link_with_copy("twin", [*flags, "-Wl,--emit-relocs"])
+
+    def oracle(self):
+        linker = elf_options.linkers(self.compiling)[0]
+        command = self._link_command(linker, self._own_objects(for_oracle=True).values())
+        return self.workshop.make("oracle", command) / "_op.so"
+
+    def run(self, library):
+        """Its behaviour in each loading mode."""
+        site = framework_site(self.arch)
+        framework = site / "tensorflow" / mini.FRAMEWORK
+        emulator = [f"qemu-{self.arch}", "-L", f"/usr/{self.arch}-linux-gnu"]
+        host = [*emulator * (self.arch != platform.machine()), site / "host"]
+        words = [framework, library, "show_start", *self.op.exported, "run_kernels"]
+        found = {}
+        for mode in ("local", "global"):
+            self.workshop.say(*host, mode, *words)
+            found[mode] = observe([*host, mode, *words])
+        return found
+
+    def _tool(self, name):
+        return f"{self.arch}-linux-gnu-{name}"
+
+    @property
+    def _driver(self):
+        command = Toolchain(self.arch, self.compiling.compiler).command
+        return [*command, "-fPIC", "-w", *self.compiling.flags]
+
+    def _compile(self, name, sources, flags, files=None):
+        command = [*self._driver, *flags, "-std=c++17", f"-I{miniature()}", "-c", *sources]
+        folder = self.workshop.make(name, command, files=files)
+        return {Path(file).name: folder / f"{Path(file).stem}.o" for file in sources}
+
+    def _own_objects(self, for_oracle=False):
+        flags = self.compiling.copy_flags
+        name, flags = ("own-for-oracle", ()) if for_oracle and flags else ("own", flags)
+        return self._compile(name, list(self.op.files), flags, self.op.files)
+
+    def _link_command(self, linker, inputs):
+        framework = mini.Mini(framework_site(self.arch), self.arch).link_flags
+        output = ["-shared", "-Wl,--build-id", "-o", "_op.so"]
+        return [*self._driver, *_linker_flags(linker), *output, *inputs, *framework]
+
+    def _link_with_copy(self, name, flags, after=()):
+        linking = self.linking
+        copy = [miniature() / file for file in COPIES[self.compiling.copy]]
+        objects = {
+            "own": self._own_objects(),
+            "copy": self._compile("copy", copy, self.compiling.copy_flags),
+        }
+        inputs = [objects[whose][file] for whose, file in self.order]
+        before, files = [], {}
+        flags = [*linking.runtimes, *flags]
+        if linking.style.startswith("symbolic"):
+            flags.append(f"-Wl,-B{linking.style}")
+        elif linking.style == "version-script":
+            files["exports.lds"] = f"{{ global: {linking.exports}; local: *; }};\n"
+            flags.append("-Wl,--version-script,exports.lds")
+        elif linking.style == "exclude-libs":
+            members = [file for file in inputs if file in objects["copy"].values()]
+            archiver = "llvm-ar-16" if self.compiling.compiler == "clang" else self._tool("gcc-ar")
+            before.append([archiver, "rcs", "libcopy.a", *members])
+            inputs = [*objects["own"].values(), "libcopy.a"]
+            flags.append("-Wl,--exclude-libs,ALL")
+        command = [*self._link_command(linking.linker, inputs), *flags]
+        return self.workshop.make(name, *before, command, *after, files=files) / "_op.so"

@@ -1,0 +1,76 @@
+"""Building, repairing and running some seeds, and the verdict on each."""
+
+import tempfile
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from tests.differential import product
+from tests.differential.elf import ElfBuild
+from tests.differential.workshop import BuildError, Workshop
+
+BUILDS = {"elf": ElfBuild}
+
+
+@dataclass(frozen=True)
+class Result:
+    format: str
+    seed: int
+    traits: tuple
+    groups: tuple
+    verdict: str  # right, refused or wrong; or unbuilt, which says nothing about tfrepair
+    kind: str = ""  # of a wrong result, or a refusal's reason, or a right one's assurance
+    detail: str = ""
+
+
+def try_seeds(file_format, seeds, keep=None):
+    """A result for each seed. With `keep`, the files stay there and the commands are printed."""
+    workshop = Workshop(keep)
+    results, ready, oracles = [], [], {}
+
+    def record(build, *verdict):
+        results.append(Result(file_format, build.seed, build.traits, build.groups, *verdict))
+
+    for seed in seeds:
+        build = BUILDS[file_format](seed, workshop)
+        try:
+            if (oracle := build.oracle()) not in oracles:
+                oracles[oracle] = build.run(oracle)
+            if endings := [run.ending for run in oracles[oracle].values() if run.ending]:
+                raise BuildError(f"the oracle fails: {endings[0]}")
+            ready.append((build, build.subject(), oracles[oracle]))
+        except BuildError as error:
+            record(build, "unbuilt", str(error).splitlines()[0], str(error))
+    with tempfile.TemporaryDirectory(prefix="differential-") as scratch:
+        subjects = [subject for _, subject, _ in ready]
+        answers = product.fix(subjects, keep or Path(scratch), workshop.say)
+        for (build, _, expected), answer in zip(ready, answers, strict=True):
+            record(build, *judge(build, answer, expected))
+    return sorted(results, key=lambda result: result.seed)
+
+
+def judge(build, answer, expected):
+    """The verdict, its kind and the detail."""
+    if answer.status == "refused":
+        return "refused", answer.reason.partition("\n")[0], answer.reason
+    if not answer.library:
+        kind = "traceback" if answer.status == "traceback" else "exit 2"
+        return "wrong", f"{kind}: {answer.reason.splitlines()[0]}", answer.reason
+    for mode, found in build.run(answer.library).items():
+        if found != expected[mode]:
+            kind, detail = difference(expected[mode], found)
+            kind = "left unchanged" if answer.status == "unchanged" else kind
+            return "wrong", kind, f"in {mode} mode: {detail}"
+    return "right", answer.assurance, ""
+
+
+def difference(expected, found):
+    """The kind of the first difference, named for the idiom that shows it, and both sides."""
+    if found.ending == "hang":
+        return "hang", "it does not end"
+    pairs = zip_longest(expected.lines, found.lines, fillvalue="")
+    wanted, got = next(((a, b) for a, b in pairs if a != b), ("", ""))
+    label = (wanted or got or "exit").split()[0].removeprefix("check_")
+    place = {"start": "loading", "exit": "exiting"}.get(label, label)
+    how = "dies in" if found.ending and not got else "differs in"
+    return f"{how} {place}", f"expected {wanted!r}, got {got!r} {found.ending}".strip()
