@@ -51,8 +51,10 @@ def _tasks(options):
 def _one(options):
     file_format = options.format or "elf"
     keep = (options.keep or CACHE / f"differential-{file_format}-{options.seed}").resolve()
-    (result,) = try_seeds(file_format, [options.seed], keep)
+    (result,) = try_seeds(file_format, [options.seed], keep, scan=not options.src)
     print(f"\n{' '.join(result.traits)}\n{result.verdict}: {result.kind}\n{result.detail}")
+    for line in result.missed:
+        print(f"The scanner misses {line}")
     print(f"The files are in {keep}")
     return summary.shortfalls([result], rates=False)
 
@@ -60,7 +62,8 @@ def _one(options):
 def _many(options):
     results = []
     with ProcessPoolExecutor(options.jobs) as pool:
-        for future in [pool.submit(try_seeds, *task) for task in _tasks(options)]:
+        tasks = _tasks(options)
+        for future in [pool.submit(try_seeds, *task, scan=not options.src) for task in tasks]:
             results += future.result()
             if sys.stderr.isatty():
                 print(f"{len(results)} builds", end="\r", file=sys.stderr)

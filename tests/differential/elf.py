@@ -2,16 +2,17 @@
 
 import platform
 import shutil
+import subprocess
 from functools import cache
 from pathlib import Path
-from random import Random
 
-from tests.differential import elf_options, ops
-from tests.differential.builds import COPIES, LINKS_PER_OP, Subject, interleave, observe
+from tests.differential import elf_options
+from tests.differential.builds import COPIES, Behaviour, Build, Subject
 from tests.differential.workshop import Workshop, miniature
 from tests.support import mini
 from tests.support.toolchain import Toolchain
 
+_PATIENCE = 20  # seconds; a run takes a tenth of one
 _STRIP = {
     "strip -x": "-x",
     "strip -g": "-g",
@@ -51,21 +52,28 @@ def _linker_flags(linker):
     return [f"-fuse-ld={linker}"]
 
 
-class ElfBuild:
+def _observe(command):
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_PATIENCE
+        )
+    except subprocess.TimeoutExpired:
+        return Behaviour((), "hang")
+    return Behaviour.of(done)
+
+
+class ElfBuild(Build):
     format = "elf"
     arches = elf_options.ARCHES
-    share = 1  # of --builds
+    share = 1
 
-    def __init__(self, seed, workshop, idioms=None):
-        self.seed, self.workshop = seed, workshop
-        random = Random(f"elf op {seed // LINKS_PER_OP}")
+    def draw_compiling(self, random):
         self.compiling = elf_options.draw_compiling(random)
-        self.op = ops.generate(random, self.format, idioms)
         self.arch = self.compiling.arch
-        random = Random(f"elf link {seed}")
+        return self.compiling.copy
+
+    def draw_linking(self, random):
         self.linking = elf_options.draw_linking(random, self.compiling)
-        own = [("own", name) for name in self.op.files]
-        self.order = interleave(random, own, [("copy", n) for n in COPIES[self.compiling.copy]])
 
     @property
     def traits(self):
@@ -80,7 +88,6 @@ class ElfBuild:
 
     @property
     def groups(self):
-        """The rows of the summary that it counts towards."""
         if self.compiling.lto:
             return ("link-time optimisation",)
         if self.compiling.model != "small":
@@ -88,6 +95,10 @@ class ElfBuild:
         if self.linking.symbols not in elf_options.FULL_SYMBOLS:
             return (f"symbols: {self.linking.symbols}",)
         return ("ordinary", *["ordinary with --emit-relocs"] * self.linking.records)
+
+    @property
+    def framework(self):
+        return framework_site(self.arch) / "tensorflow" / mini.FRAMEWORK
 
     def subject(self):
         symbols = self.linking.symbols
@@ -108,25 +119,26 @@ class ElfBuild:
 
     def twin(self):
         """The same link with all its symbols and the linker's records."""
+        if self.linking.records:
+            return self.subject().library
         flags = elf_options.with_records(self.linking.linker, self.linking.flags)
         return self._link_with_copy("twin", [*flags, "-Wl,--emit-relocs"])
 
     def oracle(self):
         linker = elf_options.linkers(self.compiling)[0]
-        command = self._link_command(linker, self._own_objects(for_oracle=True).values())
+        name = "own-for-oracle" if self.compiling.copy_flags else "own"
+        command = self._link_command(linker, self.own_objects(self._driver, name).values())
         return self.workshop.make("oracle", command) / "_op.so"
 
     def run(self, library):
-        """Its behaviour in each loading mode."""
         site = framework_site(self.arch)
-        framework = site / "tensorflow" / mini.FRAMEWORK
         emulator = [f"qemu-{self.arch}", "-L", f"/usr/{self.arch}-linux-gnu"]
         host = [*emulator * (self.arch != platform.machine()), site / "host"]
-        words = [framework, library, "show_start", *self.op.exported, "run_kernels"]
+        words = [self.framework, library, "show_start", *self.op.exported, "run_kernels"]
         found = {}
         for mode in ("local", "global"):
             self.workshop.say(*host, mode, *words)
-            found[mode] = observe([*host, mode, *words])
+            found[mode] = _observe([*host, mode, *words])
         return found
 
     def _tool(self, name):
@@ -135,17 +147,7 @@ class ElfBuild:
     @property
     def _driver(self):
         command = Toolchain(self.arch, self.compiling.compiler).command
-        return [*command, "-fPIC", "-w", *self.compiling.flags]
-
-    def _compile(self, name, sources, flags, files=None):
-        command = [*self._driver, *flags, "-std=c++17", f"-I{miniature()}", "-c", *sources]
-        folder = self.workshop.make(name, command, files=files)
-        return {Path(file).name: folder / f"{Path(file).stem}.o" for file in sources}
-
-    def _own_objects(self, for_oracle=False):
-        flags = self.compiling.copy_flags
-        name, flags = ("own-for-oracle", ()) if for_oracle and flags else ("own", flags)
-        return self._compile(name, list(self.op.files), flags, self.op.files)
+        return [*command, "-fPIC", *self.compiling.flags]
 
     def _link_command(self, linker, inputs):
         framework = mini.Mini(framework_site(self.arch), self.arch).link_flags
@@ -154,12 +156,8 @@ class ElfBuild:
 
     def _link_with_copy(self, name, flags, after=()):
         linking = self.linking
-        copy = [miniature() / file for file in COPIES[self.compiling.copy]]
-        objects = {
-            "own": self._own_objects(),
-            "copy": self._compile("copy", copy, self.compiling.copy_flags),
-        }
-        inputs = [objects[whose][file] for whose, file in self.order]
+        objects = self.objects([*self._driver, *self.compiling.copy_flags])
+        inputs = list(objects)
         before, files = [], {}
         flags = [*linking.runtimes, *flags]
         if linking.style.startswith("symbolic"):
@@ -168,10 +166,10 @@ class ElfBuild:
             files["exports.lds"] = f"{{ global: {linking.exports}; local: *; }};\n"
             flags.append("-Wl,--version-script,exports.lds")
         elif linking.style == "exclude-libs":
-            members = [file for file in inputs if file in objects["copy"].values()]
+            members = [file for file in inputs if objects[file] == "copy"]
             archiver = "llvm-ar-16" if self.compiling.compiler == "clang" else self._tool("gcc-ar")
             before.append([archiver, "rcs", "libcopy.a", *members])
-            inputs = [*objects["own"].values(), "libcopy.a"]
+            inputs = [*(file for file in inputs if objects[file] == "own"), "libcopy.a"]
             flags.append("-Wl,--exclude-libs,ALL")
         command = [*self._link_command(linking.linker, inputs), *flags]
         return self.workshop.make(name, *before, command, *after, files=files) / "_op.so"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.differential.builds import pick, some
+from tests.differential.builds import LEVELS, pick, some
 from tests.support.toolchain import LINKERS, RELR, STYLES
 
 ARCHES = ("x86_64", "aarch64")
@@ -50,7 +50,7 @@ def draw_compiling(random):
     models = {"medium": 6, "large": 6} if arch == "x86_64" else {"tiny": 8}
     model = pick(random, {"small": 90, **models})
     lto, hidden = random.random() < 0.04, random.random() < 0.25
-    flags = [pick(random, {"-O0": 15, "-O1": 10, "-O2": 45, "-O3": 18, "-Os": 12})]
+    flags = [pick(random, LEVELS)]
     flags += [f"-mcmodel={model}"] * (model != "small") + ["-flto"] * lto
     flags += ["-fvisibility=hidden"] * hidden
     sections = {"": 55, "-ffunction-sections": 10, "-ffunction-sections -fdata-sections": 35}
@@ -82,6 +82,8 @@ def linkers(compiling):
         return ["bfd", "gold"] if compiling.compiler == "gcc" else ["lld"]
     if "-mtls-dialect=trad" in compiling.flags:
         able.remove("lld")
+    if compiling.model == "tiny":
+        able = [linker for linker in able if linker in ("bfd", "lld")]
     return able
 
 
@@ -107,6 +109,6 @@ def draw_linking(random, compiling):
 
 
 def with_records(linker, flags):
-    """Those of the flags that go with --emit-relocs. On these two, gold has an internal error."""
-    clashing = ("-Wl,--gc-sections", "-Wl,--icf") if linker == "gold" else ()
-    return tuple(flag for flag in flags if not flag.startswith(clashing))
+    """Those of the flags that go with --emit-relocs. On the others, the linker itself fails."""
+    clashing = {"gold": ("-Wl,--gc-sections", "-Wl,--icf"), "mold": ("-Wl,--gc-sections",)}
+    return tuple(flag for flag in flags if not flag.startswith(clashing.get(linker, ())))

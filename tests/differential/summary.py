@@ -16,6 +16,8 @@ def shortfalls(results, rates=True):
     """A line for each reason why the run fails."""
     counts = Counter(result.verdict for result in results)
     lines = [f"{counts[verdict]} {verdict}" for verdict in ("wrong", "unbuilt") if counts[verdict]]
+    if missed := sum(len(result.missed) for result in results):
+        lines.append(f"the scanner misses {missed} references")
     for row, verdicts in _rows(results).items() if rates else ():
         if _rate(verdicts) < REQUIRED.get(row, 0):
             lines.append(f"{row[1]}: {_rate(verdicts):.1%} repaired, below {REQUIRED[row]:.0%}")
@@ -31,6 +33,10 @@ def render(results):
     levels = Counter(result.kind for result in results if result.verdict == "right" and result.kind)
     if levels:
         lines.append("\nAssurance: " + ", ".join(f"{n} {kind}" for kind, n in levels.most_common()))
+    if compared := sum(result.compared for result in results):
+        missed = [f"  seed {result.seed}: {line}" for result in results for line in result.missed]
+        lines.append(f"\nScanner: {len(missed)} of {compared} recorded references missed")
+        lines += missed[:_SEEDS_SHOWN]
     for verdict, heading in _HEADINGS.items():
         if found := [result for result in results if result.verdict == verdict]:
             lines += [f"\n{heading}", *_kinds(found)]

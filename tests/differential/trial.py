@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from tests.differential import product
+from tests.differential import product, scanner
 from tests.differential.elf import ElfBuild
+from tests.differential.macho import MachOBuild
+from tests.differential.pe import PeBuild
 from tests.differential.workshop import BuildError, Workshop
 
-BUILDS = {"elf": ElfBuild}
+BUILDS = {build.format: build for build in (ElfBuild, MachOBuild, PeBuild)}
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,21 @@ class Result:
     verdict: str  # right, refused or wrong; or unbuilt, which says nothing about tfrepair
     kind: str = ""  # of a wrong result, or a refusal's reason, or a right one's assurance
     detail: str = ""
+    compared: int = 0  # relocations that the scanner was compared with
+    missed: tuple = ()  # those that it did not report
 
 
-def try_seeds(file_format, seeds, keep=None):
-    """A result for each seed. With `keep`, the files stay there and the commands are printed."""
+def try_seeds(file_format, seeds, keep=None, scan=True):
+    """A result for each seed. With `keep`, the files stay there and the commands are printed.
+
+    `scan` compares the scanner with the linker's records, and needs this tree's tfrepair.
+    """
     workshop = Workshop(keep)
-    results, ready, oracles = [], [], {}
+    results, ready, oracles, scans = [], [], {}, {}
 
     def record(build, *verdict):
-        results.append(Result(file_format, build.seed, build.traits, build.groups, *verdict))
+        facts = (file_format, build.seed, build.traits, build.groups)
+        results.append(Result(*facts, *verdict, *scans.get(build, ())))
 
     for seed in seeds:
         build = BUILDS[file_format](seed, workshop)
@@ -38,6 +46,8 @@ def try_seeds(file_format, seeds, keep=None):
                 oracles[oracle] = build.run(oracle)
             if endings := [run.ending for run in oracles[oracle].values() if run.ending]:
                 raise BuildError(f"the oracle fails: {endings[0]}")
+            if scan and file_format == "elf":
+                scans[build] = scanner.compare(build)
             ready.append((build, build.subject(), oracles[oracle]))
         except BuildError as error:
             record(build, "unbuilt", str(error).splitlines()[0], str(error))

@@ -8,8 +8,6 @@ from functools import cache
 from tests.differential.idioms import SOURCES
 from tests.support.cache import cached, digest
 
-RUNTIME, MESSAGES = ("runtime.cc", "arena.cc"), ("messages.cc",)
-
 
 class BuildError(Exception):
     """A compiler or linker failed."""
