@@ -28,6 +28,7 @@ def _arguments():
     add("--arch", choices=("x86_64", "aarch64"), help="only the seeds of this architecture")
     add("--src", type=Path, metavar="FOLDER", help="test the tfrepair in this src folder")
     add("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)), help="worker processes")
+    add("--no-rates", action="store_true", help="do not require the repair rates")
     add("--json", type=Path, metavar="FILE", help="also write every result there")
     options = parser.parse_args()
     if options.src and not (options.src / "tfrepair/__init__.py").is_file():
@@ -70,7 +71,7 @@ def _many(options):
     print(summary.render(results))
     if options.json:
         options.json.write_text(json.dumps([asdict(result) for result in results], indent=1))
-    return summary.shortfalls(results)
+    return summary.shortfalls(results, rates=not options.no_rates)
 
 
 def main():

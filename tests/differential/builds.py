@@ -72,6 +72,10 @@ class Build:
         """The library of the op's own source alone, linked against the framework."""
         raise NotImplementedError
 
+    def control(self):
+        """The oracle as this build's linker links it. If that differs, the linker is at fault."""
+        return self.oracle()
+
     def run(self, library):
         """The library's `Behaviour` in each loading mode."""
         raise NotImplementedError

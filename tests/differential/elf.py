@@ -112,23 +112,26 @@ class ElfBuild(Build):
         }.get(kind, [])
         if symbols in _STRIP:
             after.append([self._tool("strip"), _STRIP[symbols], "_op.so"])
-        library = self._link_with_copy("input", flags, after)
+        library = self._link_with_copy("input", self.linking.linker, flags, after)
         debug_files = (library.with_name(_DEBUG_FILES[kind]),) if kind else ()
         tag = f"manylinux_2_28_{self.arch}"
         return Subject(library, "demo/_op.so", tag, framework_site(self.arch), debug_files)
 
     def twin(self):
         """The same link with all its symbols and the linker's records."""
-        if self.linking.records:
+        linker = self.linking.linker
+        flags = elf_options.with_records(linker, self.linking.flags)
+        if (linker, self.arch) == ("gold", "aarch64"):
+            linker = "bfd"  # gold records the wrong places for one input section of the code
+        elif self.linking.records:
             return self.subject().library
-        flags = elf_options.with_records(self.linking.linker, self.linking.flags)
-        return self._link_with_copy("twin", [*flags, "-Wl,--emit-relocs"])
+        return self._link_with_copy("twin", linker, [*flags, "-Wl,--emit-relocs"])
 
     def oracle(self):
-        linker = elf_options.linkers(self.compiling)[0]
-        name = "own-for-oracle" if self.compiling.copy_flags else "own"
-        command = self._link_command(linker, self.own_objects(self._driver, name).values())
-        return self.workshop.make("oracle", command) / "_op.so"
+        return self._link_without_copy("oracle", elf_options.linkers(self.compiling)[0], ())
+
+    def control(self):
+        return self._link_without_copy("control", self.linking.linker, self.linking.flags)
 
     def run(self, library):
         site = framework_site(self.arch)
@@ -154,7 +157,12 @@ class ElfBuild(Build):
         output = ["-shared", "-Wl,--build-id", "-o", "_op.so"]
         return [*self._driver, *_linker_flags(linker), *output, *inputs, *framework]
 
-    def _link_with_copy(self, name, flags, after=()):
+    def _link_without_copy(self, name, linker, flags):
+        folder = "own-for-oracle" if self.compiling.copy_flags else "own"
+        command = self._link_command(linker, self.own_objects(self._driver, folder).values())
+        return self.workshop.make(name, [*command, *flags]) / "_op.so"
+
+    def _link_with_copy(self, name, linker, flags, after=()):
         linking = self.linking
         objects = self.objects([*self._driver, *self.compiling.copy_flags])
         inputs = list(objects)
@@ -171,5 +179,5 @@ class ElfBuild(Build):
             before.append([archiver, "rcs", "libcopy.a", *members])
             inputs = [*(file for file in inputs if objects[file] == "own"), "libcopy.a"]
             flags.append("-Wl,--exclude-libs,ALL")
-        command = [*self._link_command(linking.linker, inputs), *flags]
+        command = [*self._link_command(linker, inputs), *flags]
         return self.workshop.make(name, *before, command, *after, files=files) / "_op.so"

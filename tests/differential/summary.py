@@ -9,13 +9,16 @@ REQUIRED = {("elf", "ordinary"): 0.85, ("elf", "ordinary with --emit-relocs"): 0
 VERDICTS = ("right", "refused", "wrong", "unbuilt")
 _HEADINGS = {"wrong": "Wrong results", "refused": "Refusals", "unbuilt": "Not built"}
 _PARTICULAR = re.compile(r"`[^`]*`|0x[0-9a-f]+|\S*(?:::|_|/)\S*(?:\(.*?\))?|\b\d+\b")
+_MOST_UNBUILT = 0.01  # linkers have bugs of their own, but more than this is a broken toolchain
 _SEEDS_SHOWN = 8
 
 
 def shortfalls(results, rates=True):
     """A line for each reason why the run fails."""
     counts = Counter(result.verdict for result in results)
-    lines = [f"{counts[verdict]} {verdict}" for verdict in ("wrong", "unbuilt") if counts[verdict]]
+    lines = [f"{counts['wrong']} wrong"] * bool(counts["wrong"])
+    if counts["unbuilt"] > _MOST_UNBUILT * len(results):
+        lines.append(f"{counts['unbuilt']} not built")
     if missed := sum(len(result.missed) for result in results):
         lines.append(f"the scanner misses {missed} references")
     for row, verdicts in _rows(results).items() if rates else ():
@@ -52,7 +55,7 @@ def _rows(results):
 
 
 def _rate(verdicts):
-    return verdicts["right"] / verdicts.total()
+    return verdicts["right"] / max(verdicts.total() - verdicts["unbuilt"], 1)
 
 
 def _kinds(results):

@@ -68,10 +68,19 @@ def judge(build, answer, expected):
         return "wrong", f"{kind}: {answer.reason.splitlines()[0]}", answer.reason
     for mode, found in build.run(answer.library).items():
         if found != expected[mode]:
+            if _linker_at_fault(build, expected):
+                return "unbuilt", "the linker breaks it even without the copy", ""
             kind, detail = difference(expected[mode], found)
             kind = "left unchanged" if answer.status == "unchanged" else kind
             return "wrong", kind, f"in {mode} mode: {detail}"
     return "right", answer.assurance, ""
+
+
+def _linker_at_fault(build, expected):
+    try:
+        return build.run(build.control()) != expected
+    except BuildError:
+        return False
 
 
 def difference(expected, found):
