@@ -10,7 +10,7 @@ import pytest
 
 from tfrepair.isa.x86_64.common import STEP
 from tfrepair.isa.x86_64.scan import decode, scan
-from tfrepair.prove.image import Scan, Use
+from tfrepair.model.references import Scan, Use
 
 BASE = 1 << 32
 # No instruction starts with this byte, so a length that is wrong either way is noticed.

@@ -119,7 +119,7 @@ def test_a_large_library_differs_by_its_new_names_alone(pin, tmp_path):
     original, edited = site(pin) / "tensorflow" / FRAMEWORK, tmp_path / FRAMEWORK
     shutil.copy(original, edited)
     binary = macho.read(original.read_bytes(), FRAMEWORK, None, "aarch64", ()).binary()
-    macho.apply(edited, "aarch64", Edit(rename={name: f"{name}.new" for name in binary.weak}), ())
+    macho.apply(edited, "aarch64", Edit(rename={name: f"{name}.new" for name in binary.weak}))
     assert_sound(edited)
     assert_apple_accepts(edited)
 

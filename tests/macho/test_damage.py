@@ -10,8 +10,9 @@ from tests.macho.build import ARM, BOTH_FORMATS, OP, Build, universal
 from tests.macho.tools import load_commands
 from tests.support.command import assert_one_line_error, tfrepair
 from tfrepair import formats
+from tfrepair.commands.common.editing import carry_out
 from tfrepair.formats import macho
-from tfrepair.model import Edit, Share
+from tfrepair.model import Edit, Platform, Share
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError, UnsafeRepair
 
@@ -158,6 +159,6 @@ def test_mutants_are_read_or_rejected_and_edited_or_refused(build, count, tmp_pa
             continue
         file.write_bytes(mutant)
         with suppress(InputError, UnsafeRepair):
-            macho.apply(file, "aarch64", edits[number % 4 == 0], ())
+            carry_out(file, Platform("macho", "aarch64"), edits[number % 4 == 0], ())
             edited += 1
     assert rejected > count // 10 and edited > count // 10

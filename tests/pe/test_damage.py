@@ -12,9 +12,10 @@ from tests.pe.build import COMMON, INTERNAL, OP, mini_tensorflow, op
 from tests.pe.opinions import imports_of
 from tests.support.command import assert_one_line_error, tfrepair
 from tfrepair import formats
+from tfrepair.commands.common.editing import carry_out
 from tfrepair.formats import pe
 from tfrepair.formats.pe.file import PeFile
-from tfrepair.model import Component, Edit, Share
+from tfrepair.model import Component, Edit, Platform, Share
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError, UnsafeRepair
 
@@ -176,7 +177,7 @@ def test_mutants_are_read_and_edited_or_rejected(library, seed, count, tmp_path)
         try:
             if read(mutant, link_map):
                 pe.exports(mutant, "x86_64")
-                pe.apply(file, "x86_64", edits[number % 2], [link_map])
+                carry_out(file, Platform("pe", "x86_64"), edits[number % 2], [link_map])
                 assert read(file.read_bytes()), number
                 fates.add("edited")
         except (InputError, UnsafeRepair) as error:

@@ -87,8 +87,8 @@ def test_a_delay_loaded_library_moves_only_as_a_whole(tmp_path):
     library = delayed_op(tmp_path)
     names = imports_of(library)[INTERNAL]
     with pytest.raises(UnsafeRepair, match="on first use"):
-        pe.apply(library, "x86_64", Edit(rebind={READER_BASE: COMMON}), ())
-    pe.apply(library, "x86_64", REPOINT, ())
+        pe.apply(library, "x86_64", Edit(rebind={READER_BASE: COMMON}))
+    pe.apply(library, "x86_64", REPOINT)
     binary = pe.read(library.read_bytes(), OP, OP, "x86_64", ()).binary()
     assert READER_BASE in {name for name in binary.imports if binary.qualifiers[name] == COMMON}
     assert INTERNAL not in imports_of(library) and imports_of(library)[COMMON] == names
@@ -102,7 +102,7 @@ def test_a_signature_is_removed_with_a_note(tmp_path):
     )
     PeFile(data).directories[4] = (len(data), len(certificate))
     library.write_bytes(data + certificate)
-    (note,) = pe.apply(library, "x86_64", REPOINT, ()).notes
+    (note,) = pe.apply(library, "x86_64", REPOINT)
     assert "sign it again" in note and b"SIGNED" not in library.read_bytes()
     assert_well_formed(library)
 
@@ -117,5 +117,5 @@ def test_appended_data_and_full_headers_are_refused(tmp_path):
     ):
         library.write_bytes(content)
         with pytest.raises(UnsafeRepair, match=words):
-            pe.apply(library, "x86_64", REPOINT, ())
+            pe.apply(library, "x86_64", REPOINT)
         assert library.read_bytes() == content

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfrepair.facts.libraries import LIBRARY_NAME as LIBRARY_NAME
+from tfrepair.formats.image import Image
 from tfrepair.formats.listing import Listing
-from tfrepair.model import Edit, Outcome, Platform
+from tfrepair.model import Edit, Platform
 
 Data = bytes | bytearray | mmap.mmap
 Table = NDArray[Any]  # rows of a file, which write through if its buffer does
@@ -67,8 +68,14 @@ class Format(Protocol):
     def exports(self, data: Data, arch: str) -> Exports:
         """The symbols that other libraries can bind to."""
 
-    def apply(self, file: Path, arch: str, edit: Edit, debug_files: Sequence[Path]) -> Outcome:
-        """Edit a scratch file in place, or raise UnsafeRepair."""
+    def image(self, data: Data, arch: str, debug_files: Sequence[Path]) -> Image:
+        """The library as the proof sees it. It may keep views of `data`."""
+
+    def apply(self, file: Path, arch: str, edit: Edit) -> tuple[str, ...]:
+        """Write a finished plan into a scratch file, and return notes for the report.
+
+        Raises UnsafeRepair if the file has no room for it.
+        """
 
 
 def handler(name: str) -> Format:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tfrepair.model.binary import NO_NAMES, Component, Names
+from tfrepair.model.relinking import Relinking
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Edit:
     protect: Names = NO_NAMES  # bind to its own definition, and keep exporting it
     rename: Mapping[str, str] = field(default_factory=dict)
     share: Share | None = None
+    relinking: Relinking | None = None  # what the proof made of `share`; editors need both
     # Imports that must now come from TensorFlow, and the library that provides each.
     rebind: Mapping[str, str] = field(default_factory=dict)
     guard: Names = NO_NAMES

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from tfrepair.formats.image import Image, Pointer
 from tfrepair.isa.aarch64 import rewrite as arm64
 from tfrepair.isa.x86_64 import rewrite as x86
 from tfrepair.model import Names
-from tfrepair.prove.image import Image, Pointer, Reference, Use
+from tfrepair.model.references import Reference, Use
 from tfrepair.symbols.names import demangle
 
 DECODERS = {"x86_64": x86, "aarch64": arm64}

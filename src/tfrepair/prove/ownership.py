@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 
 from tfrepair.facts.tensorflow import registers_op
 from tfrepair.model import NO_NAMES, Component, Names
+from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
-from tfrepair.prove.image import Use
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.components import classify
 from tfrepair.symbols.names import enclosing_functions, scope

@@ -6,18 +6,12 @@ the names that TensorFlow will provide. Each way into the copy must be one that 
 
 import re
 
+from tfrepair.formats.image import MOST_BIAS, THREAD_LOCAL, Image
 from tfrepair.isa.x86_64.tls import thread_offsets
 from tfrepair.model import NO_NAMES, Component, Names
+from tfrepair.model.references import Reference, Use
+from tfrepair.model.relinking import Redirect, Relinking
 from tfrepair.prove.graph import Edge, Graph, Node
-from tfrepair.prove.image import (
-    MOST_BIAS,
-    THREAD_LOCAL,
-    Image,
-    Redirect,
-    Reference,
-    Relinking,
-    Use,
-)
 from tfrepair.prove.ownership import WITH_SYMBOLS, Ownership
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.components import classify
@@ -52,7 +46,7 @@ def prove(image: Image, shared: Names, strong: Names, roots: Names, *, complete:
         )
     graph = Graph(image, shared)
     ownership = Ownership(graph, strong, complete)
-    routines = [graph.node(address) for address in (*image.initialisers, *image.finalisers)]
+    routines = [graph.node(address) for address in image.routines.values()]
     suspects = [node for node in routines if node.shared or ownership.is_suspect(node)]
     live: Live = {}
     if not image.stripped:
@@ -67,6 +61,7 @@ def prove(image: Image, shared: Names, strong: Names, roots: Names, *, complete:
         suspects = [node for node in suspects if node not in kept] if kept else []
         if not image.stripped:
             graph.reach(kept, live)
+    retired = {place: retired[at] for place, at in image.routines.items() if at in retired}
     if image.stripped:
         return Relinking({}, {}, {}, retired, None)
     return _Redirector(graph, ownership, complete).run(live, retired)

@@ -37,7 +37,7 @@ def correct_data_rpaths(wheel: Wheel, added: Sequence[str], choices: Bundling) -
         edit = Edit(rpaths=tuple(corrected(binary, rpath) for rpath in binary.rpaths))
         if edit.rpaths == binary.rpaths:
             return None
-        formats.handler("elf").apply(file, binary.platform.arch, edit, ())
+        formats.handler("elf").apply(file, binary.platform.arch, edit)
         return edit
 
     moved = [name for name in wheel.members if wheel.installed_path(name) not in (name, None)]

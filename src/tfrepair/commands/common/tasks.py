@@ -13,6 +13,7 @@ from operator import or_
 from pathlib import Path
 
 from tfrepair import formats
+from tfrepair.commands.common.editing import carry_out
 from tfrepair.formats.listing import Listing
 from tfrepair.hosts.target import Target
 from tfrepair.model import Edit, Names, Outcome, Platform
@@ -109,8 +110,8 @@ def edit_library(
         original.extract(result)
     try:
         with _naming(reading.member):
-            handler = formats.handler(reading.platforms[0].format)
-            return handler.apply(result, arch, edit, reading.debug_files)
+            platform = Platform(reading.platforms[0].format, arch)
+            return carry_out(result, platform, edit, reading.debug_files)
     except UnsafeRepair as refusal:
         return refusal
 

@@ -1,6 +1,7 @@
 """64-bit little-endian ELF, as glibc loads it."""
 
 from tfrepair.formats.elf.editor import apply
+from tfrepair.formats.elf.memory import image
 from tfrepair.formats.elf.reader import architectures, exports, read
 
-__all__ = ["apply", "architectures", "exports", "read"]
+__all__ = ["apply", "architectures", "exports", "image", "read"]

@@ -14,20 +14,20 @@ from tfrepair.formats.elf.extension import Extension
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.rpath import overwrite_rpath
 from tfrepair.formats.elf.sections import with_sections
-from tfrepair.formats.elf.symbols import full_table
 from tfrepair.formats.elf.tables import Tables
-from tfrepair.model import GUARDED, Edit, Names, Outcome, Share
+from tfrepair.model import GUARDED, Edit, Names
+from tfrepair.model.relinking import Relinking
 
 
-def apply(file: Path, arch: str, edit: Edit, debug_files: Sequence[Path]) -> Outcome:
+def apply(file: Path, arch: str, edit: Edit) -> tuple[str, ...]:
     with with_sections(file):
-        return _apply(file, edit, debug_files)
+        _apply(file, edit)
+    return ()
 
 
-def _apply(file: Path, edit: Edit, debug_files: Sequence[Path]) -> Outcome:
-    outcome = Outcome()
-    if edit.share:
-        outcome = _share(file, edit.share, debug_files)
+def _apply(file: Path, edit: Edit) -> None:
+    if edit.share and edit.relinking:
+        _share(file, edit.share.exported, edit.relinking)
     if edit.guard:
         # patchelf rebuilds the hash tables when it renames, which makes a new export findable.
         added = _guard(file, edit.guard)
@@ -44,7 +44,6 @@ def _apply(file: Path, edit: Edit, debug_files: Sequence[Path]) -> Outcome:
         patchelf.run(file, edit, old_style_rpath=old_style_rpath)
     if edit.add_needed:
         _search_last(file, edit.add_needed)
-    return outcome
 
 
 def _set_visibility(dynamic: Dynamic, names: Names, visibility: int) -> None:
@@ -77,25 +76,20 @@ def _search_last(file: Path, added: Sequence[str]) -> None:
         dynamic.entries[rows] = dynamic.entries[rows[np.argsort(rank, kind="stable")]]
 
 
-def _share(file: Path, share: Share, debug_files: Sequence[Path]) -> Outcome:
+def _share(file: Path, exported: Names, relinking: Relinking) -> None:
     # The disassembler is slow to import, and most wheels do not need it.
     from tfrepair.formats.elf import relinker
-    from tfrepair.formats.elf.image import ElfImage
-    from tfrepair.prove.sharing import decide
 
     with mapped(file, writable=True) as data:
         dynamic = Dynamic(ElfFile(data))
-        image = ElfImage(dynamic, full_table(dynamic.elf, debug_files))
-        decision = decide(image, share)
-        relinker.retire(image, decision.relinking.retired)
-        _undefine(dynamic, share.exported, decision.relinking.needed)
+        relinker.retire(dynamic, relinking.retired)
+        _undefine(dynamic, exported, relinking.needed)
         tail = b""
-        if decision.marks or decision.outcome.relinked:
+        if relinking.marks or relinking.count:
             tables, extension = Tables(dynamic), Extension(dynamic)
-            relinker.redirect(image, decision, tables, extension)
-            tail = _finish(tables, extension, decision.marks)
+            relinker.redirect(dynamic, relinking, tables, extension)
+            tail = _finish(tables, extension, relinking.marks)
     _append(file, tail)
-    return decision.outcome
 
 
 def _undefine(dynamic: Dynamic, names: Names, needed: Names | None) -> None:

@@ -106,6 +106,14 @@ class ElfFile:
                 return load.offset + address - load.vaddr
         raise damaged(f"{what} would lie outside its segments")
 
+    def read(self, address: int, size: int) -> bytes:
+        """Up to `size` bytes; fewer where their segment ends."""
+        for load in self.loads:
+            if load.vaddr <= address < load.vaddr + load.filesz:
+                start = load.offset + address - load.vaddr
+                return bytes(self.data[start : min(start + size, load.offset + load.filesz)])
+        return b""
+
     def table_at(self, layout: np.dtype[Any], address: int, count: int, what: str) -> Table:
         if not count:
             return np.zeros(0, layout)

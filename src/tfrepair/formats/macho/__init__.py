@@ -2,6 +2,7 @@
 
 from tfrepair.formats.macho.editor import apply
 from tfrepair.formats.macho.fat import architectures
+from tfrepair.formats.macho.memory import image
 from tfrepair.formats.macho.reader import exports, read
 
-__all__ = ["apply", "architectures", "exports", "read"]
+__all__ = ["apply", "architectures", "exports", "image", "read"]

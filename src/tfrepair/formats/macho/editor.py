@@ -1,6 +1,6 @@
 """Applying an edit to one architecture of a Mach-O file."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from tfrepair.formats.macho import constants as c
@@ -15,12 +15,12 @@ from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.opcodes import write_opcodes
 from tfrepair.formats.macho.symbol_writer import write_symbols
 from tfrepair.formats.macho.trie import is_plain, write_trie
-from tfrepair.model import NO_NAMES, Edit, Names, Outcome
+from tfrepair.model import NO_NAMES, Edit, Names
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.names import examples
 
 
-def apply(file: Path, arch: str, edit: Edit, debug_files: Sequence[Path]) -> Outcome:
+def apply(file: Path, arch: str, edit: Edit) -> tuple[str, ...]:
     data = file.read_bytes()
     linkage = Linkage(MachOFile(data, arch))
     draft, fixups = Draft(linkage.macho), linkage.fixups.copy()
@@ -39,13 +39,13 @@ def apply(file: Path, arch: str, edit: Edit, debug_files: Sequence[Path]) -> Out
     _change(fixups, lambda bind: bind._replace(ordinal=ordinals.get(bind.ordinal, bind.ordinal)))
     _rebind(fixups, providers)
 
-    outcome, marks, imported = Outcome(), NO_NAMES, {}
-    if edit.share:
+    marks, imported = NO_NAMES, {}
+    if edit.relinking:
         # The disassembler is slow to import, and most wheels do not need it.
-        from tfrepair.formats.macho.relinker import share
+        from tfrepair.formats.macho.relinker import relink
 
-        decision = share(draft, linkage, fixups, edit.share, providers, debug_files)
-        outcome, marks = decision.outcome, decision.marks
+        relink(draft, fixups, shared, edit.relinking, providers)
+        marks = edit.relinking.marks
         imported = {name: (providers[name], True) for name in shared}
     for table in (fixups.binds, fixups.lazy):
         rebound = (bind for bind in table.values() if bind.name in providers)
@@ -72,7 +72,7 @@ def apply(file: Path, arch: str, edit: Edit, debug_files: Sequence[Path]) -> Out
             marks=marks,
         )
     file.write_bytes(fat.with_slice(data, arch, draft.finish()))
-    return outcome
+    return ()
 
 
 def _change(fixups: Fixups, change: Callable[[Bind], Bind]) -> None:

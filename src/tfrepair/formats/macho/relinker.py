@@ -1,55 +1,44 @@
-"""Proving a `Share`, and writing the result into a Mach-O file."""
+"""Writing a proven `Relinking` into a Mach-O file."""
 
 import struct
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping
 
 from tfrepair.formats.macho import constants as c
-from tfrepair.formats.macho.attribution import Attribution
 from tfrepair.formats.macho.draft import Draft
 from tfrepair.formats.macho.encoding import signed
 from tfrepair.formats.macho.fixups import Bind, Fixups
-from tfrepair.formats.macho.image import ADDRESS_BITS, INITIALISERS, MachOImage
-from tfrepair.formats.macho.linkage import Linkage
-from tfrepair.formats.macho.symbols import full_table
-from tfrepair.model import Share
-from tfrepair.prove.sharing import Decision, decide, write_stubs
+from tfrepair.formats.macho.memory import ADDRESS_BITS, INITIALISERS
+from tfrepair.isa.stubs import write_stubs
+from tfrepair.model import Names
+from tfrepair.model.relinking import Relinking
 
 
-def share(
+def relink(
     draft: Draft,
-    linkage: Linkage,
     fixups: Fixups,
-    plan: Share,
+    exported: Names,
+    relinking: Relinking,
     providers: Mapping[str, int],
-    debug_files: Sequence[Path],
-) -> Decision:
+) -> None:
     """`fixups` already binds to `providers` whatever dyld looked up; this does the rest."""
-    image = MachOImage(linkage, full_table(linkage.macho, linkage.symbols, debug_files))
-    attribution = Attribution(image, plan)
-    attribution.infer_units()
-    decision = decide(image, plan)
-    relinking = decision.relinking
-    attribution.check(relinking)
-
     if relinking.needed is not None:
-        _make_optional(fixups, plan.exported - relinking.needed)
+        _make_optional(fixups, exported - relinking.needed)
     for place, (name, addend) in relinking.data.items():
         tag = fixups.rebases.pop(place) & ~ADDRESS_BITS
         fixups.binds[place] = Bind(name, providers[name], signed(addend + tag))
-    _retire(draft, image, fixups, relinking.retired)
-    if decision.slots:
-        table = bytes(8 * len(decision.slots))
+    _retire(draft, fixups, relinking.retired)
+    if relinking.slots:
+        table = bytes(8 * len(relinking.slots))
         start = draft.add_segment("__TFR_SLOTS", "__slots", table, code=False)
-        slots = {target: start + 8 * index for index, target in enumerate(decision.slots)}
+        slots = {target: start + 8 * index for index, target in enumerate(relinking.slots)}
         for (name, addend), place in slots.items():
             fixups.binds[place] = Bind(name, providers[name], addend)
-        stubs, patches = write_stubs(image, relinking, slots, draft.next_address)
+        arch, start = draft.macho.arch, draft.next_address
+        stubs, patches = write_stubs(arch, draft.read, relinking.code, slots, start)
         if stubs:
             draft.add_segment("__TFR_STUBS", "__trampolines", stubs, code=True)
         for address, code in patches.items():
             draft.write(address, code)
-    return decision
 
 
 def _make_optional(fixups: Fixups, names: Collection[str]) -> None:
@@ -60,15 +49,15 @@ def _make_optional(fixups: Fixups, names: Collection[str]) -> None:
                 table[place] = bind._replace(optional=True)
 
 
-def _retire(draft: Draft, image: MachOImage, fixups: Fixups, routines: Collection[int]) -> None:
+def _retire(draft: Draft, fixups: Fixups, retired: Collection[int]) -> None:
     """Move the routines that stay to the front of each list, and shorten it."""
     before = fixups.copy()
     for section in draft.macho.typed(*INITIALISERS, c.S_MOD_TERM_FUNC_POINTERS):
-        listed = image.listed(section)
-        kept = [index for index, address in enumerate(listed) if address not in routines]
+        width = 4 if section.type == c.S_INIT_FUNC_OFFSETS else 8
+        listed = range(section.addr, section.end - width + 1, width)
+        kept = [index for index, place in enumerate(listed) if place not in retired]
         if len(kept) == len(listed):
             continue
-        width = 4 if section.type == c.S_INIT_FUNC_OFFSETS else 8
         entries = struct.unpack_from(
             f"{width}s" * len(listed), draft.read(section.addr, section.size)
         )

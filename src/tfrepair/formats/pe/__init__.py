@@ -1,6 +1,7 @@
 """PE32+ for x64, as Windows loads it."""
 
 from tfrepair.formats.pe.editor import apply
+from tfrepair.formats.pe.memory import image
 from tfrepair.formats.pe.reader import architectures, exports, read
 
-__all__ = ["apply", "architectures", "exports", "read"]
+__all__ = ["apply", "architectures", "exports", "image", "read"]

@@ -4,7 +4,7 @@ import re
 import struct
 
 from tfrepair.isa.aarch64.scan import disassembler, scan, stub_slot
-from tfrepair.prove.image import Reference, Use
+from tfrepair.model.references import Reference, Use
 from tfrepair.support.errors import UnsafeRepair
 
 __all__ = ["address", "rewrite", "scan", "stub_slot", "words"]

@@ -9,7 +9,7 @@ from functools import cache
 
 import capstone
 
-from tfrepair.prove.image import Image, Reference, Scan, Use
+from tfrepair.model.references import Code, Reference, Scan, Use
 
 # What a register or stack slot may hold: addresses, each with whether it is only a page.
 Values = frozenset[tuple[int, bool]]
@@ -30,7 +30,7 @@ def disassembler() -> capstone.Cs:
     return capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
 
 
-def _decode(image: Image, start: int, end: int) -> dict[int, Instruction]:
+def _decode(image: Code, start: int, end: int) -> dict[int, Instruction]:
     code = image.read(start, end - start)
     found: dict[int, Instruction] = {}
     position = start
@@ -48,7 +48,7 @@ def _destination(operands: str) -> int:
     return int(operands.rpartition("#")[2], 0)
 
 
-def stub_slot(image: Image, address: int) -> int | None:
+def stub_slot(image: Code, address: int) -> int | None:
     """The slot that the code here does nothing but jump through, as a PLT entry does."""
     steps = [step for step in _decode(image, address, address + 24).values() if step[0] != "bti"]
     if [step[0] for step in steps[:3]] == ["nop", "ldr", "br"] and steps[2][1] == "x16":
@@ -62,12 +62,12 @@ def stub_slot(image: Image, address: int) -> int | None:
     return None
 
 
-def scan(image: Image, start: int, end: int) -> Scan:
+def scan(image: Code, start: int, end: int) -> Scan:
     return _Flow(image, start, end).run()
 
 
 class _Flow:
-    def __init__(self, image: Image, start: int, end: int) -> None:
+    def __init__(self, image: Code, start: int, end: int) -> None:
         self.image, self.start, self.end = image, start, end
         self.code = _decode(image, start, end)
         self.states: dict[int, State] = {}

@@ -6,7 +6,7 @@ import struct
 import capstone
 
 from tfrepair.isa.x86_64.scan import RIP, disassembler, scan, stub_slot
-from tfrepair.prove.image import Reference, Use
+from tfrepair.model.references import Reference, Use
 from tfrepair.support.errors import UnsafeRepair
 
 __all__ = ["is_module_base", "jump_through", "relative", "retarget", "rewrite", "scan", "stub_slot"]

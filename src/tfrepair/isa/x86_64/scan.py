@@ -7,7 +7,7 @@ from functools import cache
 import capstone
 
 from tfrepair.isa.x86_64.common import STEP
-from tfrepair.prove.image import Image, Reference, Scan, Use
+from tfrepair.model.references import Code, Reference, Scan, Use
 
 RIP = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
 _ONLY_READS = ("cmp", "test", "push", "call", "jmp", "bt", "prefetch", "fld", "mul", "div", "idiv")
@@ -28,7 +28,7 @@ def disassembler(detail: bool = False) -> capstone.Cs:
     return disassembler
 
 
-def scan(image: Image, start: int, end: int) -> Scan:
+def scan(image: Code, start: int, end: int) -> Scan:
     references = []
     code = image.read(start, end - start)
     position = 0
@@ -70,7 +70,7 @@ def decode(code: bytes, site: int) -> tuple[int, Reference | None] | None:
     return None
 
 
-def stub_slot(image: Image, address: int) -> int | None:
+def stub_slot(image: Code, address: int) -> int | None:
     """The slot that the code here does nothing but jump through, as a PLT entry does."""
     code = image.read(address, 16)
     for site, size, mnemonic, operands in disassembler().disasm_lite(code, address, 2):

@@ -7,7 +7,7 @@ Each variable is then a constant offset from it, with no relocation left to say 
 import re
 
 from tfrepair.isa.x86_64.scan import disassembler
-from tfrepair.prove.image import Image, Reference
+from tfrepair.model.references import Code, Reference
 
 Holders = frozenset[str]  # the registers and stack slots that may hold the block's start
 Offset = tuple[int, bool]  # and whether an index is added to it
@@ -17,7 +17,7 @@ _MEMORY = re.compile(r"\[(\w+)(?: \+ ([a-z]\w+)(?:\*\d)?)?(?: ([+-]) (\w+))?\]")
 _NARROW = re.compile(r"e(\w\w)|(r\d+)d")
 
 
-def thread_offsets(image: Image, start: int, end: int, sequence: Reference) -> set[Offset]:
+def thread_offsets(image: Code, start: int, end: int, sequence: Reference) -> set[Offset]:
     code = disassembler().disasm_lite(image.read(start, end - start), start)
     steps = {site: (site + size, name.split()[-1], text) for site, size, name, text in code}
     targets = {int(text, 0) for _, name, text in steps.values() if _is_direct_jump(name, text)}

@@ -6,22 +6,39 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from tfrepair.formats import Data
+from tfrepair.formats.definitions import Definition, Definitions
+from tfrepair.formats.image import MOST_BIAS, Pointer
 from tfrepair.formats.pe import code
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.export_table import ExportTable
 from tfrepair.formats.pe.file import PeFile
-from tfrepair.formats.pe.imports import Dependency
-from tfrepair.formats.pe.linkmap import LinkMap, Symbol
-from tfrepair.formats.pe.objects import Objects
+from tfrepair.formats.pe.imports import Dependency, read_imports
+from tfrepair.formats.pe.linkmap import LinkMap, Symbol, find_maps
 from tfrepair.formats.pe.unwind import FunctionTable, thrown_places
-from tfrepair.model import Share
-from tfrepair.prove.definitions import Definition, Definitions
-from tfrepair.prove.image import MOST_BIAS, Pointer
+from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols import msvc
 
 _THROW_INFO = re.compile(r"_TI[CVU]*\d")
 _LLD_LTO = re.compile(r"\.lto\b|^lto\.tmp")
+
+
+def image(data: Data, arch: str, debug_files: Sequence[Path]) -> PeImage:
+    pe = PeFile(data)
+    dependencies = read_imports(pe)
+    maps = find_maps(pe, dependencies, debug_files)
+    if not maps:
+        fitting = "no --debug-file is its linker map" if debug_files else "it has no symbols"
+        raise UnsafeRepair(
+            f"{fitting}, so the references to its copy cannot be found",
+            "link with /MAP /INCREMENTAL:NO and pass the map of that very build with"
+            " --debug-file, or link TensorFlow's import library instead of the copy's objects",
+        )
+    if len(maps) > 1:
+        raise UnsafeRepair("two different linker maps fit it", "pass only its own")
+    return PeImage(pe, dependencies, maps[0])
 
 
 class PeImage:
@@ -29,10 +46,8 @@ class PeImage:
     stripped = False
     exact_adr = False
 
-    def __init__(
-        self, pe: PeFile, dependencies: Sequence[Dependency], link_map: LinkMap, share: Share
-    ) -> None:
-        self.pe = pe
+    def __init__(self, pe: PeFile, dependencies: Sequence[Dependency], link_map: LinkMap) -> None:
+        self.pe, self.dependencies, self.link_map = pe, dependencies, link_map
         self.symbols_at: dict[int, list[Symbol]] = defaultdict(list)
         for symbol in (*link_map.symbols, *link_map.thunks):
             self.symbols_at[symbol.address].append(symbol)
@@ -44,28 +59,21 @@ class PeImage:
             map(_LLD_LTO.search, {symbol.source for symbol in link_map.symbols})
         )
 
-        self.objects = Objects(link_map, share, self.is_state)
-        self.copy_units = self.objects.copy_units
-        shared = share.exported | share.hidden
-        self.definitions = Definitions.of(
-            Definition(s.address, self._size(s, s.name in shared), s.name, self.objects.unit(s))
-            for s in link_map.symbols
-            if not self._functions.is_inside(s.address)
-        )
+        self.copy_units: frozenset[int] = frozenset()
+        self.symbols = [s for s in link_map.symbols if not self._functions.is_inside(s.address)]
+        self.definitions = Definitions.of(Definition(s.address, 0, s.name, 0) for s in self.symbols)
         self.boundaries = self._functions.boundaries() + [s.address for s in link_map.thunks]
         self.boundaries += [edge for s in pe.sections for edge in (s.start, s.end)]
         self.boundaries += [edge for g in link_map.groups for edge in (g.start, g.end)]
         self._edges = sorted({*self.boundaries, *self.definitions.addresses})
 
         # The C runtime walks these tables, and the relinker decides which entries stay live.
-        self.initialiser_places = {
+        self.routines = {
             place: address
             for place in link_map.initialiser_places()
             if (address := pe.pointer(place)) is not None
         }
-        self.initialisers = list(self.initialiser_places.values())
-        self.finalisers: list[int] = []  # an initialiser hands its own to `atexit`
-        self._places = sorted({*pe.relocations, *self._slots}.difference(self.initialiser_places))
+        self._places = sorted({*pe.relocations, *self._slots}.difference(self.routines))
         self.entry_points = [*self.thread_callbacks, *ExportTable(pe).nameless]
         self.entry_points += filter(None, [int(pe.header["AddressOfEntryPoint"])])
         self.entry_points += [
@@ -81,7 +89,7 @@ class PeImage:
     def _names_at(self, address: int) -> list[str]:
         return [symbol.name for symbol in self.symbols_at.get(address, ())]
 
-    def _size(self, symbol: Symbol, shared: bool) -> int:
+    def size(self, symbol: Symbol, shared: bool) -> int:
         """A map has no sizes, and lacks some constants: what follows a shared one stays local."""
         return int(
             shared and not self.is_code(symbol.address) and not self.is_state(symbol.address)

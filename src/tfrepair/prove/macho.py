@@ -5,12 +5,12 @@ from bisect import bisect_left
 from collections.abc import Iterable
 
 from tfrepair.facts.tensorflow import registers_op
+from tfrepair.formats.definitions import Definitions
 from tfrepair.formats.macho import constants as c
-from tfrepair.formats.macho.image import MachOImage
+from tfrepair.formats.macho.memory import MachOImage
 from tfrepair.model import Share
-from tfrepair.prove.definitions import Definitions
+from tfrepair.model.relinking import Relinking
 from tfrepair.prove.graph import DECODERS, Graph, Node
-from tfrepair.prove.image import Relinking
 from tfrepair.prove.ownership import Ownership
 from tfrepair.prove.proof import RELINK_AT_SOURCE
 from tfrepair.support.errors import UnsafeRepair
@@ -60,7 +60,7 @@ class Attribution:
         statics = {n.start for n in seen if n.start in self._unmapped and image.is_state(n.start)}
         routines = {
             address
-            for address in (*image.initialisers, *image.finalisers)
+            for address in image.routines.values()
             for edge in self.ownership.touched(graph.node(address))
             if edge.node and edge.node.start in statics
         }
@@ -70,8 +70,7 @@ class Attribution:
         )
 
     def check(self, relinking: Relinking) -> None:
-        routines = (*self.image.initialisers, *self.image.finalisers)
-        kept = [address for address in routines if address not in relinking.retired]
+        kept = [at for place, at in self.image.routines.items() if place not in relinking.retired]
         self._check_stubs()
         self._check_initialisers(address for address in kept if address in self._unmapped)
         self._check_offsets(relinking)

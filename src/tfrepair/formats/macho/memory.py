@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_left
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
+from tfrepair.formats import Data
+from tfrepair.formats.definitions import Definition, Definitions
+from tfrepair.formats.image import Pointer, Spans
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.encoding import MASK, damaged
-from tfrepair.formats.macho.file import Section
+from tfrepair.formats.macho.file import MachOFile, Section
 from tfrepair.formats.macho.linkage import Linkage
-from tfrepair.formats.macho.symbols import Symbols
-from tfrepair.prove.definitions import Definition, Definitions
-from tfrepair.prove.image import Pointer, Spans
+from tfrepair.formats.macho.symbols import Symbols, full_table
 
 # A pointer's top byte can carry a tag, as in the name of a type that is not unique.
 ADDRESS_BITS = MASK >> 8
@@ -30,6 +33,11 @@ _SLOTS = (
 # Sections that dyld or a language's runtime reads, though no code of the library refers to them.
 _READ_FROM_OUTSIDE = ("__objc_", "__swift", "__interpose")
 _NOPS = {"x86_64": b"\x90", "aarch64": b"\0"}
+
+
+def image(data: Data, arch: str, debug_files: Sequence[Path]) -> MachOImage:
+    linkage = Linkage(MachOFile(data, arch))
+    return MachOImage(linkage, full_table(linkage.macho, linkage.symbols, debug_files))
 
 
 class MachOImage:
@@ -56,8 +64,8 @@ class MachOImage:
         self.boundaries = [edge for s in macho.sections for edge in (s.addr, s.end)]
         self.boundaries += macho.function_starts()
 
-        self.initialisers = self._routines(macho.typed(*INITIALISERS))
-        self.finalisers = self._routines(macho.typed(c.S_MOD_TERM_FUNC_POINTERS))
+        self.routines = self._routines(macho.typed(*INITIALISERS))
+        self.routines |= self._routines(macho.typed(c.S_MOD_TERM_FUNC_POINTERS))
         self.entry_points = [command.fields("<Q")[0] for command in macho.find(c.LC_ROUTINES_64)]
         self.entry_points += [macho.base + main.fields("<Q")[0] for main in macho.find(c.LC_MAIN)]
         for section in macho.sections:
@@ -114,16 +122,17 @@ class MachOImage:
             return Pointer(place, bind.name, None)
         return Pointer(place, bind.name, linkage.addresses[bind.name] + bind.addend & ADDRESS_BITS)
 
-    def listed(self, section: Section) -> list[int | None]:
-        """The routine in each entry of a list of them; None for another library's."""
-        if section.type == c.S_INIT_FUNC_OFFSETS:
-            offsets = struct.iter_unpack("<I", self.read(section.addr, section.size // 4 * 4))
-            return [self.macho.base + offset for (offset,) in offsets]
-        found = {p.place: p.address for p in self.pointers(section.addr, section.end)}
-        return [found.get(place) for place in range(section.addr, section.end, 8)]
-
-    def _routines(self, sections: list[Section]) -> list[int]:
-        return [at for section in sections for at in self.listed(section) if at is not None]
+    def _routines(self, sections: list[Section]) -> dict[int, int]:
+        found = {}
+        for section in sections:
+            if section.type == c.S_INIT_FUNC_OFFSETS:
+                offsets = struct.iter_unpack("<I", self.read(section.addr, section.size // 4 * 4))
+                for index, (offset,) in enumerate(offsets):
+                    found[section.addr + 4 * index] = self.macho.base + offset
+            else:
+                pointers = self.pointers(section.addr, section.end)
+                found |= {p.place: p.address for p in pointers if p.address is not None}
+        return found
 
 
 def _debug_map(symbols: Symbols) -> dict[tuple[int, str], int]:

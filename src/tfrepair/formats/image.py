@@ -1,14 +1,12 @@
-"""A library as it lies in memory, and the references found in it."""
+"""A library as it lies in memory, in terms that every format shares."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
-from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from tfrepair.prove.definitions import Definitions
+from tfrepair.formats.definitions import Definitions
 
 # Thread-local variables are given addresses from here, so that one lookup serves both kinds.
 THREAD_LOCAL = 1 << 60
@@ -50,8 +48,7 @@ class Image(Protocol):
     copy_units: frozenset[int]  # object files already known to be the copy's
     definitions: Definitions
     boundaries: list[int]  # other addresses where a function or a section starts or ends
-    initialisers: list[int]  # in the order they run
-    finalisers: list[int]
+    routines: dict[int, int]  # initialisers, then finalisers: each list entry's place and target
     entry_points: list[int]  # other code that the loader calls
 
     def read(self, address: int, size: int) -> bytes: ...
@@ -65,45 +62,3 @@ class Image(Protocol):
         """Whether it is in a table of unrelated pointers, such as the GOT."""
 
     def pointers(self, start: int, end: int) -> list[Pointer]: ...
-
-
-class Use(Enum):
-    BRANCH = auto()  # a call or jump to the target
-    ADDRESS = auto()  # the target's address is computed
-    LOAD = auto()  # the target is read, or called or jumped through
-    STORE = auto()
-
-
-class Reference(NamedTuple):
-    site: int
-    size: int  # of the instruction
-    use: Use
-    target: int
-    base: int | None = None  # aarch64: what the instruction adds its offset to, if not the PC
-    derived: bool = False  # that base is another object's address, not a page
-
-
-@dataclass(frozen=True)
-class Scan:
-    """What one function refers to."""
-
-    references: list[Reference]
-    undecoded: int | None = None  # the first address that is not an instruction
-
-
-class Redirect(NamedTuple):
-    """One reference that must lead to TensorFlow's `name` plus `addend`."""
-
-    name: str
-    addend: int
-
-
-@dataclass(frozen=True)
-class Relinking:
-    """The proven edits that cut a library off from its copy."""
-
-    code: dict[Reference, Redirect]
-    data: dict[int, Redirect]  # by the pointer's place; thread-local slots too
-    thread_bases: dict[Reference, Redirect]  # x86_64: local-dynamic sequences
-    retired: dict[int, str]  # initialisers and finalisers, with their names
-    needed: frozenset[str] | None  # the shared names that live code uses; None if unknown

@@ -6,20 +6,27 @@ import re
 import struct
 from bisect import bisect_left
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from tfrepair.formats import Table
+from tfrepair.formats import Data, Table
+from tfrepair.formats.definitions import Definitions
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
-from tfrepair.formats.elf.symbols import Symbols
-from tfrepair.prove.definitions import Definitions
-from tfrepair.prove.image import THREAD_LOCAL, Pointer, Spans
+from tfrepair.formats.elf.file import ElfFile
+from tfrepair.formats.elf.symbols import Symbols, full_table
+from tfrepair.formats.image import THREAD_LOCAL, Pointer, Spans
 
 # What gcc's and LLVM's link-time optimisers call their object files and merged initialisers.
 _LTO = re.compile(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_\d+_\d)")
 _LTO_SUFFIX = re.compile(rb"\.lt(?:rans\d|o_priv\.)")
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one .eh_frame_hdr encoding that linkers write
+
+
+def image(data: Data, arch: str, debug_files: Sequence[Path]) -> ElfImage:
+    dynamic = Dynamic(ElfFile(data))
+    return ElfImage(dynamic, full_table(dynamic.elf, debug_files))
 
 
 class ElfImage:
@@ -63,8 +70,8 @@ class ElfImage:
         types = dynamic.types
         self._thread_kinds = (types.DTPMOD, types.DTPOFF, types.TPOFF, types.TLSDESC)
 
-        self.initialisers = self._routines(c.DT_INIT_ARRAY, c.DT_INIT_ARRAYSZ)
-        self.finalisers = self._routines(c.DT_FINI_ARRAY, c.DT_FINI_ARRAYSZ)
+        self.routines = self._routines(c.DT_INIT_ARRAY, c.DT_INIT_ARRAYSZ)
+        self.routines |= self._routines(c.DT_FINI_ARRAY, c.DT_FINI_ARRAYSZ)
         self.entry_points = [dynamic.tags[t] for t in (c.DT_INIT, c.DT_FINI) if t in dynamic.tags]
         resolvers = relocations["addend"][relocations["type"] == types.IRELATIVE]
         self.entry_points += resolvers.tolist()
@@ -73,11 +80,7 @@ class ElfImage:
             self.entry_points.append(tls.vaddr)
 
     def read(self, address: int, size: int) -> bytes:
-        for load in self.elf.loads:
-            if load.vaddr <= address < load.vaddr + load.filesz:
-                start = load.offset + address - load.vaddr
-                return bytes(self.elf.data[start : min(start + size, load.offset + load.filesz)])
-        return b""
+        return self.elf.read(address, size)
 
     def is_code(self, address: int) -> bool:
         return address in self._code
@@ -89,9 +92,6 @@ class ElfImage:
         if self._slots:
             return address in self._slots
         return any(pointer.name for pointer in self.pointers(address, address + 1))
-
-    def relocation_kind(self, place: int) -> int:
-        return self._kinds[bisect_left(self._places, place)]
 
     def pointers(self, start: int, end: int) -> list[Pointer]:
         places = self._places
@@ -116,10 +116,10 @@ class ElfImage:
             value += THREAD_LOCAL
         return Pointer(place, name, value + addend, module)
 
-    def _routines(self, start: int, size: int) -> list[int]:
+    def _routines(self, start: int, size: int) -> dict[int, int]:
         address = self.dynamic.tags.get(start, 0)
         pointers = self.pointers(address, address + self.dynamic.tags.get(size, 0))
-        return [pointer.address for pointer in pointers if pointer.address is not None]
+        return {p.place: p.address for p in pointers if p.address is not None}
 
     def _unwound_functions(self) -> list[int]:
         segment = self.elf.segment(c.PT_GNU_EH_FRAME)

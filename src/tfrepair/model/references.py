@@ -1,0 +1,38 @@
+"""What machine code refers to."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+
+class Code(Protocol):
+    """The bytes of a library, by address."""
+
+    exact_adr: bool  # aarch64: the linker never turns `adrp` into `adr`
+
+    def read(self, address: int, size: int) -> bytes:
+        """Return up to `size` bytes; fewer where the file has no more there."""
+
+
+class Use(Enum):
+    BRANCH = auto()  # a call or jump to the target
+    ADDRESS = auto()  # the target's address is computed
+    LOAD = auto()  # the target is read, or called or jumped through
+    STORE = auto()
+
+
+class Reference(NamedTuple):
+    site: int
+    size: int  # of the instruction
+    use: Use
+    target: int
+    base: int | None = None  # aarch64: what the instruction adds its offset to, if not the PC
+    derived: bool = False  # that base is another object's address, not a page
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What one function refers to."""
+
+    references: list[Reference]
+    undecoded: int | None = None  # the first address that is not an instruction
