@@ -13,9 +13,10 @@ import numpy as np
 from tfrepair.formats import Data, Table
 from tfrepair.formats.definitions import Definitions
 from tfrepair.formats.elf import constants as c
+from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile
-from tfrepair.formats.elf.symbols import Symbols, full_table
+from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.formats.image import THREAD_LOCAL, Pointer, Spans
 
 # What gcc's and LLVM's link-time optimisers call their object files and merged initialisers.
@@ -26,7 +27,7 @@ _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one .eh_frame_hdr encoding that linke
 
 def image(data: Data, arch: str, debug_files: Sequence[Path]) -> ElfImage:
     dynamic = Dynamic(ElfFile(data))
-    return ElfImage(dynamic, full_table(dynamic.elf, debug_files))
+    return ElfImage(dynamic, describe(dynamic.elf, debug_files).symbols)
 
 
 class ElfImage:

@@ -8,9 +8,10 @@ import numpy as np
 
 from tfrepair.formats import LIBRARY_NAME, Data, Exports, traces
 from tfrepair.formats.elf import constants as c
+from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
-from tfrepair.formats.elf.symbols import Symbols, full_table
+from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.formats.listing import Listing, Mask
 from tfrepair.model import NO_NAMES, Binary, Platform
 from tfrepair.symbols.interning import HashedNames
@@ -44,7 +45,7 @@ def read(
         return None
     dynamic = Dynamic(elf)
     symbols = dynamic.symbols
-    full = full_table(elf, debug_files, sieve)
+    full = describe(elf, debug_files, sieve).symbols
     undefined, optional = symbols.undefined, symbols.binding == c.STB_WEAK
     marks = symbols.starting(c.MARK_PREFIX) & undefined & optional
     header = Binary(

@@ -17,10 +17,11 @@ from tfrepair.formats import Data
 from tfrepair.formats.definitions import Definition, Definitions
 from tfrepair.formats.image import Pointer, Spans
 from tfrepair.formats.macho import constants as c
+from tfrepair.formats.macho.debug import describe
 from tfrepair.formats.macho.encoding import MASK, damaged
 from tfrepair.formats.macho.file import MachOFile, Section
 from tfrepair.formats.macho.linkage import Linkage
-from tfrepair.formats.macho.symbols import Symbols, full_table
+from tfrepair.formats.macho.symbols import Symbols
 
 # A pointer's top byte can carry a tag, as in the name of a type that is not unique.
 ADDRESS_BITS = MASK >> 8
@@ -37,7 +38,7 @@ _NOPS = {"x86_64": b"\x90", "aarch64": b"\0"}
 
 def image(data: Data, arch: str, debug_files: Sequence[Path]) -> MachOImage:
     linkage = Linkage(MachOFile(data, arch))
-    return MachOImage(linkage, full_table(linkage.macho, linkage.symbols, debug_files))
+    return MachOImage(linkage, describe(linkage.macho, linkage.symbols, debug_files).symbols)
 
 
 class MachOImage:

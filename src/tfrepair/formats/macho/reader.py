@@ -10,11 +10,11 @@ from tfrepair.formats import Data, Exports, traces
 from tfrepair.formats.listing import Listing
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho import fat
+from tfrepair.formats.macho.debug import describe
 from tfrepair.formats.macho.encoding import damaged
 from tfrepair.formats.macho.file import MachOFile, within
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.signature import Signature
-from tfrepair.formats.macho.symbols import full_table
 from tfrepair.formats.macho.trie import is_weak, offset_of, read_trie
 from tfrepair.model import NO_NAMES, SIGNED, Binary, Platform
 from tfrepair.support.errors import InputError
@@ -59,7 +59,7 @@ def read(
             qualifiers[name] = macho.needed[ordinal - 1]
     searching = (bind for bind in (*binds, *fixups.weak.values()) if bind.ordinal < 0)
 
-    full = full_table(macho, symbols, debug_files)
+    full = describe(macho, symbols, debug_files).symbols
     table = full or symbols
     names = [*linkage.addresses, *table.pick(table.defined)]
     addresses = np.array(list(linkage.addresses.values()), np.uint64)

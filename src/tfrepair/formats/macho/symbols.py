@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 
-from tfrepair.formats import HEAD, mapped
 from tfrepair.formats.listing import Mask
 from tfrepair.formats.macho import constants as c
-from tfrepair.formats.macho import fat
 from tfrepair.formats.macho.encoding import damaged, model_name
 from tfrepair.formats.macho.file import MachOFile
 from tfrepair.support import limits
-from tfrepair.support.errors import InputError
 
 
 class Symbols:
@@ -73,23 +68,3 @@ class Symbols:
         """The dependency in which the linker found each import."""
         numbers = (self.entries["desc"][self.undefined] >> 8).tolist()
         return dict(zip(self.pick(self.undefined), numbers, strict=True))
-
-
-def full_table(macho: MachOFile, own: Symbols, debug_files: Sequence[Path]) -> Symbols | None:
-    """Its own symbols, or those of the same build from before it was stripped."""
-    if not own.stripped:
-        return own
-    identity = macho.only(c.LC_UUID)
-    for path in debug_files if identity else ():
-        with mapped(path) as data:
-            head = bytes(data[:HEAD])
-            if head[:4] not in (c.MH_MAGIC_64, c.FAT_MAGIC, c.FAT_MAGIC_64):
-                continue
-            try:
-                if macho.arch in fat.architectures(head, ""):
-                    other = MachOFile(data, macho.arch)
-                    if other.only(c.LC_UUID) == identity and not (found := Symbols(other)).stripped:
-                        return found
-            except InputError as error:
-                raise InputError(f"--debug-file {path}: {error}") from None
-    return None
