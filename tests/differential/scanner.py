@@ -38,7 +38,6 @@ def scanned(library, functions):
     from tfrepair.formats.elf.dynamic import Dynamic
     from tfrepair.formats.elf.file import ElfFile
     from tfrepair.formats.elf.memory import ElfImage
-    from tfrepair.formats.elf.symbols import full_table
     from tfrepair.isa.aarch64.scan import scan as scan_aarch64
     from tfrepair.isa.x86_64.scan import scan as scan_x86_64
 
