@@ -20,7 +20,7 @@ StrategyName = Literal["auto", "isolate", "share"]
 IGNORABLE = (
     *("exposed-copy", "split-runtime", "missing-dependency", "missing-rpath", "private-copy"),
     *("grafted-tensorflow", "plugin-double-load", "version-mismatch", "loose-pin"),
-    "signature-replaced",
+    *("signature-replaced", "faulty-metadata"),
 )
 _PREFIX = "TFREPAIR_"
 _OTHER_VARIABLES = ("TFREPAIR_CACHE_DIR", "TFREPAIR_CONFIG")

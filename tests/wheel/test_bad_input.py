@@ -57,21 +57,26 @@ MEMBERS = {
         lambda: good(**{f"{INFO}/WHEEL": "Wheel-Version: 2.0\n"}),
         "WHEEL: Wheel-Version is 2.0",
     ),
-    "changed text": (lambda: good() | {TEXT: b"value = 'broken'\n" * 20}, f"{TEXT}: its hash"),
+    "changed library": (
+        lambda: good() | {OP: faulty_op().read_bytes().replace(b"GCC: ", b"gcc: ")},
+        f"{OP}: its hash",
+    ),
+    "changed program": (
+        lambda: good(tool=faulty_op()) | {"tool": faulty_op().read_bytes() + b"x"},
+        "tool: its size",
+    ),
     "changed size": (lambda: good() | {OP: b"x"}, f"{OP}: its size"),
-    "unlisted": (lambda: good() | {"extra.py": b""}, "extra.py: not listed in RECORD"),
-    "absent": (lambda: without(TEXT), f"{TEXT}: listed in RECORD, but not"),
-    "weak hash": (lambda: with_record(lambda r: r.replace(b"sha256", b"md5")), "no hash"),
-    "garbled RECORD": (
-        lambda: with_record(lambda r: b"\xff\xfe\n" + r),
-        "RECORD: not path,hash,size",
+    "absent library": (lambda: without(OP), f"{OP}: listed in RECORD, but not"),
+    "wrong weak hash": (
+        lambda: with_record(lambda r: r.replace(b"sha256", b"md5")),
+        f"{OP}: its hash",
     ),
     "parent": (lambda: good(**{"../evil.py": ""}), "../evil.py: its name escapes"),
     "absolute": (lambda: good(**{"/etc/evil": ""}), "/etc/evil: its name escapes"),
     "backslash": (lambda: good(**{"..\\evil": ""}), "its name escapes"),
     "drive": (lambda: good(**{"C:/evil": ""}), "its name escapes"),
     "dot": (lambda: good(**{"demo/./__init__.py": ""}), "not a plain relative path"),
-    "newline": (lambda: good() | {"a\nb\x1b[2J": b""}, "a\\nb\\x1b[2J: not listed"),
+    "newline": (lambda: good() | {"../a\nb\x1b[2J": b""}, "a\\nb\\x1b[2J: its name"),
 }
 
 

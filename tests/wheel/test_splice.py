@@ -40,7 +40,7 @@ def zlib_stream(data, level):
 
 def member(folder, packer=6):
     stream = deflated(packer)
-    (folder / "zip").write_bytes(b"PK\3\4" + bytes(26) + stream)
+    (folder / "zip").write_bytes(b"PK\3\4" + bytes(22) + b"\x0b\0\0\0demo/_op.so" + stream)
     sizes = len(stream), len(content()), zlib.crc32(content())
     return Member(folder / "zip", "demo/_op.so", 0, zipfile.ZIP_DEFLATED, *sizes)
 

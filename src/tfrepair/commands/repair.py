@@ -157,6 +157,7 @@ class Repair:
                 targets = [str(examination.target) for examination in self.result.examinations]
                 note = marker(wheel, targets, [*changed, *removed])
                 changed[marker_name(wheel)] = pack(note, scratch / "marker.z")
+            if changes or wheel.record_faults:
                 write_wheel(wheel, file, changed, removed, scratch)
             else:
                 with wheel.path.open("rb") as original:

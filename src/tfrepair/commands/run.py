@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tfrepair.commands.bundling.choice import bundler_for
 from tfrepair.commands.common.loading import Loaded, load, native_members
+from tfrepair.commands.common.metadata import metadata_findings
 from tfrepair.commands.common.results import Examination, Options, Summary, WheelResult
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.fitting import Search, review_fit
@@ -147,6 +148,7 @@ class _Run:
         self.progress(f"{wheel.path.name}: reading {len(native)} libraries")
         catalogs = [Catalog(target) for target in targets]
         loaded = load(wheel, native, self.workers, catalogs, options.debug_files, scratch)
+        result.findings += metadata_findings(loaded.wheel, options.policy)
         binaries = loaded.all_binaries()
         result.libraries = [*map(Summary.of, binaries)]
         for catalog in catalogs:

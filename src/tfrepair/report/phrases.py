@@ -36,7 +36,8 @@ def verdict(wheel: WheelReport, dry_run: bool) -> str:
         unwritten = "; no wheel written" if wheel["status"] == "refused" else ""
         return f"verification failed in {len(failed)} of {len(runs)} runs ({kinds}){unwritten}"
     remaining = [finding for target in wheel["targets"] for finding in target["remaining"]]
-    error_count, warning_count = tally([*remaining, *wheel["findings"]])
+    standing = [f for f in wheel["findings"] if not (f["repair"] and wheel["output"])]
+    error_count, warning_count = tally([*remaining, *standing])
     errors, warnings = count(error_count, "error"), count(warning_count, "warning")
     changed = count(len({c["library"] for c in wheel["changes"]}), "library", "libraries")
     written = "nothing written (dry run)" if dry_run else f"wrote {wheel['output']}"

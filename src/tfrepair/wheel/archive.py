@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import csv
-import io
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
 from zipfile import ZipInfo
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
@@ -19,9 +18,9 @@ from tfrepair.support import limits
 from tfrepair.support.errors import InputError
 from tfrepair.wheel.listing import as_member, list_zip
 from tfrepair.wheel.members import Member
+from tfrepair.wheel.record import apply_record, unhashed
+from tfrepair.wheel.requirements import read_requirement
 
-SIGNATURES = ("RECORD.jws", "RECORD.p7s")
-_HASHES = ("sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
 _FORMATS = {"linux": "elf", "macosx": "macho", "win": "pe"}
 _ARCHITECTURES = {
     "x86_64": ("x86_64",),
@@ -41,6 +40,8 @@ class Wheel:
     entries: tuple[ZipInfo, ...]  # in the zip's order, folders included
     members: dict[str, Member]  # files only
     requirements: tuple[Requirement, ...]
+    record_faults: tuple[str, ...] = ()
+    requirement_faults: tuple[str, ...] = ()
 
     @property
     def is_portable(self) -> bool:
@@ -50,6 +51,16 @@ class Wheel:
     def platforms(self) -> list[Platform]:
         """The supported platforms among its tags."""
         return sorted({found for tag in self.tags for found in tag_platforms(tag.platform)})
+
+    def with_digests(self, digests: Mapping[str, str]) -> Wheel:
+        """The wheel once its content is known: `digests` replace those that RECORD has wrong."""
+        wrong = sorted(digests.keys() - unhashed(self.dist_info))
+        reported = {fault.rpartition(": ")[0] for fault in self.record_faults}
+        faults = [f"{name}: the wrong hash" for name in wrong if name not in reported]
+        members = {name: replace(self.members[name], digest=digests[name]) for name in wrong}
+        return replace(
+            self, members=self.members | members, record_faults=(*self.record_faults, *faults)
+        )
 
     def installed_path(self, member: str) -> str | None:
         """Where a member lands, relative to site-packages; None for scripts, data and headers."""
@@ -88,14 +99,19 @@ def open_wheel(path: Path) -> Wheel:
     for required in ("WHEEL", "METADATA", "RECORD"):
         if f"{dist_info}/{required}" not in files:
             raise InputError(f"{dist_info}/{required}: missing")
-    record = _text(as_member(path, files[f"{dist_info}/RECORD"]))
-    digests = _read_record(record, files, dist_info)
-    members = {file: as_member(path, entry, digests.get(file)) for file, entry in files.items()}
+    members = {file: as_member(path, entry) for file, entry in files.items()}
+    members, faults = apply_record(_text(members[f"{dist_info}/RECORD"]), members, dist_info)
     version = str(_headers(members[f"{dist_info}/WHEEL"]).get("Wheel-Version", "")).strip()
     if version.partition(".")[0] != "1":
         raise InputError(f"{dist_info}/WHEEL: Wheel-Version is {version or 'missing'}, not 1.x")
-    requirements = _requirements(members[f"{dist_info}/METADATA"])
-    return Wheel(path, name, tags, dist_info, tuple(entries), members, requirements)
+    lines = _headers(members[f"{dist_info}/METADATA"]).get_all("Requires-Dist", [])
+    read = [read_requirement(str(line)) for line in lines]
+    return Wheel(
+        *(path, name, tags, dist_info, tuple(entries), members),
+        requirements=tuple(requirement for requirement, _ in read if requirement),
+        record_faults=tuple(faults),
+        requirement_faults=tuple(fault for _, fault in read if fault),
+    )
 
 
 def _text(member: Member) -> str:
@@ -106,41 +122,3 @@ def _text(member: Member) -> str:
 
 def _headers(member: Member) -> Message:
     return HeaderParser().parsestr(_text(member))
-
-
-def _requirements(metadata: Member) -> tuple[Requirement, ...]:
-    found = []
-    for line in _headers(metadata).get_all("Requires-Dist", []):
-        try:
-            found.append(Requirement(" ".join(str(line).split())))
-        except InvalidRequirement:
-            # Old wheels hold requirements that no longer parse. Only TensorFlow's matter here.
-            if str(line).lower().startswith("tensorflow"):
-                raise InputError(f"{metadata.name}: cannot read Requires-Dist: {line}") from None
-    return tuple(found)
-
-
-def _read_record(text: str, files: dict[str, ZipInfo], dist_info: str) -> dict[str, str]:
-    unhashed = {f"{dist_info}/{name}" for name in ("RECORD", *SIGNATURES)}
-    try:
-        rows = [row for row in csv.reader(io.StringIO(text, newline="")) if "".join(row).strip()]
-    except csv.Error as error:
-        raise InputError(f"{dist_info}/RECORD: {error}") from None
-    digests = {}
-    for row in rows:
-        if len(row) != 3:
-            raise InputError(f"{dist_info}/RECORD: not path,hash,size: {','.join(row)[:200]}")
-        name, digest, size = row[0].replace("\\", "/"), row[1].strip(), row[2].strip()
-        if name in unhashed or name.endswith("/"):
-            continue
-        if name not in files:
-            raise InputError(f"{name}: listed in RECORD, but not in the wheel")
-        if digest.partition("=")[0] not in _HASHES:
-            raise InputError(f"{name}: RECORD gives it no hash of sha256's strength")
-        if size not in ("", str(files[name].file_size)):
-            raise InputError(f"{name}: its size differs from the one in RECORD")
-        digests[name] = digest
-    for name in files:
-        if name not in digests and name not in unhashed:
-            raise InputError(f"{name}: not listed in RECORD")
-    return digests

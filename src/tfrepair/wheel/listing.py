@@ -63,7 +63,7 @@ def _check_entries(entries: list[zipfile.ZipInfo]) -> None:
         raise InputError(f"{name}: {cause}")
 
 
-def as_member(archive: Path, entry: zipfile.ZipInfo, digest: str | None = None) -> Member:
+def as_member(archive: Path, entry: zipfile.ZipInfo) -> Member:
     return Member(
         archive,
         entry.filename,
@@ -72,5 +72,4 @@ def as_member(archive: Path, entry: zipfile.ZipInfo, digest: str | None = None) 
         entry.compress_size,
         entry.file_size,
         entry.CRC,
-        digest,
     )

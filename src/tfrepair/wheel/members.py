@@ -1,4 +1,4 @@
-"""The bytes of one zip member, checked against the zip's CRC and the wheel's RECORD."""
+"""The bytes of one zip member, checked against the zip's CRC, and a library's against RECORD."""
 
 import base64
 import hashlib
@@ -12,10 +12,16 @@ from zipfile import ZIP_STORED
 
 import deflate
 
+from tfrepair.facts.libraries import LIBRARY_NAME
+from tfrepair.formats import HEAD, identify
 from tfrepair.support.errors import InputError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _CHUNK = 1 << 20
+STRONG_HASHES = (
+    *("sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512"),
+    *("blake2b", "blake2s"),
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,14 @@ class Member:
     size: int
     crc: int
     digest: str | None = None  # as RECORD writes it
+
+    @property
+    def has_strong_digest(self) -> bool:
+        return (self.digest or "").partition("=")[0] in STRONG_HASHES
+
+    def is_library(self) -> bool:
+        """Whether its name or its first bytes are those of native code."""
+        return bool(LIBRARY_NAME.search(self.name) or identify(self.head(HEAD), self.name))
 
     def packed(self, chunk: int = _CHUNK) -> Iterator[bytes]:
         """The member as it is stored."""
@@ -65,8 +79,9 @@ class Member:
                 raise self._damaged("its compressed data is damaged") from None
         return data if self.size else b""
 
-    def check(self, content: bytes | bytearray) -> None:
-        self._check(iter([content]))
+    def check(self, content: bytes | bytearray) -> str:
+        """Returns the digest that a true RECORD would give."""
+        return self._check(iter([content]))
 
     def _stream(self) -> Iterator[bytes]:
         """The content in pieces, unchecked but for its length."""
@@ -77,9 +92,9 @@ class Member:
                 raise self._damaged("it is larger than the zip says")
             yield piece
 
-    def verify(self) -> None:
-        """Check the content without holding it in memory."""
-        self._check(self._stream())
+    def verify(self) -> str:
+        """Like `check`, without holding the content in memory."""
+        return self._check(self._stream())
 
     def extract(self, destination: Path) -> None:
         """Write the checked content to a file without holding it in memory."""
@@ -105,17 +120,22 @@ class Member:
         except zlib.error:
             raise self._damaged("its compressed data is damaged") from None
 
-    def _check(self, pieces: Iterator[bytes | bytearray]) -> None:
-        algorithm, _, expected = (self.digest or "sha256=").partition("=")
-        hasher, crc, size = hashlib.new(algorithm), 0, 0
+    def _check(self, pieces: Iterator[bytes | bytearray]) -> str:
+        recorded = (self.digest or "sha256").partition("=")[0]
+        strong = recorded if self.has_strong_digest else "sha256"
+        hashers = {name: hashlib.new(name, usedforsecurity=False) for name in {recorded, strong}}
+        crc = size = 0
         for piece in pieces:
-            hasher.update(piece)
+            for hasher in hashers.values():
+                hasher.update(piece)
             crc = deflate.crc32(piece, crc)
             size += len(piece)
         if (crc, size) != (self.crc, self.size):
             raise self._damaged("bad CRC: its content is damaged")
-        if self.digest and encode_digest(hasher.digest()) != expected.rstrip("="):
+        digests = {name: f"{name}={encode_digest(h.digest())}" for name, h in hashers.items()}
+        if self.digest not in (None, digests[recorded]) and self.is_library():
             raise self._damaged("its hash differs from the one in RECORD")
+        return digests[strong]
 
     def _seek(self, file: BinaryIO) -> None:
         file.seek(max(self.header_offset, 0))
@@ -123,7 +143,11 @@ class Member:
         if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\3\4"):
             raise self._damaged("its zip header is damaged")
         _, name_length, extra_length = _LOCAL_HEADER.unpack(header)
-        file.seek(name_length + extra_length, 1)
+        # Only RECORD would otherwise show that the zip's directory has a damaged name.
+        name = file.read(name_length)
+        if self.name not in (name.decode(errors="replace"), name.decode("cp437")):
+            raise self._damaged("its zip header gives it another name")
+        file.seek(extra_length, 1)
 
     def _damaged(self, cause: str) -> InputError:
         return InputError(f"{self.name}: {cause}")

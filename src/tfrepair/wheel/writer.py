@@ -17,8 +17,9 @@ import deflate
 
 from tfrepair.formats import Data
 from tfrepair.support.errors import TfrepairError
-from tfrepair.wheel.archive import SIGNATURES, Wheel
+from tfrepair.wheel.archive import Wheel
 from tfrepair.wheel.members import Member, encode_digest
+from tfrepair.wheel.record import unhashed
 from tfrepair.wheel.splice import STANDARD_LEVEL, Digests, splice
 
 _ZIP_EPOCH, _ZIP_END = 315_532_800, 4_354_819_198  # 1980 to 2107
@@ -73,7 +74,7 @@ def write_wheel(
     """Write `wheel` with `changed` members replaced or added, and a RECORD to match."""
     record = f"{wheel.dist_info}/RECORD"
     # A signature covers RECORD, so none survives a change.
-    dropped = {*removed, record, *(f"{wheel.dist_info}/{name}" for name in SIGNATURES)}
+    dropped = {*removed, *unhashed(wheel.dist_info)}
     originals = {entry.filename: entry for entry in wheel.entries}
     names = [name for name in {**originals, **changed} if name not in dropped]
     rows = io.StringIO()

@@ -89,7 +89,7 @@ def load(
             for name in largest_first
         ]
     )
-    others = [member for name, member in wheel.members.items() if name not in native]
+    others = [m for m in wheel.members.values() if m.name not in native or not m.has_strong_digest]
     batches = [others[i : i + _BATCH_FILES] for i in range(0, len(others), _BATCH_FILES)]
     checking = workers.start([(b[0].name, partial(tasks.check_files, b)) for b in batches])
     read, digests, interner = {}, {}, Interner()
@@ -101,12 +101,14 @@ def load(
             if binary.platform == catalog.target.platform:
                 catalog.duplicates(binary.exports)
                 catalog.duplicates(binary.hidden)
+    checked = list(checking)
+    wheel = wheel.with_digests({name: true for _, found in checked for name, true in found.items()})
     paths = (wheel.installed_path(name) for name in native)
     facts = WheelFacts(
         wheel.name,
         frozenset(posixpath.dirname(path) or "." for path in paths if path),
         any(wanted_tensorflow(wheel, platform).names for platform in wheel.platforms),
-        NO_NAMES.union(*checking),
+        NO_NAMES.union(*(words for words, _ in checked)),
     )
     return Loaded(
         wheel, facts, readings, {name: read[name] for name in native}, files, digests, interner

@@ -85,17 +85,20 @@ def read_library(
     return listings, digests
 
 
-def check_files(members: Sequence[Member]) -> Names:
-    """Check members that are no libraries, and return the symbols that Python might look up."""
+def check_files(members: Sequence[Member]) -> tuple[Names, dict[str, str]]:
+    """The symbols that Python might look up, and the digests that RECORD has wrong or lacks."""
     words: set[bytes] = set()
+    digests = {}
     for member in members:
         if member.size > limits.METADATA_BYTES:
-            member.verify()
-            continue
-        data = member.read()
-        if member.name.endswith(".py") and _FOREIGN_CALLS.search(data):
-            words.update(_WORD.findall(data))
-    return frozenset(word.decode() for word in words)
+            digest = member.verify()
+        else:
+            digest = member.check(data := member.unchecked())
+            if member.name.endswith(".py") and _FOREIGN_CALLS.search(data):
+                words.update(_WORD.findall(data))
+        if digest != member.digest:
+            digests[member.name] = digest
+    return frozenset(word.decode() for word in words), digests
 
 
 def edit_library(

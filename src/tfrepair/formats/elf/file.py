@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrepair.formats import Data, Table
+from tfrepair.formats import Data, Table, round_up
 from tfrepair.formats.elf import constants as c
 from tfrepair.support.errors import InputError
 
 _ADDRESS_SPACE = 1 << 56
 _MOST_HOLES = 8
+_SMALLEST_PAGE = 4096
 
 
 class Segment(NamedTuple):
@@ -103,6 +104,12 @@ class ElfFile:
         """Where in the file the loader finds these bytes."""
         for load in self.loads:
             if load.vaddr <= address and address + size <= load.vaddr + load.filesz:
+                return load.offset + address - load.vaddr
+        # The loader maps whole pages, and some patchelf releases leave a table in the rest of one.
+        for load in self.loads:
+            end = round_up(load.vaddr + load.filesz, _SMALLEST_PAGE)
+            if load.filesz == load.memsz and load.vaddr <= address and address + size <= end:
+                self.check(load.offset + address - load.vaddr, size, what)
                 return load.offset + address - load.vaddr
         raise damaged(f"{what} would lie outside its segments")
 

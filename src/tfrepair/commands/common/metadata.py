@@ -1,0 +1,42 @@
+"""The `faulty-metadata` finding: what installers put up with, and a wheel should not hold."""
+
+from collections.abc import Sequence
+
+from tfrepair.model import Finding, Policy, Severity
+from tfrepair.wheel.archive import Wheel
+
+_MOST_EXAMPLES = 5
+
+
+def metadata_findings(wheel: Wheel, policy: Policy) -> list[Finding]:
+    """`wheel` must have been loaded, since a wrong hash shows only in the content."""
+    found = []
+    if wheel.record_faults:
+        found.append(
+            Finding(
+                "faulty-metadata",
+                Severity.WARNING,
+                None,
+                "its RECORD does not match its files; pip installs it, stricter tools refuse it",
+                repair="write a true RECORD",
+                at_source="after changing a wheel's files, zip them with `wheel pack`",
+                evidence=_examples(wheel.record_faults),
+            )
+        )
+    if wheel.requirement_faults:
+        found.append(
+            Finding(
+                "faulty-metadata",
+                Severity.WARNING,
+                None,
+                "it has an invalid requirement, which pip 24.1 and later refuse",
+                at_source="correct it in the project's dependencies; `.*` may follow only == or !=",
+                evidence=_examples(wheel.requirement_faults),
+            )
+        )
+    return [finding for finding in found if not policy.ignores(finding.code, None)]
+
+
+def _examples(faults: Sequence[str]) -> tuple[str, ...]:
+    rest = len(faults) - _MOST_EXAMPLES
+    return (*faults[:_MOST_EXAMPLES], *[f"and {rest:,} more"] * (rest > 0))
