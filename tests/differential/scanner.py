@@ -35,6 +35,7 @@ def scanned(library, functions):
 
     This is the only use of tfrepair's internals.
     """
+    from tfrepair.formats.elf.debug import describe
     from tfrepair.formats.elf.dynamic import Dynamic
     from tfrepair.formats.elf.file import ElfFile
     from tfrepair.formats.elf.memory import ElfImage
@@ -42,7 +43,7 @@ def scanned(library, functions):
     from tfrepair.isa.x86_64.scan import scan as scan_x86_64
 
     elf = ElfFile(library.read_bytes())
-    image = ElfImage(Dynamic(elf), full_table(elf, ()))
+    image = ElfImage(Dynamic(elf), describe(elf, ()).symbols)
     scan = scan_x86_64 if elf.arch == "x86_64" else scan_aarch64
     return [
         (reference.site, reference.size, reference.target)
