@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tfrepair.facts.libraries import LIBRARY_NAME as LIBRARY_NAME
 from tfrepair.formats.image import Image
 from tfrepair.formats.listing import Listing
-from tfrepair.model import Edit, Platform
+from tfrepair.model import Descriptor, Edit, Platform
 
 Data = bytes | bytearray | mmap.mmap
 Table = NDArray[Any]  # rows of a file, which write through if its buffer does
@@ -39,6 +39,7 @@ class Exports:
     state: NDArray[np.bool_]
     sizes: NDArray[np.uint64]  # of data; 0 for code, and where the format does not say
     version: str | None = None  # the symbol version that its exports carry
+    descriptors: tuple[Descriptor, ...] = ()
 
 
 class Format(Protocol):

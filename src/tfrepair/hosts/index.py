@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from tfrepair import formats
+from tfrepair.formats.outlines import Outline, outline
 from tfrepair.hosts.sources import Source
 from tfrepair.model import Names, Platform
 from tfrepair.support.errors import InputError, TargetError
@@ -27,7 +28,7 @@ from tfrepair.symbols.names import abseil_releases, cxx_abi
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 3\n"
+FORMAT = b"tfrepair index 4\n"
 ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
 _NOT_FACTS = ("hashes", "rows", "sieve", "file")
@@ -47,6 +48,8 @@ class Index:
     abseil: str | None
     cxx_abi: str | None
     protobuf_generation: str | None
+    # By .proto file. There can be several: gRPC embeds its own of protobuf's files, for upb.
+    outlines: dict[str, list[Outline]]
     hashes: NDArray[np.uint64]  # sorted; of equal ones, the preferred library's comes first
     rows: NDArray[Any]
     sieve: Bytes
@@ -129,6 +132,7 @@ def build_index(source: Source, platform: Platform) -> Index:
     """Return the index of a TensorFlow, for which each of its libraries is read once."""
     libraries, hashes, tables = [], [], []
     messages: set[str] = set()
+    outlines: dict[str, list[Outline]] = {}
     sieve = np.zeros(SIEVE_BYTES, np.uint8)
     abseil = abi = generation = None
     for number, (path, exports) in enumerate(read_exports(source, platform)):
@@ -141,6 +145,9 @@ def build_index(source: Source, platform: Platform) -> Index:
         hashes.append(hash_names(names))
         sieve |= build_sieve(names)
         messages |= message_classes(names.containing("_default_instance_").values())
+        for descriptor in exports.descriptors:
+            if (found := outline(descriptor)) and found not in outlines.get(descriptor.file, ()):
+                outlines.setdefault(descriptor.file, []).append(found)
         if not (abseil and abi and generation):  # the framework, which is small, usually tells
             text = list(exports.names)
             abseil = abseil or next(iter(abseil_releases(text)), None)
@@ -149,4 +156,6 @@ def build_index(source: Source, platform: Platform) -> Index:
     keys = np.concatenate(hashes)
     order = np.argsort(keys, kind="stable")
     rows = np.concatenate(tables)[order]
-    return Index(libraries, sorted(messages), abseil, abi, generation, keys[order], rows, sieve)
+    return Index(
+        libraries, sorted(messages), abseil, abi, generation, outlines, keys[order], rows, sieve
+    )

@@ -46,6 +46,11 @@ class Target:
         """The classes of its generated messages, such as `tensorflow::OpDef`."""
         return frozenset(self.index.messages)
 
+    @property
+    def protobuf_minor(self) -> int | None:
+        """The minor number of its protobuf, if its headers declare one."""
+        return int(self.protobuf.split(".")[1]) if self.protobuf else None
+
     def library_for(self, dependency: str) -> Library | None:
         """Return its counterpart of the TensorFlow library that a dependency names, if any."""
         role = library_role(dependency)

@@ -49,6 +49,13 @@ class Platform(NamedTuple):
         return f"{system} {self.arch}"
 
 
+class Descriptor(NamedTuple):
+    """A serialized FileDescriptorProto that a library embeds."""
+
+    file: str  # such as "tensorflow/core/framework/op_def.proto"
+    body: bytes  # the fields after the name
+
+
 @dataclass(frozen=True, eq=False)
 class Binary:
     """One library or executable of a wheel, for one architecture.
@@ -81,6 +88,8 @@ class Binary:
     message_types: Names = NO_NAMES  # every message class, where type information gives bases
     protobuf_strings: bool = False  # when stripped: it holds the runtime's own messages
     protobuf_generation: str | None = None  # where the loader model needs it
+    protobuf_landmarks: Names = NO_NAMES  # the keys of `facts.protobuf.LANDMARKS` that it names
+    descriptors: tuple[Descriptor, ...] = ()
     initialisers: int = 0
     marks: Names = NO_NAMES  # left by an earlier repair; see `mark`
 

@@ -1,17 +1,22 @@
 """Whether a library was built for this TensorFlow, and the evidence when it was not."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 
+from tfrepair.facts import protobuf
+from tfrepair.formats.outlines import Outline, first_difference, outline
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.plan.copies import build_of
 from tfrepair.plan.state import Case
-from tfrepair.symbols.components import mentions_protobuf
+from tfrepair.symbols.components import mentions_protobuf, proto_file
 from tfrepair.symbols.names import demangle
 
 # abseil's and protobuf's default instances have the size of their class, and a vtable has a
 # slot for each virtual function: equal names of unequal size are two different layouts.
 _LAYOUT = re.compile(r"^_ZTV|_default_instance_|descriptor_table_|thread_cache_|empty_string")
+_SHOWN = 3  # differences of one kind in a finding: enough to see the cause
 
 
 def build_evidence(case: Case, *sets: Names) -> list[str]:
@@ -55,16 +60,66 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
         variables = (binary.state & binary.hidden).difference(*(copy.hidden for copy in copies))
         runtime = frozenset(filter(mentions_protobuf, others | variables))
     evidence = build_evidence(case, runtime, catalog.union(copy.strong for copy in copies))
+    if any(copy.component in (Component.PROTOBUF, Component.MESSAGES) for copy in copies):
+        if not any(line.startswith("protobuf:") for line in evidence):
+            evidence += _release_evidence(case, binary)
+        evidence += islice(_descriptor_evidence(case, binary), _SHOWN)
+    sizes = {name: (binary.sizes[name], *catalog.sizes([name])) for name in sorted(conflicts)}
+    only_alignment = not evidence and sizes == {
+        protobuf.THREAD_CACHE: (protobuf.THREAD_CACHE_CXX14, protobuf.THREAD_CACHE_CXX17)
+    }
     evidence += [
-        f"{demangle(name)}: {binary.sizes[name]} bytes here,"
-        f" {catalog.sizes([name])[0]} in TensorFlow"
-        for name in sorted(conflicts)[:3]
+        f"{demangle(name)}: {here} bytes here, {there} in TensorFlow"
+        for name, (here, there) in islice(sizes.items(), _SHOWN)
     ]
     if not evidence:
         return None
+    if only_alignment:
+        message = (
+            "its copy of protobuf differs from TensorFlow's only in alignment:"
+            " it was compiled as C++14 or earlier, and TensorFlow's as C++17"
+        )
+        advice = (
+            "compile protobuf with -std=c++17"
+            " (in Bazel, --cxxopt=-std=c++17; in CMake, -DCMAKE_CXX_STANDARD=17)"
+        )
+        return replace(mismatch(case, binary, message, conflicts, evidence), at_source=advice)
     labels = " and ".join(copy.component.label for copy in copies)
     message = f"its copy of {labels} must meet TensorFlow's, but was built differently"
     return mismatch(case, binary, message, conflicts, evidence)
+
+
+def _release_evidence(case: Case, binary: Binary) -> list[str]:
+    """Return the proof, if its name or symbols hold one, that its protobuf is another minor."""
+    minor, theirs = case.target.protobuf_minor, f"{case.target.protobuf} in TensorFlow"
+    if minor is None:
+        return []
+    ranges = {name: protobuf.LANDMARKS[name] for name in sorted(binary.protobuf_landmarks)}
+    if telling := [name for name, minors in ranges.items() if minor not in minors]:
+        every = ranges.values()
+        common = range(max(r.start for r in every), min(r.stop for r in every))
+        here = protobuf.describe(common or ranges[telling[0]])
+        return [f"protobuf: {here} here, which has internal::{telling[0]}; {theirs}"]
+    named = protobuf.minors_of_library(binary.name or "")
+    if named and minor not in named:
+        return [f"protobuf: {binary.name} here, {theirs}"]
+    return []
+
+
+def _descriptor_evidence(case: Case, binary: Binary) -> Iterator[str]:
+    """Yield a difference for each .proto file that both it and TensorFlow embed, and not alike."""
+    known = case.target.index.outlines
+    own: dict[str, list[Outline]] = {}
+    for descriptor in binary.descriptors:
+        if descriptor.file in known and (found := outline(descriptor)):
+            own.setdefault(descriptor.file, []).append(found)
+    differing = [file for file in own if not any(found in known[file] for found in own[file])]
+    if differing and not binary.stripped:
+        # A descriptor without a table has no C++ classes: it is data, or another runtime's.
+        tables = set(map(proto_file, binary.sizes))
+        differing = [file for file in differing if file in tables]
+    for file in sorted(differing):
+        yield f"{file}: {first_difference(own[file][0], known[file][0]) or 'it differs'}"
 
 
 def mismatch(

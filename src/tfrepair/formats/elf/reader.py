@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from tfrepair.formats import LIBRARY_NAME, Data, Exports, traces
+from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.formats.listing import Listing, Mask
-from tfrepair.model import NO_NAMES, Binary, Platform
+from tfrepair.model import NO_NAMES, Binary, Descriptor, Platform
 from tfrepair.symbols.interning import HashedNames
+from tfrepair.symbols.landmarks import landmarks_in_tables
 from tfrepair.symbols.packed import Bytes
 
 
@@ -59,6 +61,10 @@ def read(
         stripped=full is None,
         type_names=NO_NAMES if full else traces.type_names(data),
         protobuf_strings=not full and traces.has_protobuf_strings(data),
+        protobuf_landmarks=landmarks_in_tables(
+            *(table.strings.raw.data for table in (symbols, full) if table)
+        ),
+        descriptors=_descriptors(elf),
         initialisers=len(
             dynamic.array(c.Xword, c.DT_INIT_ARRAY, c.DT_INIT_ARRAYSZ, "the initialisers")
         ),
@@ -99,6 +105,16 @@ def read(
     )
 
 
+def _descriptors(elf: ElfFile) -> tuple[Descriptor, ...]:
+    spans = [
+        (section.offset, section.offset + section.size)
+        for section, name in zip(elf.sections, elf.section_names, strict=True)
+        if section.type == c.SHT_PROGBITS and section.flags & c.SHF_ALLOC
+        if not section.flags & c.SHF_EXECINSTR and not name.startswith((".eh_frame", ".gcc_except"))
+    ]
+    return find_descriptors(elf.data, spans or [(s.offset, s.offset + s.filesz) for s in elf.loads])
+
+
 def _looked_up(dynamic: Dynamic) -> Mask:
     """The symbols that the library's own references reach through the loader's search."""
     referenced = np.zeros(len(dynamic.symbols.entries), bool)
@@ -133,4 +149,5 @@ def exports(data: Data, arch: str) -> Exports:
         state=symbols.state(elf)[exported],
         sizes=(symbols.entries["size"] * symbols.data)[exported],
         version=version,
+        descriptors=_descriptors(elf),
     )

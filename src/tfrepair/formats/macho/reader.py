@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tfrepair.formats import Data, Exports, traces
+from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.listing import Listing
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho import fat
@@ -16,9 +17,10 @@ from tfrepair.formats.macho.file import MachOFile, within
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.signature import Signature
 from tfrepair.formats.macho.trie import is_weak, offset_of, read_trie
-from tfrepair.model import NO_NAMES, SIGNED, Binary, Platform
+from tfrepair.model import NO_NAMES, SIGNED, Binary, Descriptor, Platform
 from tfrepair.support.errors import InputError
 from tfrepair.symbols.components import protobuf_generation
+from tfrepair.symbols.landmarks import landmarks_in_names
 from tfrepair.symbols.packed import Bytes
 
 
@@ -88,10 +90,18 @@ def read(
         type_names=NO_NAMES if full else traces.type_names(text),
         protobuf_strings=not full and traces.has_protobuf_strings(text),
         protobuf_generation=protobuf_generation(n for n in names if "6google8protobuf" in n),
+        protobuf_landmarks=landmarks_in_names([*names, *imports]),
+        descriptors=_descriptors(data, macho),
         initialisers=sum(s.size // width for kind, width in routines for s in macho.typed(kind)),
         marks=symbols.marks - {c.STRIPPED} | ({SIGNED} if Signature(macho).is_real else NO_NAMES),
     )
     return Listing.of(binary, sieve)
+
+
+def _descriptors(data: Data, macho: MachOFile) -> tuple[Descriptor, ...]:
+    start, _ = fat.locate(data, macho.arch)
+    stored = (section for section in macho.sections if section.offset and not section.is_code)
+    return find_descriptors(data, ((start + s.offset, start + s.offset + s.size) for s in stored))
 
 
 def exports(data: Data, arch: str) -> Exports:
@@ -107,4 +117,5 @@ def exports(data: Data, arch: str) -> Exports:
         weak=np.fromiter(map(is_weak, records), np.bool_, len(trie)),
         state=within(offsets + np.uint64(macho.base), macho.state_spans),
         sizes=np.zeros(len(trie), np.uint64),
+        descriptors=_descriptors(data, macho),
     )

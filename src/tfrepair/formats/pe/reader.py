@@ -7,6 +7,7 @@ import numpy as np
 
 from tfrepair.facts.tensorflow import library_role
 from tfrepair.formats import HEAD, LIBRARY_NAME, Data, Exports
+from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.listing import Listing
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe import traces
@@ -15,8 +16,9 @@ from tfrepair.formats.pe.file import PeFile, damaged, headers_offset
 from tfrepair.formats.pe.imports import Dependency, providers, read_imports
 from tfrepair.formats.pe.linkmap import find_maps
 from tfrepair.formats.pe.startup import PROTECT
-from tfrepair.model import NO_NAMES, Binary, Names, Platform
+from tfrepair.model import NO_NAMES, Binary, Descriptor, Names, Platform
 from tfrepair.symbols import msvc
+from tfrepair.symbols.landmarks import landmarks_in_names
 from tfrepair.symbols.packed import Bytes
 
 ARCH = "x86_64"
@@ -82,10 +84,17 @@ def read(
         type_names=messages,
         message_types=messages,
         protobuf_strings=has_runtime,
+        protobuf_landmarks=landmarks_in_names([*addresses, *qualifiers]),
+        descriptors=_descriptors(pe),
         initialisers=sum(pe.pointer(place) is not None for place in places),
         marks=_marks(pe),
     )
     return Listing.of(binary, sieve)
+
+
+def _descriptors(pe: PeFile) -> tuple[Descriptor, ...]:
+    spans = ((s.offset, s.offset + s.stored) for s in pe.sections if not s.is_code)
+    return find_descriptors(pe.data, spans)
 
 
 def _is_state(pe: PeFile, name: str, address: int) -> bool:
@@ -125,4 +134,5 @@ def exports(data: Data, arch: str) -> Exports:
         weak=np.array([name not in strong for name in table.names], bool),
         state=np.array(state, bool),
         sizes=np.zeros(len(table.names), np.uint64),
+        descriptors=_descriptors(pe),
     )

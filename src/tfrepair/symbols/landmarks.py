@@ -1,0 +1,26 @@
+"""Finding the symbols that only some releases of protobuf have."""
+
+import re
+from collections.abc import Iterable
+
+from tfrepair.facts.protobuf import LANDMARKS
+from tfrepair.model import Names
+
+_PARTS = {landmark: landmark.split("::") for landmark in LANDMARKS}
+_ITANIUM = {"".join(f"{len(p)}{p}" for p in parts).encode(): k for k, parts in _PARTS.items()}
+_MICROSOFT = {"@".join(reversed(parts)): landmark for landmark, parts in _PARTS.items()}
+_IN_ITANIUM = re.compile(b"6google8protobuf8internal(%s)" % b"|".join(_ITANIUM))
+_IN_MICROSOFT = re.compile(f"[?@]({'|'.join(_MICROSOFT)})@internal@protobuf@google@@")
+
+
+def landmarks_in_tables(*tables: bytes | memoryview) -> Names:
+    """Return the keys of `LANDMARKS` that these tables of Itanium names mention."""
+    return frozenset(_ITANIUM[found] for table in tables for found in _IN_ITANIUM.findall(table))
+
+
+def landmarks_in_names(names: Iterable[str]) -> Names:
+    """Return the keys of `LANDMARKS` that these names mention, in either mangling."""
+    text = "\0".join(name for name in names if "protobuf" in name)
+    microsoft = _IN_MICROSOFT.findall(text) if "@protobuf@" in text else []
+    itanium = landmarks_in_tables(text.encode("latin-1", "replace"))
+    return itanium.union(map(_MICROSOFT.__getitem__, microsoft))
