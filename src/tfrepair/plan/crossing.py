@@ -125,19 +125,16 @@ def _of_runtime(case: Case, runtime: Runtime) -> Iterator[Crossing]:
     imported, has_state = runtime.imported, any(copy.has_state for copy in runtime.copies)
     if any(map(proto_file, imported[Component.MESSAGES])):
         yield Crossing("the wheel's own messages contain TensorFlow's", Strength.IMPLIED)
-    defined = sum(len(copy.strong) for copy in runtime.copies)
-    if has_state and 0 < defined <= len(imported[Component.PROTOBUF]):
-        why = "it holds part of the runtime's state, and TensorFlow holds the rest"
-        yield Crossing(why, Strength.IMPLIED)
+    if runtime.borrowed:
+        why = "it holds part of the runtime's state, and takes the rest from TensorFlow"
+        yield Crossing(f"{why}: {examples(runtime.borrowed)}", Strength.IMPLIED)
     exported = any(copy.is_exported for copy in runtime.copies)
     # With messages of its own, a library may well use TensorFlow's through TensorFlow's code.
     if not (exported or has_state) or runtime.own_messages or not runtime.legible:
         return
     why = "the wheel has no messages of its own, so the runtime works on TensorFlow's"
     if runtime.uses:
-        named = "it has no messages of its own, and works on TensorFlow's: "
-        named += examples(runtime.uses)
-        yield Crossing(why if case.loader.searches else named, Strength.SHOWN)
+        yield Crossing(f"{why}: {examples(runtime.uses)}", Strength.SHOWN)
     if passes_messages(case, imported[Component.CORE]):
         yield Crossing(why, Strength.IMPLIED)
     if exported:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tfrepair.facts.tensorflow import REGISTRATION_MESSAGES
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, mark
 from tfrepair.plan.state import Case
-from tfrepair.symbols.components import mentions_protobuf
+from tfrepair.symbols.components import mentions_protobuf, proto_file
 from tfrepair.symbols.names import demangle, scope
 
 _DESTRUCTOR = re.compile(r"D[012]Ev$|^\?\?1")
@@ -22,6 +22,7 @@ class Runtime:
     copies: list[Copy]
     imported: dict[Component, Names]  # by its callers, from TensorFlow
     uses: Names  # those imports that work on a message
+    borrowed: Names  # parts of the runtime that it lacks, and takes from TensorFlow
     own_messages: bool  # the wheel has messages of its own for it
     legible: bool  # if the wheel had, they would show
 
@@ -41,9 +42,11 @@ def runtimes(case: Case, group: list[Binary]) -> list[Runtime]:
 
 def _importers(case: Case, holder: Binary) -> list[Binary]:
     """Return `holder`, and the libraries that import a part of protobuf from it."""
-    runtime = frozenset(filter(mentions_protobuf, holder.exports))
-    users = case.loader.loaded_by[holder]
-    return [user for user in users if user is holder or not runtime.isdisjoint(user.imports)]
+    return [
+        user
+        for user in case.loader.loaded_by[holder]
+        if user is holder or any(map(mentions_protobuf, user.imports & holder.exports))
+    ]
 
 
 def _runtime(
@@ -57,9 +60,23 @@ def _runtime(
         [case.contents[holder].copies[Component.PROTOBUF] for holder in holders],
         imported,
         uses,
+        _borrowed(case, holders),
         own_messages=any(_has_own_messages(case, user) for user in users),
         legible=all(_shows_messages(case, holder) for holder in holders),
     )
+
+
+def _borrowed(case: Case, holders: list[Binary]) -> Names:
+    """Return what code that is linked to a copy with state imports of TensorFlow's runtime.
+
+    The linker leaves a name undefined only if the copy lacks it, so a whole runtime imports none.
+    """
+    copies = {holder: case.contents[holder].copies[Component.PROTOBUF] for holder in holders}
+    callers = [user for h in holders if copies[h].has_state for user in _importers(case, h)]
+    names = case.catalog.split(imports_of(case, callers))[Component.PROTOBUF]
+    # A library that does not link the copy may still find it, through the one that loads both.
+    names = names.difference(*(copy.exported for copy in copies.values()))
+    return frozenset(n for n in names if scope(n)[:2] == ("google", "protobuf") or proto_file(n))
 
 
 def imports_of(case: Case, binaries: Iterable[Binary]) -> Names:

@@ -17,7 +17,6 @@ from tfrepair.model import (
     mark,
     refusal,
 )
-from tfrepair.plan.advice import ADVICE
 from tfrepair.plan.compatibility import sharing_conflict
 from tfrepair.plan.crossing import Crossing
 from tfrepair.plan.state import Case
@@ -52,7 +51,7 @@ def plan_sharing(case: Case, shared: Shared) -> None:
     for binary in case.binaries:
         for component in case.contents[binary].copies:
             if mark("left", component) in binary.marks:
-                case.report(_left_behind(binary.member, component))
+                case.report(_left_behind(case, binary.member, component))
         if not binary.executable and (copies := _copies(case, binary, shared)):
             _share(case, binary, copies, shared[binary], clashes.get(binary))
     moved = case.catalog.union(e.share.exported for e in case.result.edits.values() if e.share)
@@ -77,13 +76,13 @@ def _moved_imports(case: Case, binary: Binary, moved: Names, group_shares: bool)
     return frozenset(filter(is_shared, names))
 
 
-def _left_behind(member: str, component: Component) -> Finding:
+def _left_behind(case: Case, member: str, component: Component) -> Finding:
     return Finding(
         "split-runtime",
         Severity.WARNING,
         member,
         f"shares its exported duplicates, but its hidden copy of {component.label} stays in use",
-        at_source=ADVICE["elf"].share,
+        at_source=case.advice.share,
         component=component,
     )
 
@@ -142,7 +141,7 @@ def _share(
             binary.member,
             f"runs its own copy of {labels} {when}",
             repair=None if conflict or obstacle else "share",
-            at_source=(ADVICE["elf"] if conflict or obstacle else case.advice).share,
+            at_source=case.advice.share,
             component=lead.component,
             symbols=case.catalog.union(copy.strong for copy in copies),
             evidence=(crossings[lead.component].why,),
