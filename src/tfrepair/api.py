@@ -11,12 +11,13 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfrepair.commands import run
 from tfrepair.commands.common.document import build_report
 from tfrepair.commands.common.results import Bundling, Options, Verifying
-from tfrepair.config import Settings, StrPath, from_file, validated
+from tfrepair.config import PROJECT_FILE, Settings, StrPath, from_file, has_settings, validated
+from tfrepair.hosts.project import Project
 from tfrepair.model import Component, Policy, Strategy
 from tfrepair.report.types import DiffReport, DoctorReport, Document, Report, SymbolReport
 from tfrepair.support.errors import TfrepairError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Wheels = StrPath | Iterable[StrPath]
+_Configured = TypeVar("_Configured", Report, DoctorReport)
 
 
 def check(
@@ -39,7 +41,7 @@ def check(
     """What would go wrong beside TensorFlow. Nothing in the wheels is run."""
     settings = _merged(config, settings)
     results = run.check(_paths(wheels), replace(_options(settings), matrix=matrix), progress)
-    return build_report("check", results, strict=settings.get("strict", False))
+    return _naming(config, build_report("check", results, strict=settings.get("strict", False)))
 
 
 def fix(
@@ -55,7 +57,8 @@ def fix(
     options = replace(_options(_merged(config, settings), verbose), dry_run=dry_run)
     if options.verify:
         _require_script(options)
-    return build_report("fix", run.fix(_paths(wheels), options, progress), dry_run=dry_run)
+    results = run.fix(_paths(wheels), options, progress)
+    return _naming(config, build_report("fix", results, dry_run=dry_run))
 
 
 def verify(
@@ -68,7 +71,7 @@ def verify(
     """Install each wheel beside a real TensorFlow, and run its code there."""
     options = _options(_merged(config, settings))
     _require_script(options)
-    return build_report("verify", run.verify(_paths(wheels), options, progress))
+    return _naming(config, build_report("verify", run.verify(_paths(wheels), options, progress)))
 
 
 def diff(old: StrPath, new: StrPath, *, jobs: int | None = None) -> DiffReport:
@@ -90,7 +93,8 @@ def doctor(
 
     settings = _merged(config, settings)
     options = _options(settings)
-    return examine(_optional(python), options, settings.get("strict", False), progress)
+    strict = settings.get("strict", False)
+    return _naming(config, examine(_optional(python), options, strict, progress))
 
 
 def find_symbol(
@@ -141,7 +145,22 @@ def _optional(path: StrPath | None) -> Path | None:
 
 
 def _merged(config: StrPath | None, settings: Settings) -> Settings:
-    return {**(from_file(Path(config)) if config else {}), **validated(settings)}
+    if not (file := _project_file(config)):
+        return validated(settings)
+    return {"project": file, **from_file(file), **validated(settings)}
+
+
+def _project_file(path: StrPath | None) -> Path | None:
+    """A folder stands for its pyproject.toml, which a project with a setup.py need not have."""
+    if path and Path(path).is_dir():
+        return Path(path, PROJECT_FILE) if Path(path, PROJECT_FILE).is_file() else None
+    return Path(path) if path else None
+
+
+def _naming(config: StrPath | None, report: _Configured) -> _Configured:
+    file = _project_file(config)
+    report["settings_file"] = str(file) if file and has_settings(file) else None
+    return report
 
 
 def _require_script(options: Options) -> None:
@@ -152,8 +171,10 @@ def _require_script(options: Options) -> None:
 def _options(settings: Settings, verbose: int = 0) -> Options:
     targets = settings.get("tensorflow", ())
     assert not isinstance(targets, str | os.PathLike)  # `validated` made a list of it
+    project = _project_file(settings.get("project"))
     return Options(
         tensorflow=tuple(map(str, targets)),
+        project=Project.read(project) if project else Project(),
         policy=Policy(
             Strategy(settings.get("strategy", "auto")),
             {name: Strategy(how) for name, how in settings.get("libraries", {}).items()},
@@ -170,6 +191,12 @@ def _options(settings: Settings, verbose: int = 0) -> Options:
             plat=settings.get("plat"),
             exclude=tuple(settings.get("exclude", ())),
             require_archs=settings.get("require_archs"),
+            only_plat=settings.get("only_plat", False),
+            lib_sdir=settings.get("lib_sdir"),
+            add_path=tuple(map(str, settings.get("add_path", ()))),
+            no_dll=tuple(settings.get("no_dll", ())),
+            require_target_macos_version=settings.get("require_target_macos_version"),
+            arguments=tuple(settings.get("bundler_args", ())),
             strip=settings.get("strip", False),
             compression=settings.get("compression"),
             verbose=verbose,

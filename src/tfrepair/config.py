@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import os
 import re
-import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
 from tfrepair.model import Component, Strategy
-from tfrepair.support.errors import TfrepairError, describe
+from tfrepair.support.errors import TfrepairError
+from tfrepair.support.toml import look_up, read_toml
 
 StrPath = str | os.PathLike[str]
 StrategyName = Literal["auto", "isolate", "share"]
@@ -20,8 +20,9 @@ StrategyName = Literal["auto", "isolate", "share"]
 IGNORABLE = (
     *("exposed-copy", "split-runtime", "missing-dependency", "missing-rpath", "private-copy"),
     *("grafted-tensorflow", "plugin-double-load", "version-mismatch", "loose-pin"),
-    *("signature-replaced", "faulty-metadata"),
+    *("signature-replaced", "faulty-metadata", "not-examined"),
 )
+PROJECT_FILE = "pyproject.toml"
 _PREFIX = "TFREPAIR_"
 _OTHER_VARIABLES = ("TFREPAIR_CACHE_DIR", "TFREPAIR_CONFIG")
 _SYNONYMS = {"targets": "tensorflow", "output": "wheel-dir", "platform": "plat"}
@@ -30,6 +31,7 @@ _BOOLEANS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "
 
 class Settings(TypedDict, total=False):
     tensorflow: StrPath | Sequence[StrPath]
+    project: StrPath
     search: bool
     strategy: StrategyName
     libraries: Mapping[str, StrategyName]
@@ -44,6 +46,12 @@ class Settings(TypedDict, total=False):
     plat: str
     exclude: Sequence[str]
     require_archs: str
+    only_plat: bool
+    lib_sdir: str
+    add_path: Sequence[StrPath]
+    no_dll: Sequence[str]
+    require_target_macos_version: str
+    bundler_args: Sequence[str]
     strip: bool
     compression: int
     verify: bool
@@ -127,6 +135,7 @@ def _strategies(key: Callable[[object], str]) -> Callable[[object], object]:
 _strategy = _choice([strategy.value for strategy in Strategy])
 _LISTS = {
     **dict.fromkeys(("tensorflow", "keep", "debug_files", "exclude", "ops", "skip"), _list(_text)),
+    **dict.fromkeys(("add_path", "no_dll", "bundler_args"), _list(_text)),
     "ignore": _list(_rule),
 }
 _TABLES = {
@@ -138,6 +147,8 @@ _READERS: dict[str, Callable[[object], object]] = {
     **_TABLES,
     **dict.fromkeys(("search", "strict", "bundle", "strip", "verify", "dependencies"), _boolean),
     **dict.fromkeys(("wheel_dir", "plat", "require_archs", "script"), _text),
+    **dict.fromkeys(("project", "lib_sdir", "require_target_macos_version"), _text),
+    "only_plat": _boolean,
     "strategy": _strategy,
     "jobs": _number(int, 1),
     "compression": _number(int, 0, 9),
@@ -164,21 +175,13 @@ def validated(
     return cast(Settings, settings)
 
 
-def from_file(path: Path) -> Settings:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
+def has_settings(path: Path) -> bool:
+    return look_up(read_toml(path), "tool", "tfrepair") is not None
 
-    try:
-        tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {})
-    except OSError as error:
-        raise TfrepairError(describe(error)) from None
-    except UnicodeDecodeError:
-        raise TfrepairError(f"{path}: not UTF-8, which TOML requires") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise TfrepairError(f"{path}: not valid TOML: {error}") from None
-    table = tools.get("tfrepair", {}) if isinstance(tools, dict) else {}
+
+def from_file(path: Path) -> Settings:
+    if (table := look_up(read_toml(path), "tool", "tfrepair")) is None:
+        return {}
     if not isinstance(table, dict):
         raise TfrepairError(f"{path}: [tool.tfrepair] must be a table")
     where = f"{path}: [tool.tfrepair]: "
@@ -187,9 +190,9 @@ def from_file(path: Path) -> Settings:
     def beside(name: str) -> str:
         return str(path.parent / Path(name).expanduser())
 
-    for key in settings.keys() & ("wheel_dir", "script"):
+    for key in settings.keys() & ("wheel_dir", "script", "project"):
         settings[key] = beside(settings[key])
-    for key in settings.keys() & ("tensorflow", "debug_files"):
+    for key in settings.keys() & ("tensorflow", "debug_files", "add_path"):
         # What is no path stays as it is: it may be a requirement.
         settings[key] = [beside(s) if os.path.exists(beside(s)) else s for s in settings[key]]  # noqa: PTH110
     return cast(Settings, settings)
@@ -198,19 +201,29 @@ def from_file(path: Path) -> Settings:
 def from_variables(variables: Mapping[str, str]) -> Settings:
     """Items are separated by semicolons or lines: requirements hold commas, and paths spaces."""
     values: dict[str, object] = {}
-    for name, text in variables.items():
-        if name.startswith(_PREFIX) and name not in _OTHER_VARIABLES and text.strip():
-            key = name.removeprefix(_PREFIX).lower()
+    for key in _READERS:
+        if (text := variables.get(_variable(key), "")).strip():
             items = [item for item in re.split(r"[;\n]", text) if item.strip()]
             table = dict(item.rpartition("=")[::2] for item in items)
-            values[name] = items if key in _LISTS else table if key in _TABLES else text
-    return validated(values, "environment: ", lambda key: _PREFIX + key.upper().replace("-", "_"))
+            values[_variable(key)] = items if key in _LISTS else table if key in _TABLES else text
+    return validated(values, "environment: ", _variable)
 
 
-def discover(chosen: Path | None) -> Settings:
-    """What the command line starts from: the nearest pyproject.toml, under the variables."""
-    if chosen is None:
-        here = Path.cwd()
-        files = (folder / "pyproject.toml" for folder in (here, *here.parents))
-        chosen = next((file for file in files if file.is_file()), None)
-    return {**(from_file(chosen) if chosen else {}), **from_variables(os.environ)}
+def unknown_variables(variables: Mapping[str, str]) -> list[str]:
+    """A warning for each. It is no error: a workflow may have its own TFREPAIR_VERSION."""
+    known = [*map(_variable, _READERS), *_OTHER_VARIABLES]
+    words = {name.removeprefix(_PREFIX): name for name in known}
+    words |= {wrong.upper(): _variable(right) for wrong, right in _SYNONYMS.items()}
+    warnings = []
+    for name in sorted(variables):
+        if name.startswith(_PREFIX) and name not in known and variables[name].strip():
+            from difflib import get_close_matches
+
+            close = get_close_matches(name.removeprefix(_PREFIX), words, 1, cutoff=0.75)
+            hint = f"; did you mean {words[close[0]]}?" if close else ""
+            warnings.append(f"{name} is not one of tfrepair's settings, and is ignored{hint}")
+    return warnings
+
+
+def _variable(key: str) -> str:
+    return _PREFIX + key.upper().replace("-", "_")

@@ -39,7 +39,7 @@ def framework(functions):
     return library(text, f"-Wl,-soname,{FRAMEWORK}", name=FRAMEWORK)
 
 
-def release_wheel(folder, version, name="tensorflow_cpu", files=None):
+def release_wheel(folder, version, name="tensorflow_cpu", files=None, tag=TAG):
     """`files` stands in for the library of RELEASES."""
     info = f"{name}-{version}.dist-info"
     if files is None:
@@ -47,12 +47,12 @@ def release_wheel(folder, version, name="tensorflow_cpu", files=None):
     members = {
         **files,
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {TAG}\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
     }
     members = {m: d.read_bytes() if isinstance(d, Path) else d.encode() for m, d in members.items()}
     record = "".join(record_line(member, data) for member, data in members.items())
     members[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
-    return write_zip(folder / f"{name}-{version}-{TAG}.whl", members)
+    return write_zip(folder / f"{name}-{version}-{tag}.whl", members)
 
 
 def release_site(folder, version):

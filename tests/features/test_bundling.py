@@ -1,8 +1,6 @@
-"""auditwheel and delvewheel for real. delocate needs macOS, so only its contract is tested."""
+"""auditwheel and delvewheel for real. delocate has a file of its own."""
 
 import shutil
-import subprocess
-import sys
 import zipfile
 
 import pytest
@@ -20,7 +18,7 @@ from tfrepair.commands.bundling.choice import bundler_for
 from tfrepair.commands.common.loading import load, native_members
 from tfrepair.commands.common.results import Bundling
 from tfrepair.commands.common.workers import Workers
-from tfrepair.model import Binary, Platform
+from tfrepair.model import Binary
 from tfrepair.support.errors import ToolError
 from tfrepair.support.programs import find_program
 from tfrepair.support.progress import quiet
@@ -160,6 +158,10 @@ def test_the_inputs_own_folder_is_refused_though_the_name_would_change(tmp_path)
         ("win_amd64", "win32", {}, None, "delvewheel"),
         ("win_amd64", "win32", {}, "DELVEWHEEL", None),
         ("win_amd64", "win32", {"wanted": False}, None, None),
+        ("win32", "win32", {}, None, "delvewheel"),
+        ("win_arm64", "win32", {}, None, "delvewheel"),
+        ("linux_i686", "linux", {}, None, "auditwheel"),
+        ("linux_ppc64le", "linux", {}, None, "auditwheel"),
         ("any", "linux", {"wanted": True}, None, None),
     ],
 )
@@ -167,43 +169,6 @@ def test_which_bundler(platform, system, choices, extra, tool, tmp_path):
     files = {f"demo-1.0.dist-info/{extra}": ""} if extra else {}
     wheel = open_wheel(make_wheel(tmp_path, files, tag=f"py3-none-{platform}"))
     assert bundler_for(wheel, Bundling(**choices), system) == tool
-
-
-@pytest.mark.parametrize(
-    "missing", ["@rpath/libtensorflow_framework.2.dylib", "/opt/libzstd.dylib"]
-)
-def test_delocates_contract(missing, tmp_path, monkeypatch):
-    """Its own parser reads the command line, and its own code words the missing library."""
-    from delocate import libsana
-    from delocate.cmd.common import delocate_values
-    from delocate.cmd.delocate_wheel import parser
-
-    def delocate(program, *arguments, variables):
-        given = parser.parse_args([str(argument) for argument in arguments])
-        values = delocate_values(given)
-        assert values["ignore_missing"] and given.require_archs == "x86_64,arm64"
-        assert not values["copy_filt_func"]("/env/tensorflow/libtensorflow_framework.2.dylib")
-        assert not values["copy_filt_func"]("/opt/libomp.5.dylib")
-        assert values["copy_filt_func"]("/opt/libzstd.dylib")
-        log = []
-        monkeypatch.setattr(libsana, "_get_rpaths", lambda _: {"": []})
-        monkeypatch.setattr(libsana, "_get_install_names", lambda _: {"": [missing]})
-        monkeypatch.setattr(libsana.logger, "error", log.append)
-        list(libsana.get_dependencies(sys.executable))
-        make_wheel(tmp_path / given.wheel_dir, {}, tag="py3-none-macosx_13_0_arm64")
-        return subprocess.CompletedProcess([program], 0, "", "\n".join(log))
-
-    monkeypatch.setattr(bundlers, "run_program", delocate)
-    wheel = open_wheel(make_wheel(tmp_path, {}, tag="py3-none-macosx_12_0_arm64"))
-    needed = ("@rpath/libtensorflow_framework.2.dylib", "/opt/libomp.5.dylib", "/opt/libzstd.dylib")
-    binary = Binary(OP, OP, Platform("macho", "aarch64"), needed=needed)
-    choices = Bundling(exclude=("libomp.*.dylib",), require_archs="x86_64,arm64")
-    arguments = ("delocate-wheel", wheel, [binary], choices, tmp_path, quiet)
-    if "tensorflow" in missing:
-        assert bundlers.bundle(*arguments)[1]["wheel"].endswith("macosx_13_0_arm64.whl")
-    else:
-        with pytest.raises(ToolError, match="cannot find /opt/libzstd"):
-            bundlers.bundle(*arguments)
 
 
 @pytest.mark.slow

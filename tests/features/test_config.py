@@ -67,7 +67,7 @@ def test_the_policy_reaches_the_repair(text, status, kept, tmp_path):
         ('stratgy = "auto"', "unknown setting stratgy; did you mean strategy?"),
         ('wheel_dir = "x"', "did you mean wheel-dir?"),
         ('targets = ["x"]', "did you mean tensorflow?"),
-        ("zzz = 1", "choose from bundle, "),
+        ("zzz = 1", "choose from add-path, bundle, "),
         ('strategy = "isolated"', "strategy cannot be isolated; did you mean isolate?"),
         ('components = { protobuff = "share" }', "did you mean protobuf?"),
         ('libraries = { op.so = "share" }', "put quotes around a name with a dot"),
@@ -88,8 +88,8 @@ def test_a_mistake_is_named_with_its_cure(text, words, tmp_path):
 
 
 def test_a_mistake_is_one_line_and_exit_2(tmp_path):
-    done = command.tfrepair("check", "x.whl", env={"TFREPAIR_TENSORFOW": "x"})
-    assert_one_line_error(done, "TFREPAIR_TENSORFOW", "did you mean TFREPAIR_TENSORFLOW?")
+    done = command.tfrepair("check", "x.whl", env={"TFREPAIR_JOBS": "many"})
+    assert_one_line_error(done, "TFREPAIR_JOBS must be a whole number")
     done = command.tfrepair("check", "x.whl", "--config", tmp_path / "absent.toml")
     assert_one_line_error(done, "absent.toml")
 

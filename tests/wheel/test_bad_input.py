@@ -210,10 +210,3 @@ LIBRARIES = {
 def test_damaged_library(kind, tmp_path):
     files = wheel_files({OP: LIBRARIES[kind](faulty_op().read_bytes())})
     assert_rejected(write_zip(tmp_path / NAME, files), f"{OP}: damaged ELF file")
-
-
-def test_unsupported_platform(tmp_path):
-    files = wheel_files({OP: faulty_op()}, tag="py3-none-manylinux2014_s390x")
-    assert_rejected(
-        write_zip(tmp_path / "demo-1.0-py3-none-manylinux2014_s390x.whl", files), "s390x"
-    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import click
 
 import tfrepair
 from tfrepair.cli import options
-from tfrepair.cli.output import present
+from tfrepair.cli.output import name_settings, present, warn
 
 if TYPE_CHECKING:
     from tfrepair.config import Settings
@@ -26,12 +27,25 @@ def cli() -> None:
     """
 
 
-def _settings(given: dict[str, Any]) -> Settings:
-    """The options that were given, over the variables and the project's file."""
-    from tfrepair.config import discover, validated
+def _settings(
+    given: dict[str, Any], as_json: bool, wheels: Paths = ()
+) -> tuple[Path | None, Settings]:
+    """The settings file, and the options that were given over the variables and that file."""
+    from tfrepair import config
+    from tfrepair.cli.discovery import discover
 
-    found = discover(given.pop("config"))
-    return {**found, **validated({key: value for key, value in given.items() if value != ()})}
+    for warning in config.unknown_variables(os.environ):
+        warn(warning)
+    file, project = discover(given.pop("config"), wheels)
+    settings: Settings = {
+        **config.validated({"project": project}),
+        **(config.from_file(file) if file else {}),
+        **config.from_variables(os.environ),
+        **config.validated({key: value for key, value in given.items() if value != ()}),
+    }
+    if not as_json:
+        name_settings(file)
+    return file, settings
 
 
 @cli.command()
@@ -60,12 +74,12 @@ def fix(
 
     Nothing in the wheel is run, unless you ask for --verify.
     """
-    settings = _settings(given)
+    file, settings = _settings(given, as_json, wheels)
     if given["script"] and not settings.get("verify"):
         raise click.UsageError("--script runs only with --verify")
     return present(
         lambda progress: tfrepair.fix(
-            wheels, dry_run=dry_run, verbose=verbose, progress=progress, **settings
+            wheels, dry_run=dry_run, verbose=verbose, config=file, progress=progress, **settings
         ),
         *(as_json, reports, verbose),
     )
@@ -85,9 +99,11 @@ def check(
 
     Nothing in the wheel is run.
     """
-    settings = _settings(given)
+    file, settings = _settings(given, as_json, wheels)
     return present(
-        lambda progress: tfrepair.check(wheels, matrix=matrix, progress=progress, **settings),
+        lambda progress: tfrepair.check(
+            wheels, matrix=matrix, config=file, progress=progress, **settings
+        ),
         *(as_json, reports, verbose),
     )
 
@@ -106,9 +122,9 @@ def verify(wheels: Paths, as_json: bool, reports: Paths, verbose: int, **given: 
     the ops that each registers, import the wheel's packages and run --script, in both loading
     modes and both import orders.
     """
-    settings = _settings(given)
+    file, settings = _settings(given, as_json, wheels)
     return present(
-        lambda progress: tfrepair.verify(wheels, progress=progress, **settings),
+        lambda progress: tfrepair.verify(wheels, config=file, progress=progress, **settings),
         *(as_json, reports, verbose),
     )
 
@@ -154,10 +170,10 @@ def doctor(
     Names the packages that will collide with its TensorFlow or were built for another, and what
     to do about each. Nothing in the environment is imported.
     """
-    settings = _settings(given)
+    file, settings = _settings(given, as_json)
     return present(
         lambda progress: (
-            tfrepair.doctor(python, progress=progress, **settings)
+            tfrepair.doctor(python, config=file, progress=progress, **settings)
             if symbol is None
             else tfrepair.find_symbol(symbol, python, jobs=settings.get("jobs"), progress=progress)
         ),

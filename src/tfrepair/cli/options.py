@@ -24,7 +24,7 @@ def _repeatable(*names: str, metavar: str, help: str) -> Callable[[Command], Com
 
 
 wheels = _together(
-    click.argument("wheels", metavar="WHEEL...", nargs=-1, required=True, type=PATH),
+    click.argument("wheels", metavar="WHEEL|LIBRARY|FOLDER...", nargs=-1, required=True, type=PATH),
     _repeatable(
         "--tensorflow",
         metavar="TARGET",
@@ -59,6 +59,17 @@ bundling = _together(
     click.option("--plat", metavar="TAG", help="For auditwheel. Default: $AUDITWHEEL_PLAT."),
     _repeatable("--exclude", metavar="GLOB", help="Another library not to bundle."),
     click.option("--require-archs", metavar="ARCHS", help="For delocate."),
+    click.option("--require-target-macos-version", metavar="VERSION", help="For delocate."),
+    click.option("--only-plat/--no-only-plat", default=None, help="For auditwheel."),
+    click.option("-L", "--lib-sdir", metavar="NAME", help="For each bundler."),
+    _repeatable("--add-path", metavar="PATHS", help="For delvewheel."),
+    _repeatable("--no-dll", metavar="DLLS", help="For delvewheel."),
+    _repeatable(
+        "--bundler-arg",
+        "bundler_args",
+        metavar="[TOOL:]WORD",
+        help="Any other word for the bundler, or for auditwheel, delocate or delvewheel alone.",
+    ),
     click.option("--strip/--no-strip", default=None, help="Strip libraries after the repair."),
     click.option(
         "-z",
@@ -90,7 +101,7 @@ config = _together(
         "--config",
         type=PATH,
         envvar="TFREPAIR_CONFIG",
-        help="The file with [tool.tfrepair]. Default: the nearest pyproject.toml.",
+        help="The file with [tool.tfrepair], or its folder. Default: the nearest pyproject.toml.",
     )
 )
 output = _together(

@@ -49,6 +49,15 @@ def complain(message: str) -> None:
     _echo(f"error: {printable(message)}", err=True)
 
 
+def warn(message: str) -> None:
+    _echo(f"warning: {printable(message)}", err=True)
+
+
+def name_settings(file: Path | None) -> None:
+    """Said before the work, so that a run which fails says it too."""
+    _echo(f"settings: {printable(str(file or 'no [tool.tfrepair] found'))}", err=False)
+
+
 def _echo(text: str, *, err: bool) -> None:
     try:
         click.echo(text, err=err)

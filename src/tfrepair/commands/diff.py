@@ -1,13 +1,15 @@
-"""`diff`: how two wheels differ. It needs no TensorFlow, and knows no binary format."""
+"""`diff`: how two wheels or sets of libraries differ. It needs no TensorFlow."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from tfrepair.commands.common.document import header, library_state
-from tfrepair.commands.common.loading import Loaded, load, native_members
+from tfrepair.commands.common.loading import Loaded, load, native_members, opened
 from tfrepair.commands.common.results import Summary
 from tfrepair.commands.common.workers import Workers
 from tfrepair.facts.tensorflow import NAMESPACES
@@ -15,7 +17,8 @@ from tfrepair.model import NO_NAMES, Binary, Names
 from tfrepair.report.types import Delta, DiffReport, FileDiff, LibraryDiff, WheelSummary
 from tfrepair.support.errors import InputError
 from tfrepair.symbols.components import classify, message_classes
-from tfrepair.wheel.archive import Wheel, open_wheel
+from tfrepair.wheel.archive import Wheel
+from tfrepair.wheel.loose import group_inputs
 from tfrepair.wheel.members import Member
 
 _VERSIONED_FOLDER = re.compile(r"^[^/]+(?=\.(?:dist-info|data)/)")
@@ -24,8 +27,11 @@ _BUILD_MARK = re.compile(r"-[0-9a-f]{8,}(?=\.)|\.(?:cpython-|cp)\d+\w*-[\w-]+(?=
 
 
 def compare(old_path: Path, new_path: Path, jobs: int | None) -> DiffReport:
-    with Workers(jobs) as workers:
-        old, new = _read(old_path, workers), _read(new_path, workers)
+    with Workers(jobs) as workers, _read(old_path, workers) as old, _read(new_path, workers) as new:
+        return _compare(old_path, old, new_path, new)
+
+
+def _compare(old_path: Path, old: Loaded, new_path: Path, new: Loaded) -> DiffReport:
     components = _Components([*old.all_binaries(), *new.all_binaries()])
     files, libraries = [], []
     for before, after in _pairs(old.wheel, new.wheel):
@@ -38,8 +44,8 @@ def compare(old_path: Path, new_path: Path, jobs: int | None) -> DiffReport:
     return {
         **header(0),
         "command": "diff",
-        "old": _summary(old.wheel),
-        "new": _summary(new.wheel),
+        "old": _summary(old_path, old.wheel),
+        "new": _summary(new_path, new.wheel),
         "tags": _delta(map(str, old.wheel.tags), map(str, new.wheel.tags)),
         "requirements": _delta(map(str, old.wheel.requirements), map(str, new.wheel.requirements)),
         "files": files,
@@ -47,25 +53,34 @@ def compare(old_path: Path, new_path: Path, jobs: int | None) -> DiffReport:
     }
 
 
-def _read(path: Path, workers: Workers) -> Loaded:
-    try:
-        wheel = open_wheel(path)
-        return load(wheel, native_members(wheel), workers)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+@contextmanager
+def _read(path: Path, workers: Workers) -> Iterator[Loaded]:
+    with ExitStack() as stack:
+        try:
+            wheel = stack.enter_context(opened(group_inputs([path])[0]))
+            loaded = load(wheel, native_members(wheel), workers)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        if wheel.is_loose:  # the rest is only the wrapping
+            libraries = {name: loaded.wheel.members[name] for name in loaded.binaries}
+            loaded.wheel = replace(wheel, members=libraries, tags=frozenset())
+        yield loaded
 
 
-def _summary(wheel: Wheel) -> WheelSummary:
+def _summary(path: Path, wheel: Wheel) -> WheelSummary:
+    unpacked = sum(member.size for member in wheel.members.values())
     return {
-        "path": str(wheel.path),
-        "size": wheel.path.stat().st_size,
-        "unpacked_size": sum(member.size for member in wheel.members.values()),
+        "path": str(path),
+        "size": unpacked if wheel.is_loose else path.stat().st_size,
+        "unpacked_size": unpacked,
         "files": len(wheel.members),
     }
 
 
 def _pairs(old: Wheel, new: Wheel) -> list[tuple[Member | None, Member | None]]:
     """Members of the same name, or else of the same name but for the version and build marks."""
+    if all(wheel.is_loose and len(wheel.members) == 1 for wheel in (old, new)):
+        return list(zip(old.members.values(), new.members.values(), strict=True))
 
     def unmatched(one: Wheel, other: Wheel) -> dict[str, str]:
         names = one.members.keys() - other.members.keys()

@@ -10,9 +10,15 @@ from tfrepair.facts.libraries import LIBRARY_NAME
 # Distributions
 
 PACKAGE = "tensorflow"  # its folder in site-packages; the paths below are relative to that
+# Builds of other source than the release of their number. `tf-nightly` may be an empty wheel too.
+NIGHTLIES = (
+    *("tf-nightly", "tf-nightly-cpu", "tf-nightly-macos", "tf-nightly-intel"),
+    "tf-nightly-cpu-aws",
+)
+FORKS = ("tensorflow-rocm", "tf-nightly-rocm")
 DISTRIBUTIONS = (
     *("tensorflow", "tensorflow-cpu", "tensorflow-macos", "tensorflow-intel"),
-    *("tensorflow-aarch64", "tensorflow-cpu-aws", "tensorflow-gpu", "tensorflow-rocm"),
+    *("tensorflow-aarch64", "tensorflow-cpu-aws", "tensorflow-gpu", *FORKS, *NIGHTLIES),
 )
 DISTRIBUTION_PREFIXES = ("tensorflow", "tf-")  # of those, and of the nightly builds
 # Where the libraries of each format and architecture are published. In some releases `tensorflow`

@@ -1,9 +1,11 @@
 """Which TensorFlow a wheel is checked against."""
 
+import shutil
 import sys
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -11,12 +13,20 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tfrepair.facts.tensorflow import DISTRIBUTION_PREFIXES, DISTRIBUTIONS, PUBLISHED_AS
+from tfrepair.facts.tensorflow import (
+    DISTRIBUTION_PREFIXES,
+    DISTRIBUTIONS,
+    FORKS,
+    NIGHTLIES,
+    PUBLISHED_AS,
+)
 from tfrepair.hosts.download import Releases
+from tfrepair.hosts.interpreter import describe_interpreter
+from tfrepair.hosts.project import Project, under_cibuildwheel
 from tfrepair.hosts.requirement import (
     Minor,
     minor_of,
-    python_version,
+    python_build,
     wanted_tensorflow,
 )
 from tfrepair.hosts.sources import Folder, Source, open_source
@@ -26,20 +36,46 @@ from tfrepair.support.errors import InputError, TargetError
 from tfrepair.support.progress import Progress
 from tfrepair.wheel.archive import Wheel
 
-_RUNNING_PYTHON = "{}.{}".format(*sys.version_info)
+Family = tuple[str, ...]  # distributions whose releases of one number are of the same source
+_OLDEST_PYTHON = 7  # the minor; TensorFlow 2.0 to 2.11 were built for it
 
 
 class Chooser:
     """Chooses for each wheel of a run, and fetches each TensorFlow once."""
 
-    def __init__(self, specs: Sequence[str], progress: Progress, *, matrix: bool = False) -> None:
+    def __init__(
+        self,
+        specs: Sequence[str],
+        project: Project,
+        progress: Progress,
+        *,
+        matrix: bool = False,
+        runnable: bool = False,
+    ) -> None:
+        """A release's libraries are the same for every Python, so only one that must be `runnable`
+        has to be for the wheel's."""
         self._given = [(spec, _parse(spec)) for spec in dict.fromkeys(specs)]
-        self._progress, self._matrix = progress, matrix
+        self._project, self._progress = project, progress
+        self._matrix, self._runnable = matrix, runnable
         self._lock = threading.RLock()
         self._releases: dict[tuple[Platform, str], Releases] = {}
+        self._guessed: set[tuple[Path, Platform]] = set()
+
+    def has_tensorflow(self, wheel: Wheel, platform: Platform) -> bool:
+        """Whether one is published for this platform, or the user has a build of their own."""
+        musl = all(tag.platform.startswith("musllinux") for tag in wheel.tags)
+        if platform in PUBLISHED_AS and not musl:
+            return True
+        own: list[object] = [given for _, given in self._given] or [installed_tensorflow()]
+        with self._exclusive():
+            return any(isinstance(s, Source) and platform in s.platforms() for s in own)
+
+    def guessed(self, wheel: Wheel, platform: Platform) -> bool:
+        """Whether the target is the newest release only because the wheel names none."""
+        return (wheel.path, platform) in self._guessed
 
     def targets(self, wheel: Wheel, platforms: Sequence[Platform]) -> list[Target]:
-        """At least one for every platform of the wheel."""
+        """At least one for each of these platforms."""
         with self._exclusive():
             return [
                 Target.load(source, platform, reason, self._progress)
@@ -60,14 +96,20 @@ class Chooser:
             raise TargetError(f"the wheel is for {platform}, and no --tensorflow target is")
         return found
 
-    def minors(self, wheel: Wheel, platform: Platform) -> list[Version]:
-        """The newest release of each minor that the wheel admits, oldest first."""
-        specifier = wanted_tensorflow(wheel, platform).specifier
+    def minors(self, wheel: Wheel, platform: Platform, *, widely: bool = False) -> list[Version]:
+        """The newest release of each minor that the wheel admits, oldest first.
+
+        They are those of one Python, or `widely` of all that the wheel itself is for.
+        """
+        wanted, own = wanted_tensorflow(wheel, platform), _own_pythons(wheel)
+        names = _families(wanted.names, platform)[-1]
+        found: set[Version] = set()
         with self._exclusive():
             for releases in self._offers(wheel, platform):
-                if versions := releases.admitted(PUBLISHED_AS.get(platform, ()), specifier):
-                    return list({v.release[:2]: v for v in reversed(versions)}.values())
-        return []
+                if found and not (widely and releases.python in own):
+                    break
+                found.update(releases.admitted(names, wanted.specifier))
+        return list({version.release[:2]: version for version in sorted(found)}.values())
 
     def release(self, wheel: Wheel, platform: Platform, version: Version) -> Target | None:
         with self._exclusive():
@@ -87,9 +129,10 @@ class Chooser:
         for spec, given in self._given:
             if isinstance(given, Requirement):
                 name: str = canonicalize_name(given.name)
-                # The two general names stand for whichever distribution has this platform.
-                others = PUBLISHED_AS.get(platform, ()) if name in DISTRIBUTIONS[:2] else ()
-                given = self._newest((name, *others), given.specifier, wheel, platform)
+                # The general names stand for whichever distribution has this platform.
+                general = name in (*DISTRIBUTIONS[:2], *NIGHTLIES[:2])
+                others = _families([name], platform)[-1] if general else ()
+                given = self._newest([(name, *others)], given.specifier, wheel, platform)
             if platform in given.platforms():
                 found.append((given, f"--tensorflow {spec}"))
         return found
@@ -105,47 +148,111 @@ class Chooser:
         return [(source, f"--matrix: {wanted}") for source in found if source]
 
     def _default(self, wheel: Wheel, platform: Platform) -> tuple[Source, str]:
-        wanted = wanted_tensorflow(wheel, platform)
-        passed_over = ""
-        if installed := installed_tensorflow():
-            version = installed.distribution()[1]
-            if platform in installed.platforms() and wanted.admits(version):
-                return installed, f"installed beside tfrepair, and {wanted}"
-            passed_over = f"; the installed {version} does not fit"
-        source = self._newest(_distributions(wheel, platform), wanted.specifier, wheel, platform)
-        return source, f"the newest release that fits: {wanted}{passed_over}"
+        wanted, built = (
+            wanted_tensorflow(wheel, platform),
+            self._project.built_with(wheel, platform),
+        )
+        installed, where = _installed_for(wheel)
+        version = installed.distribution()[1] if installed else ""
+        fitting = (
+            installed
+            if installed and platform in installed.platforms() and wanted.admits(version)
+            else None
+        )
+        passed_over = f"; the installed {version} does not fit" if installed and not fitting else ""
+        source, reason = None, f"the newest release that fits: {wanted}"
+        if built.names and not (fitting and built.admits(version)):
+            # A release that the wheel does not admit would hide a mismatch with those that it does.
+            both = built.specifier & wanted.specifier
+            families = _families(wanted.names or built.names, platform)
+            with suppress(TargetError):
+                source = _first(self._offers(wheel, platform, own_only=True), families, both)
+            if source:
+                reason = f"its build requires {built.requirement}, and {wanted}"
+            else:
+                passed_over += f"; none was found that also fits its build's {built.requirement}"
+        if fitting and not source:
+            return fitting, f"installed {where}, and {wanted}{passed_over}"
+        source = source or self._newest(
+            _families(wanted.names, platform), wanted.specifier, wheel, platform
+        )
+        if not wanted.names:
+            self._guessed.add((wheel.path, platform))
+        return source, reason + passed_over
 
-    def _offers(self, wheel: Wheel, platform: Platform) -> list[Releases]:
-        # TensorFlow's libraries are the same for every Python, so any will do for a wheel that
-        # names none.
-        python = python_version(wheel)
+    def _offers(self, wheel: Wheel, platform: Platform, own_only: bool = False) -> list[Releases]:
+        """Those for the wheel's own Python, and then for the others from the nearest on."""
+        own = _own_pythons(wheel)
+        minor = int(own[0].removeprefix("3.").removesuffix("t"))
+        # tfrepair may itself run on a Python that is some years old.
+        minors = range(_OLDEST_PYTHON, max(minor, sys.version_info.minor + 3) + 1)
+        others = [f"3.{other}" for other in sorted(minors, key=lambda other: abs(other - minor))]
         return [
-            self._releases.setdefault((platform, one), Releases(platform, one, self._progress))
-            for one in dict.fromkeys([python] if python else [_RUNNING_PYTHON, "3.11", "3.9"])
+            self._releases.setdefault(
+                (platform, one), Releases(platform, one, self._runnable, self._progress)
+            )
+            for one in dict.fromkeys(own if own_only or self._runnable else [*own, *others])
         ]
 
     def _release(self, wheel: Wheel, platform: Platform, version: Version) -> Source | None:
-        names = _distributions(wheel, platform)
-        found = (releases.fetch(names, version) for releases in self._offers(wheel, platform))
+        found = (
+            releases.fetch(names, version)
+            for releases in self._offers(wheel, platform)
+            for names in _families(wanted_tensorflow(wheel, platform).names, platform)
+        )
         return next(filter(None, found), None)
 
     def _newest(
-        self, names: tuple[str, ...], specifier: SpecifierSet, wheel: Wheel, platform: Platform
+        self, families: Sequence[Family], specifier: SpecifierSet, wheel: Wheel, platform: Platform
     ) -> Source:
         offers = self._offers(wheel, platform)
-        for releases in offers:
-            if source := releases.newest(names, specifier):
-                return source
-        raise TargetError(
-            f"pip finds no {(*names, 'tensorflow')[0]}{specifier} for {platform} and Python"
-            f" {offers[0].python}; name a TensorFlow with --tensorflow"
-        )
+        if source := _first(offers, families, specifier):
+            return source
+        missing = f"pip finds no {(*families[0], 'tensorflow')[0]}{specifier} for {platform}"
+        if self._runnable:
+            raise TargetError(
+                f"{missing} and Python {offers[0].python}, so the wheel cannot be verified:"
+                " name a TensorFlow with --tensorflow, or fix it with --no-verify"
+            )
+        raise TargetError(f"{missing} and any Python; name a TensorFlow with --tensorflow")
 
 
-def _distributions(wheel: Wheel, platform: Platform) -> tuple[str, ...]:
-    """The one that the wheel names comes first: builds of one release differ in their exports."""
-    named = wanted_tensorflow(wheel, platform).names
-    return tuple(sorted(PUBLISHED_AS.get(platform, ()), key=lambda name: name not in named))
+def _first(
+    offers: Sequence[Releases], families: Sequence[Family], specifier: SpecifierSet
+) -> Source | None:
+    found = (releases.newest(names, specifier) for releases, names in product(offers, families))
+    return next(filter(None, found), None)
+
+
+def _own_pythons(wheel: Wheel) -> list[str]:
+    """For a wheel that names none, 3.11 and 3.9 between them have TensorFlow 2.5 and later."""
+    python = python_build(wheel)
+    return [python] if python else ["{}.{}".format(*sys.version_info), "3.11", "3.9"]
+
+
+def _families(named: Sequence[str], platform: Platform) -> list[Family]:
+    """Where to look for what these names stand for, in order.
+
+    The one that is named leads its family: builds of one release differ in their exports. A fork
+    may be only on its makers' index, and then the release that it follows stands in.
+    """
+    nightly = bool(named) and named[0].startswith(NIGHTLIES[0])
+    family = NIGHTLIES if nightly else PUBLISHED_AS.get(platform, ())
+    forks: list[Family] = [(name,) for name in named[:1] if name in FORKS]
+    return [*forks, tuple(sorted(family, key=lambda name: name not in named))]
+
+
+def _installed_for(wheel: Wheel) -> tuple[Source | None, str]:
+    """The TensorFlow that it may have been built with, and where that is installed."""
+    if source := installed_tensorflow():
+        return source, "beside tfrepair"
+    # There tfrepair has an environment of its own, and the build's Python leads PATH.
+    if under_cibuildwheel() or wheel.is_loose:
+        with suppress(TargetError):
+            source = installed_tensorflow(
+                describe_interpreter(Path(shutil.which("python") or "python")).paths
+            )
+    return source, "for the python on PATH"
 
 
 def installed_tensorflow(paths: Sequence[str] | None = None) -> Source | None:

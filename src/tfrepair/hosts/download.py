@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from packaging.version import InvalidVersion, Version
 from tfrepair.hosts.cache import cache_folder
 from tfrepair.hosts.sources import Source, open_source
 from tfrepair.model import Platform
+from tfrepair.support.cleanup import temporary
 from tfrepair.support.errors import TargetError
 from tfrepair.support.programs import complaint, pip
 from tfrepair.support.progress import Progress
@@ -23,8 +25,10 @@ from tfrepair.support.progress import Progress
 class Releases:
     """What the user's index offers for one platform and Python. pip is asked each thing once."""
 
-    def __init__(self, platform: Platform, python: str, progress: Progress) -> None:
+    def __init__(self, platform: Platform, python: str, exact: bool, progress: Progress) -> None:
+        """Unless it is `exact`, another Python's build of a release will do if it is cached."""
         self.platform, self.python, self._progress = platform, python, progress
+        self._exact = exact
         self._listed: dict[str, list[Version]] = {}
         self._fetched: dict[tuple[str, Version], Source | None] = {}
 
@@ -36,7 +40,7 @@ class Releases:
     def newest(self, names: Sequence[str], specifier: SpecifierSet) -> Source | None:
         pins = [s.version for s in specifier if s.operator == "==" and "*" not in s.version]
         if len(pins) == 1 and names and specifier.contains(pins[0], prereleases=True):
-            if source := _stored(_folder(names[0], Version(pins[0]), self.platform, self.python)):
+            if source := self._cached(names[0], Version(pins[0])):
                 return source
         found = self.admitted(names, specifier)
         return self.fetch(names, found[0]) if found else None
@@ -45,11 +49,17 @@ class Releases:
         """That release, under the first name whose wheel holds libraries."""
         for name in names:
             if version in self._versions(name) and (name, version) not in self._fetched:
-                found = _download(name, version, self.platform, self.python, self._progress)
-                self._fetched[name, version] = found
+                self._fetched[name, version] = self._cached(name, version) or _download(
+                    name, version, self.platform, self.python, self._progress
+                )
             if source := self._fetched.get((name, version)):
                 return source
         return None
+
+    def _cached(self, name: str, version: Version) -> Source | None:
+        own = _folder(name, version, self.platform, self.python)
+        others = sorted(own.parent.glob(_folder(name, version, self.platform, "*").name))
+        return next(filter(None, map(_stored, [own] if self._exact else [own, *others])), None)
 
     def _versions(self, name: str) -> list[Version]:
         if name not in self._listed:
@@ -63,6 +73,8 @@ def _list(name: str, platform: Platform, python: str) -> list[Version]:
     trouble = re.search(r".*(?:Retrying|Could not fetch|No module named).*", done.stderr)
     if trouble and not listed:
         raise TargetError(f"pip cannot list {name}: {trouble[0].strip()}")
+    if not listed and "No matching distribution" not in done.stderr:
+        raise TargetError(f"pip cannot list {name}: {complaint(done)}")
     versions = []
     for text in listed[1].split(",") if listed else ():
         with suppress(InvalidVersion):
@@ -85,27 +97,30 @@ def _download(
     name: str, version: Version, platform: Platform, python: str, progress: Progress
 ) -> Source | None:
     folder = _folder(name, version, platform, python)
-    if source := _stored(folder):
-        return source
+    if any(folder.glob("*.whl")) and all(map(zipfile.is_zipfile, folder.glob("*.whl"))):
+        return _stored(folder)  # None for a wheel that only requires another
     try:
         folder.mkdir(parents=True, exist_ok=True)
         incoming = Path(tempfile.mkdtemp(dir=folder))
     except OSError:
-        folder = incoming = Path(tempfile.mkdtemp(prefix="tfrepair-"))
-    atexit.register(shutil.rmtree, incoming, ignore_errors=True)
-    progress(f"downloading {name} {version} for {platform}")
-    arguments = ("download", "--no-deps", "--dest", str(incoming), f"{name}=={version}")
-    done = _pip(*arguments, platform=platform, python=python)
-    if done.returncode:
-        raise TargetError(f"pip cannot download {name}=={version}: {complaint(done)}")
-    for wheel in list(incoming.glob("*.whl")):
-        wheel.replace(folder / wheel.name)
+        folder = Path(tempfile.mkdtemp(prefix="tfrepair-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        incoming = folder / "incoming"
+    with temporary(incoming):
+        progress(f"downloading {name} {version} for {platform}")
+        arguments = ("download", "--no-deps", "--dest", str(incoming), f"{name}=={version}")
+        done = _pip(*arguments, platform=platform, python=python)
+        if done.returncode:
+            raise TargetError(f"pip cannot download {name}=={version}: {complaint(done)}")
+        for wheel in list(incoming.glob("*.whl")):
+            wheel.replace(folder / wheel.name)
     return _stored(folder)
 
 
 def _pip(*arguments: str, platform: Platform, python: str) -> subprocess.CompletedProcess[str]:
     tags = [f"--platform={tag}" for tag in _platform_tags(platform)]
-    return pip(*arguments, "--only-binary=:all:", "--python-version", python, *tags)
+    tags += [f"--abi=cp{python.replace('.', '')}"] * python.endswith("t")
+    return pip(*arguments, "--only-binary=:all:", "--python-version", python.rstrip("t"), *tags)
 
 
 def _platform_tags(platform: Platform) -> list[str]:

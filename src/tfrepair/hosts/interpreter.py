@@ -1,12 +1,15 @@
-"""Where a Python looks for packages, found without running any package's code."""
+"""Another Python: where it looks for packages, found without running any, and pip for it."""
 
 import json
+import re
 import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfrepair.support.errors import TargetError
-from tfrepair.support.programs import complaint, run_program
+from tfrepair.support.folders import scratch_folder
+from tfrepair.support.programs import complaint, pip, run_program
 
 # Run with -S, so that `site` can be stopped from executing `.pth` lines and customisation modules.
 _QUESTION = """
@@ -56,3 +59,15 @@ def describe_interpreter(path: Path) -> Interpreter:
         return Interpreter(program.absolute(), **json.loads(done.stdout))
     except (ValueError, TypeError):
         raise TargetError(f"{program} does not answer as a Python: {complaint(done)}") from None
+
+
+def pip_in(python: Path, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    """Run pip for another Python. One that tfrepair's pip has dropped gets an older pip."""
+    done = pip("--python", python, *arguments)
+    if not (old := re.search(r"pip does not support python (\d+\.\d+)", done.stderr)):
+        return done
+    with scratch_folder() as folder:
+        choice = ("--no-deps", "--only-binary=:all:", "--python-version", old[1])
+        done = pip("download", *choice, "--dest", folder, "pip")
+        wheel = next(Path(folder).glob("pip-*.whl"), None)
+        return pip(*arguments, program=(python, wheel / "pip")) if wheel else done

@@ -61,6 +61,14 @@ def python_version(wheel: Wheel) -> str | None:
     return None
 
 
+def python_build(wheel: Wheel) -> str | None:
+    """The same, with a `t` after it if it is free-threaded."""
+    version = python_version(wheel)
+    return version and version + "t" * any(
+        re.fullmatch(r"cp\d+t", t.abi) is not None for t in wheel.tags
+    )
+
+
 def wanted_tensorflow(wheel: Wheel, platform: Platform) -> Wanted:
     return wanted_by(wheel.requirements, platform, python_version(wheel))
 

@@ -18,7 +18,7 @@ def build_schema() -> dict[str, Any]:
             fields = {name: describe(hint) for name, hint in get_type_hints(kind).items()}
             definitions[kind.__name__] = {
                 "type": "object",
-                "required": list(fields),
+                "required": [name for name in fields if name in kind.__required_keys__],
                 "properties": fields,
             }
             return {"$ref": f"#/$defs/{kind.__name__}"}

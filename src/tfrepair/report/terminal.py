@@ -59,7 +59,8 @@ def _wheel(wheel: WheelReport, dry_run: bool) -> list[str]:
             lines += finding_lines(group, advised)
         if rest := sum(map(len, groups[_MOST_KINDS:])):
             lines.append(f"... and {count(rest, 'more finding')}; {_ELSEWHERE}")
-    if not wheel["targets"] and not wheel["verifications"]:
+    unexamined = any(finding["code"] == "not-examined" for finding in wheel["findings"])
+    if not wheel["targets"] and not wheel["verifications"] and not unexamined:
         lines.append("no native libraries")
     for finding in wheel["findings"]:
         lines += finding_lines([finding], advised)

@@ -134,7 +134,13 @@ class Header(TypedDict):
     exit_code: int
 
 
-class Report(Header):
+class Configured(Header, total=False):
+    """Reports that earlier releases stored lack these."""
+
+    settings_file: str | None  # the file whose [tool.tfrepair] was used
+
+
+class Report(Configured):
     command: Literal["check", "fix", "verify"]
     dry_run: bool
     wheels: list[WheelReport]
@@ -203,7 +209,7 @@ class PluginFolderReport(TypedDict):
     advice: list[Advice]
 
 
-class DoctorReport(Header):
+class DoctorReport(Configured):
     command: Literal["doctor"]
     environment: str
     tensorflow: TensorFlowReport

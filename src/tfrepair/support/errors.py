@@ -1,5 +1,7 @@
 """The errors that end a run or a repair. Each message is one line that names the cause."""
 
+import errno
+
 
 class TfrepairError(Exception):
     """tfrepair could not run: exit code 2."""
@@ -33,4 +35,6 @@ class UnsafeRepair(Exception):
 def describe(error: OSError) -> str:
     """An operating-system error as a phrase."""
     cause = error.strerror or str(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):  # an output's own failure is an OutputError
+        return f"{cause} for scratch files: free some, or set TMPDIR to another folder"
     return f"{error.filename}: {cause}" if error.filename else cause

@@ -2,15 +2,19 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from tfrepair.support.cleanup import running
 from tfrepair.support.errors import ToolError
+
+_SECONDS_TO_END = 2
 
 
 @cache
@@ -36,18 +40,41 @@ def find_program(name: str, distribution: str = "") -> str:
 def run_program(
     *command: str | Path, variables: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        stdin=subprocess.DEVNULL,
-        env={**os.environ, **(variables or {})},
-    )
+    started: list[subprocess.Popen[str]] = []
+    with running(lambda: list(map(_end, started))):
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            env={**os.environ, **(variables or {})},
+        )
+        try:
+            started.append(process)
+            output, errors = process.communicate()
+        finally:
+            _end(process)
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
 
-def pip(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
-    return run_program(sys.executable, "-m", "pip", "--disable-pip-version-check", *arguments)
+def _end(process: subprocess.Popen[str]) -> None:
+    """Interrupted, pip and the bundlers end what they started themselves. Killed, they cannot."""
+    if sys.platform != "win32":
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_END)
+    process.kill()
+
+
+def pip(
+    *arguments: str | Path, program: Sequence[str | Path] = (sys.executable, "-m", "pip")
+) -> subprocess.CompletedProcess[str]:
+    """The user's index settings apply, but not those of what pip prints or where it works."""
+    options = ("--disable-pip-version-check", "--no-color")
+    variables = {f"PIP_{name}": "0" for name in ("QUIET", "VERBOSE", "USER", "REQUIRE_VIRTUALENV")}
+    return run_program(*program, *options, *arguments, variables=variables)
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:

@@ -42,6 +42,7 @@ class Wheel:
     requirements: tuple[Requirement, ...]
     record_faults: tuple[str, ...] = ()
     requirement_faults: tuple[str, ...] = ()
+    is_loose: bool = False  # it only wraps libraries that the user gave as files
 
     @property
     def is_portable(self) -> bool:
@@ -51,6 +52,12 @@ class Wheel:
     def platforms(self) -> list[Platform]:
         """The supported platforms among its tags."""
         return sorted({found for tag in self.tags for found in tag_platforms(tag.platform)})
+
+    @property
+    def binary_format(self) -> str | None:
+        """That of its system, whatever the architecture."""
+        systems = (tag.platform.partition("_")[0] for tag in self.tags)
+        return min((f for s in systems for name, f in _FORMATS.items() if name in s), default=None)
 
     def with_digests(self, digests: Mapping[str, str]) -> Wheel:
         """The wheel once its content is known: `digests` replace those that RECORD has wrong."""

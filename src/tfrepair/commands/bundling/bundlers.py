@@ -3,13 +3,14 @@
 import calendar
 import os
 import re
-from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 from pathlib import Path
 
+from tfrepair.commands.bundling.exclusions import excluded_paths, is_excluded, is_glob
 from tfrepair.commands.bundling.touch_up import correct_data_rpaths
 from tfrepair.commands.common.loading import native_members
 from tfrepair.commands.common.results import Bundling
+from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.facts.tensorflow import ENGINE_DEPENDENCY, LIBRARY_GLOBS, library_role
 from tfrepair.model import Binary
 from tfrepair.report.types import BundlingReport
@@ -17,6 +18,8 @@ from tfrepair.support.errors import InputError, ToolError
 from tfrepair.support.programs import complaint, find_program, run_program
 from tfrepair.support.progress import Progress
 from tfrepair.wheel.archive import Wheel, open_wheel
+
+_FOR_ONE_TOOL = re.compile(r"(auditwheel|delocate|delvewheel)(?:-wheel)?:")
 
 
 def bundle(
@@ -35,7 +38,16 @@ def bundle(
     # A wheel that links TensorFlow's C library has its own engine, which must come whole.
     if not any(map(ENGINE_DEPENDENCY.match, needed)):
         exclude += [*LIBRARY_GLOBS, *filter(library_role, linked)]
-    command = _COMMANDS[tool](choices, exclude, needed)
+    if tool == "auditwheel":
+        # Nothing follows on an architecture that tfrepair does not read, so the symbols can go now.
+        command = _auditwheel(choices, exclude) + ["--strip"] * (choices.strip and not binaries)
+    elif tool == "delvewheel":
+        command = _delvewheel(choices, exclude, needed)
+    else:
+        libraries = sorted({binary.member for binary in binaries})
+        command = _delocate(choices, exclude, excluded_paths(wheel, libraries, exclude, scratch))
+    command += [f"--lib-sdir={choices.lib_sdir}"] * bool(choices.lib_sdir)
+    command += _other_arguments(tool, choices.arguments)
     variables = _variables(tool, wheel)
     done = run_program(*command, "-w", folder, wheel.path.absolute(), variables=variables)
     for line in (done.stdout + done.stderr).splitlines() if choices.verbose else ():
@@ -47,7 +59,8 @@ def bundle(
         raise ToolError(f"{tool} wrote {len(outputs)} wheels, not one")
     try:
         bundled = open_wheel(outputs[0])
-        added = sorted(native_members(bundled).keys() - wheel.members.keys())
+        libraries = [*native_members(bundled), *filter(LIBRARY_NAME.search, bundled.members)]
+        added = sorted(set(libraries) - wheel.members.keys())
     except InputError as error:
         raise ToolError(f"{tool} wrote a wheel that cannot be read: {error}") from None
     if tool == "auditwheel" and added:
@@ -68,33 +81,39 @@ def _variables(tool: str, wheel: Wheel) -> dict[str, str]:
     return variables
 
 
-def _auditwheel(choices: Bundling, exclude: Sequence[str], needed: Sequence[str]) -> list[str]:
+def _other_arguments(tool: str, words: Sequence[str]) -> list[str]:
+    """The words for every bundler, and those that start with this one's name and a colon."""
+    matches = ((word, _FOR_ONE_TOOL.match(word)) for word in words)
+    return [w[m.end() :] if m else w for w, m in matches if not m or tool.startswith(m[1])]
+
+
+def _auditwheel(choices: Bundling, exclude: Sequence[str]) -> list[str]:
     """It reads AUDITWHEEL_PLAT itself. It is not asked to strip: the repair needs the symbols."""
     command = [find_program("auditwheel"), *["-v"] * (choices.verbose > 1), "repair"]
     if choices.plat:
         command.append(f"--plat={choices.plat}")
+    command += ["--only-plat"] * choices.only_plat
     if choices.compression is not None:
         command += ["-z", str(choices.compression)]
     return command + [f"--exclude={pattern}" for pattern in exclude]
 
 
-def _delocate(choices: Bundling, exclude: Sequence[str], needed: Sequence[str]) -> list[str]:
+def _delocate(choices: Bundling, exclude: Sequence[str], resolved: Sequence[str]) -> list[str]:
     """It wants to find even a library that it excludes, and TensorFlow may not be installed."""
     command = [find_program("delocate-wheel", "delocate"), "--ignore-missing-dependencies"]
     command += ["-v"] * choices.verbose
     if choices.require_archs:
         command.append(f"--require-archs={choices.require_archs}")
-    # It takes no globs, only parts of a path.
-    plain = [pattern for pattern in exclude if not re.search(r"[*?\[]", pattern)]
-    matched = [name for name in needed if any(fnmatchcase(name, pattern) for pattern in exclude)]
-    return command + [f"--exclude={part}" for part in dict.fromkeys([*plain, *matched])]
+    if version := choices.require_target_macos_version:
+        command.append(f"--require-target-macos-version={version}")
+    plain = [pattern for pattern in exclude if not is_glob(pattern)]
+    return command + [f"--exclude={part}" for part in dict.fromkeys([*plain, *resolved])]
 
 
 def _require_found(log: str, exclude: Sequence[str]) -> None:
     """delocate was told to go on without missing libraries, but only excluded ones may be."""
     for path in re.findall(r"^(.+) not found:$", log, re.MULTILINE):
-        name = path.rpartition("/")[2]
-        if not any(pattern in path or fnmatchcase(name, pattern) for pattern in exclude):
+        if not is_excluded(path, exclude):
             raise ToolError(f"delocate-wheel cannot find {path}: install it, or --exclude it")
 
 
@@ -107,11 +126,7 @@ def _delvewheel(choices: Bundling, exclude: Sequence[str], needed: Sequence[str]
     command = [find_program("delvewheel"), "repair", "--ignore-existing"]
     command += ["--exclude=msvcp140*.dll"] * any(map(library_role, needed))
     command += ["-v"] * choices.verbose + ["--strip"] * choices.strip
-    return command + [f"--exclude={pattern}" for pattern in exclude]
-
-
-_COMMANDS: dict[str, Callable[[Bundling, Sequence[str], Sequence[str]], list[str]]] = {
-    "auditwheel": _auditwheel,
-    "delocate-wheel": _delocate,
-    "delvewheel": _delvewheel,
-}
+    command += [f"--add-path={paths}" for paths in choices.add_path]
+    # It reads a pattern as a file's name, and refuses one that could only be another system's.
+    names = [pattern for pattern in exclude if not re.search(r"[/?]", pattern)]
+    return command + [f"--exclude={pattern}" for pattern in (*names, *choices.no_dll)]

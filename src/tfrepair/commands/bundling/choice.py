@@ -14,9 +14,8 @@ _TOOLS = {
 
 
 def bundler_for(wheel: Wheel, choices: Bundling, system: str = sys.platform) -> str | None:
-    if choices.wanted is False or not wheel.platforms:
+    if choices.wanted is False or wheel.is_loose or not (kind := wheel.binary_format):
         return None
-    kind = wheel.platforms[0].format
     tool, home = _TOOLS[kind]
     if choices.wanted or {"elf": choices.plat, "macho": choices.require_archs}.get(kind):
         return tool

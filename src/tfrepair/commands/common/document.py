@@ -26,6 +26,7 @@ def build_report(
     return {
         **header(max((codes.get(wheel["status"], 0) for wheel in wheels), default=0)),
         "command": command,
+        "settings_file": None,
         "dry_run": dry_run,
         "wheels": wheels,
     }

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import posixpath
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -13,13 +14,17 @@ from pathlib import Path
 from tfrepair import formats
 from tfrepair.commands.common import tasks
 from tfrepair.commands.common.workers import Workers
+from tfrepair.facts.libraries import LIBRARY_NAME
+from tfrepair.facts.tensorflow import PUBLISHED_AS
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.requirement import wanted_tensorflow
 from tfrepair.model import NO_NAMES, Binary, Platform
 from tfrepair.plan.state import WheelFacts
 from tfrepair.support.errors import InputError
+from tfrepair.support.folders import scratch_folder
 from tfrepair.symbols.interning import Interner
-from tfrepair.wheel.archive import Wheel
+from tfrepair.wheel.archive import Wheel, open_wheel
+from tfrepair.wheel.loose import Loose
 from tfrepair.wheel.splice import Digests
 
 _BATCH_FILES = 200
@@ -41,6 +46,16 @@ class Loaded:
         return [binary for found in self.binaries.values() for binary in found]
 
 
+@contextmanager
+def opened(given: Path | Loose, output_folder: Path | None = None) -> Iterator[Wheel]:
+    """A wheel, or loose libraries as one. A folder's own outputs are not among its libraries."""
+    if isinstance(given, Loose):
+        with scratch_folder() as folder:
+            yield given.wrap(Path(folder), output_folder)
+    else:
+        yield open_wheel(given)
+
+
 def native_members(wheel: Wheel) -> dict[str, list[Platform]]:
     """The members that the wheel's platform could load. Code for any other is only data."""
     found = {}
@@ -56,11 +71,14 @@ def native_members(wheel: Wheel) -> dict[str, list[Platform]]:
     if wheel.is_portable:
         counts = Counter(platform for claimed in found.values() for platform in claimed)
         platforms = [platform for platform, _ in counts.most_common(1)]
-    elif not platforms and any(map(formats.LIBRARY_NAME.search, found)):
-        tags = ", ".join(sorted({tag.platform for tag in wheel.tags}))
-        raise InputError(f"platform {tags} is not supported: only x86_64 and 64-bit Arm are")
     native = {name: [p for p in claimed if p in platforms] for name, claimed in found.items()}
     return {name: claimed for name, claimed in native.items() if claimed}
+
+
+def holds_libraries(wheel: Wheel, native: Collection[str]) -> bool:
+    """On a platform without TensorFlow, which is not read, they are known by their names."""
+    unread = not wheel.is_portable and PUBLISHED_AS.keys().isdisjoint(wheel.platforms)
+    return bool(native) or (unread and any(map(LIBRARY_NAME.search, wheel.members)))
 
 
 def load(

@@ -1,4 +1,4 @@
-"""The `faulty-metadata` finding: what installers put up with, and a wheel should not hold."""
+"""Findings that no TensorFlow bears on: `faulty-metadata` and `not-examined`."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from tfrepair.wheel.archive import Wheel
 _MOST_EXAMPLES = 5
 
 
-def metadata_findings(wheel: Wheel, policy: Policy) -> list[Finding]:
+def metadata_findings(wheel: Wheel, unexamined: bool, policy: Policy) -> list[Finding]:
     """`wheel` must have been loaded, since a wrong hash shows only in the content."""
     found = []
     if wheel.record_faults:
@@ -34,6 +34,10 @@ def metadata_findings(wheel: Wheel, policy: Policy) -> list[Finding]:
                 evidence=_examples(wheel.requirement_faults),
             )
         )
+    if unexamined:
+        tags = ", ".join(sorted({tag.platform for tag in wheel.tags}))
+        message = f"there is no TensorFlow for {tags}, so its libraries were not examined or run"
+        found.append(Finding("not-examined", Severity.INFO, None, message))
     return [finding for finding in found if not policy.ignores(finding.code, None)]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from tfrepair.hosts.project import Project
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Edit, Finding, Outcome, Platform, Policy, Severity
 from tfrepair.plan.pins import Pin
@@ -19,6 +20,12 @@ class Bundling:
     plat: str | None = None
     exclude: tuple[str, ...] = ()
     require_archs: str | None = None
+    only_plat: bool = False
+    lib_sdir: str | None = None
+    add_path: tuple[str, ...] = ()
+    no_dll: tuple[str, ...] = ()
+    require_target_macos_version: str | None = None
+    arguments: tuple[str, ...] = ()  # each is one word, perhaps after the tool's name and a colon
     strip: bool = False
     compression: int | None = None
     verbose: int = 0
@@ -36,6 +43,7 @@ class Verifying:
 @dataclass(frozen=True)
 class Options:
     tensorflow: tuple[str, ...] = ()
+    project: Project = field(default_factory=Project)
     policy: Policy = field(default_factory=Policy)
     debug_files: tuple[Path, ...] = ()
     jobs: int | None = None

@@ -11,12 +11,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
+from tfrepair.support.cleanup import running
 from tfrepair.support.errors import InputError
 
 T = TypeVar("T")
+_TERMINAL_SIGNALS = [found for found in signal.Signals if found.name in ("SIGINT", "SIGHUP")]
 _MOST = 61  # Windows waits on no more handles than this
 
 
@@ -27,7 +29,8 @@ def default_jobs() -> int:
 
 
 def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process decides when to stop
+    for number in _TERMINAL_SIGNALS:  # the main process decides when to stop
+        signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.disable()
     gc.freeze()
@@ -40,6 +43,17 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
+def _submit_sheltered(pool: ProcessPoolExecutor, work: Callable[[], T]) -> Future[T]:
+    """A worker that this starts inherits the mask, so Ctrl-C cannot reach it as it starts up."""
+    if sys.platform == "win32":
+        return pool.submit(work)
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, _TERMINAL_SIGNALS)
+    try:
+        return pool.submit(work)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+
+
 class Workers:
     def __init__(self, jobs: int | None) -> None:
         self.jobs = min(jobs or default_jobs(), _MOST)
@@ -48,7 +62,9 @@ class Workers:
         self._lock = threading.Lock()
         # Forking saves each worker the imports, and is safe only before there are threads.
         self._pool = self._new_pool(self.jobs, "fork" if sys.platform == "linux" else "spawn")
-        self._pool.submit(int)
+        self._listed = ExitStack()
+        self._listed.enter_context(running(self._kill))
+        _submit_sheltered(self._pool, int)
 
     def _new_pool(self, jobs: int, method: str) -> ProcessPoolExecutor:
         if self._stopped:
@@ -66,11 +82,16 @@ class Workers:
     def stop(self) -> None:
         """End the workers now, whatever they are doing."""
         with self._lock:
-            self._stopped = True
+            self._kill()
             for pool in self._pools:
-                for process in list((pool._processes or {}).values()):
-                    process.kill()
                 pool.shutdown(cancel_futures=True)
+        self._listed.close()
+
+    def _kill(self) -> None:
+        self._stopped = True
+        for pool in self._pools:
+            for process in list((pool._processes or {}).values()):
+                process.kill()
 
     def start(self, tasks: Sequence[tuple[str, Callable[[], T]]]) -> Iterator[T]:
         """Start (member name, work) pairs now, and yield their results in order."""
@@ -80,9 +101,9 @@ class Workers:
     def _submit(self, work: Callable[[], T]) -> Future[T]:
         with self._lock:
             with suppress(BrokenProcessPool, RuntimeError):
-                return self._pool.submit(work)
+                return _submit_sheltered(self._pool, work)
             self._pool = self._new_pool(self.jobs, "spawn")
-            return self._pool.submit(work)
+            return _submit_sheltered(self._pool, work)
 
     def _results(
         self, tasks: Sequence[tuple[str, Callable[[], T]]], futures: list[Future[T]]
@@ -103,6 +124,6 @@ class Workers:
             pool = self._new_pool(1, "spawn")
         try:
             with pool:
-                return pool.submit(work).result()
+                return _submit_sheltered(pool, work).result()
         except BrokenProcessPool:
             raise InputError(f"{name}: the process working on it crashed or was killed") from None

@@ -39,6 +39,7 @@ def examine(
     return {
         **header(max(codes, default=0)),
         "command": "doctor",
+        "settings_file": None,
         "environment": str(environment.interpreter.location),
         "tensorflow": tensorflow_report(environment.target),
         "examined": [str(package) for package in packages],

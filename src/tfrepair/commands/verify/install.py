@@ -12,10 +12,11 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from tfrepair.facts.tensorflow import DISTRIBUTIONS
 from tfrepair.hosts.cache import cache_folder
-from tfrepair.hosts.interpreter import describe_interpreter, interpreter_in
+from tfrepair.hosts.interpreter import describe_interpreter, interpreter_in, pip_in
 from tfrepair.hosts.target import Target
+from tfrepair.support.cleanup import temporary
 from tfrepair.support.errors import TargetError, ToolError
-from tfrepair.support.programs import complaint, pip, run_program
+from tfrepair.support.programs import complaint, run_program
 from tfrepair.support.progress import Progress
 from tfrepair.wheel.archive import Wheel
 
@@ -41,8 +42,10 @@ def install(
     lines = (f"import site; site.addsitedir({path!a})\n" for path in dict.fromkeys(sites))
     (site / "tfrepair-target.pth").write_text("".join(lines))
 
-    command = ("--python", python, "install", *_QUIET)
-    done = pip(*command, "--no-deps", "--no-index", "--ignore-installed", wheel.path.absolute())
+    command = ("install", *_QUIET)
+    done = pip_in(
+        python, *command, "--no-deps", "--no-index", "--ignore-installed", wheel.path.absolute()
+    )
     _require(done, f"installing it beside {target}")
     needed = [
         str(requirement)
@@ -52,7 +55,7 @@ def install(
     ]
     if dependencies and needed:
         progress(f"installing what {wheel.name} requires, if it is missing")
-        _install_requirements(needed, command, target, site)
+        _install_requirements(needed, python, target, site)
     if (site / "tensorflow").exists():
         raise TargetError("it or a requirement installs into `tensorflow`, and hides the target")
     # An rpath reaches TensorFlow only in the same folder. Linked last, so pip cannot write there.
@@ -61,9 +64,7 @@ def install(
     return python, site
 
 
-def _install_requirements(
-    needed: list[str], command: tuple[str | Path, ...], target: Target, site: Path
-) -> None:
+def _install_requirements(needed: list[str], python: Path, target: Target, site: Path) -> None:
     """The target answers to each of TensorFlow's names meanwhile, so that pip adds no second."""
     claims = []
     for name in DISTRIBUTIONS:
@@ -74,7 +75,8 @@ def _install_requirements(
     constraints = site / "tfrepair-constraints.txt"
     constraints.write_text("".join(f"{name}=={target.version}\n" for name in DISTRIBUTIONS))
     _require(
-        pip(*command, "-c", constraints, *needed), "installing its requirements (see --no-deps)"
+        pip_in(python, "install", *_QUIET, "-c", constraints, *needed),
+        "installing its requirements (see --no-deps)",
     )
     for claim in claims:
         shutil.rmtree(claim)
@@ -99,14 +101,12 @@ def _runnable(target: Target, scratch: Path, progress: Progress) -> tuple[Path, 
         except OSError:
             folder, incoming = scratch / "tensorflow", scratch / "incoming"
         progress(f"installing {target}")
-        try:
+        with temporary(incoming):
             site = incoming / "site-packages"
-            done = pip("--python", python, "install", *_QUIET, "--target", site, location)
+            done = pip_in(python, "install", *_QUIET, "--target", site, location)
             _require(done, f"installing {target}")
             with suppress(OSError):  # another run got there first
                 incoming.rename(folder)
-        finally:
-            shutil.rmtree(incoming, ignore_errors=True)
     return python, folder / "site-packages" / "tensorflow"
 
 

@@ -64,7 +64,10 @@ class Probe:
         first = self.plan["order"] == "wheel-first"
         for library in self.plan["libraries"] if first else ():
             # Windows has no rpath, so there a library cannot find TensorFlow by itself.
-            if not (library["links_tensorflow"] and sys.platform == "win32"):
+            # Nor can a loose one, which has no known place beside it.
+            if not (
+                library["links_tensorflow"] and (sys.platform == "win32" or self.plan["loose"])
+            ):
                 self.step(f"loading {library['name']}", partial(_open, library["file"]))
         if not self.import_tensorflow():
             return
@@ -86,7 +89,7 @@ class Probe:
             # Last, so that a source tree beside the script does not stand in for the wheel.
             sys.path.append(str(Path(script).parent))
             sys.argv[:] = [script]
-            names = {"tf": sys.modules["tensorflow"]}
+            names = {"tf": sys.modules["tensorflow"], "libraries": self.plan["loose"] or {}}
             self.step("running the script", partial(runpy.run_path, script, names, "__main__"))
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrepair.report.types import RunOutcome
+from tfrepair.support.cleanup import running
 
 _PROBE = Path(__file__).with_name("probe.py")
 _GRACE = 5  # seconds, for the probe to end itself and say where it was
@@ -80,14 +81,18 @@ def _run(command: list[str | Path], output: Path, limit: float) -> int:
             env=variables,
             start_new_session=sys.platform != "win32",
         )
-    try:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(limit)
-    finally:
+
+    def end() -> None:
         if sys.platform != "win32":
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
         process.kill()
+
+    try:
+        with running(end), suppress(subprocess.TimeoutExpired):
+            process.wait(limit)
+    finally:
+        end()
     return process.wait()
 
 

@@ -48,9 +48,10 @@ def verify_beside(
     modes: list[Mode] = ["local", "global"] if target.platform.format == "elf" else ["local"]
     plan = {
         "modes_differ": len(modes) > 1,
+        "loose": wheel.is_loose and {b.member: str(site / b.member) for b in binaries},
         "timeout": choices.timeout,
         "script": choices.script and str(choices.script.absolute()),
-        "packages": _packages(wheel, binaries),
+        "packages": [] if wheel.is_loose else _packages(wheel, binaries),
         "libraries": [
             {
                 "name": binary.member,

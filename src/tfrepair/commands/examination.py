@@ -1,0 +1,105 @@
+"""Choosing a wheel's targets, and diagnosing it beside each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from tfrepair.commands.common.loading import Loaded, holds_libraries, load, native_members
+from tfrepair.commands.common.metadata import metadata_findings
+from tfrepair.commands.common.results import Examination, Options, Summary, WheelResult
+from tfrepair.commands.common.workers import Workers
+from tfrepair.commands.fitting import Search, review_fit
+from tfrepair.commands.origin import Build, trace
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.hosts.choose import Chooser
+from tfrepair.hosts.target import Target
+from tfrepair.model import Binary, Platform, Policy
+from tfrepair.plan.diagnose import diagnose
+from tfrepair.plan.pins import mismatches
+from tfrepair.plan.state import Diagnosis
+from tfrepair.support.errors import TargetError
+from tfrepair.support.progress import Progress
+from tfrepair.wheel.archive import Wheel
+
+# Loose libraries have no metadata, and no known place beside TensorFlow. Their rpaths are for the
+# machine that they are on.
+_ONLY_FOR_WHEELS = ("missing-rpath", "loose-pin", "faulty-metadata")
+
+
+@dataclass
+class Examiner:
+    wheel: Wheel
+    options: Options
+    chooser: Chooser
+    workers: Workers
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        self._native = native_members(self.wheel)
+
+    @property
+    def policy(self) -> Policy:
+        policy = self.options.policy
+        return replace(policy, ignore=policy.ignore + _ONLY_FOR_WHEELS * self.wheel.is_loose)
+
+    def examine(
+        self, result: WheelResult, scratch: Path | None = None
+    ) -> tuple[Loaded, list[Catalog]]:
+        """Fill in what is found. With `scratch`, the libraries are unpacked there."""
+        wheel, chooser = self.wheel, self.chooser
+        platforms = sorted({platform for found in self._native.values() for platform in found})
+        targets = chooser.targets(wheel, [p for p in platforms if chooser.has_tensorflow(wheel, p)])
+        self.progress(f"{wheel.path.name}: reading {len(self._native)} libraries")
+        loaded, catalogs, examinations = self._beside(targets, scratch)
+        better = [self._built_with(found, loaded.all_binaries()) for found in examinations]
+        if better != targets:
+            loaded, catalogs, examinations = self._beside(better, scratch)
+
+        binaries = loaded.all_binaries()
+        unexamined = not targets and holds_libraries(wheel, self._native)
+        result.libraries, result.examinations = [*map(Summary.of, binaries)], examinations
+        result.findings += metadata_findings(loaded.wheel, unexamined, self.policy)
+        search = Search(chooser, self._diagnosis) if self.options.search else None
+        review_fit(wheel, binaries, result, catalogs, self.policy, search)
+        return loaded, catalogs
+
+    def targets_on(self, platform: Platform) -> list[Target]:
+        """Those that `examine` would choose."""
+        targets = self.chooser.targets(self.wheel, [platform])
+        if not (self.options.search and self.chooser.guessed(self.wheel, platform)):
+            return targets
+        loaded, _, examinations = self._beside(targets)
+        return [self._built_with(found, loaded.all_binaries()) for found in examinations]
+
+    def _beside(
+        self, targets: Sequence[Target], scratch: Path | None = None
+    ) -> tuple[Loaded, list[Catalog], list[Examination]]:
+        catalogs = [Catalog(target) for target in targets]
+        debug_files = self.options.debug_files
+        loaded = load(self.wheel, self._native, self.workers, catalogs, debug_files, scratch)
+        beside = partial(diagnose, loaded.all_binaries(), loaded.facts, policy=self.policy)
+        return loaded, catalogs, [Examination(c.target, beside(c)) for c in catalogs]
+
+    def _diagnosis(self, target: Target) -> Diagnosis:
+        return self._beside([target])[2][0].diagnosis
+
+    def _built_with(self, examination: Examination, binaries: Sequence[Binary]) -> Target:
+        """A better target than one that was a guess and does not fit; or else the same."""
+        guess, platform = examination.target, examination.target.platform
+        misfits = {finding.member for finding in mismatches(examination.diagnosis)}
+        if misfits and self.options.search and self.chooser.guessed(self.wheel, platform):
+            build = Build.of(
+                [b for b in binaries if b.member in misfits and b.platform == platform]
+            )
+            fetch = partial(self.chooser.release, self.wheel, platform)
+            with suppress(TargetError):  # an index out of reach leaves the mismatch to be reported
+                versions = self.chooser.minors(self.wheel, platform, widely=True)
+                if found := trace(
+                    build, versions, fetch, lambda t: not mismatches(self._diagnosis(t))
+                ):
+                    return replace(found, reason=f"it was built with {build}, as this release was")
+        return guess

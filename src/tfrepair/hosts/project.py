@@ -1,0 +1,45 @@
+"""The project that a wheel was built from, and the TensorFlow that its build asked for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tfrepair.hosts.requirement import Wanted, python_version, wanted_by
+from tfrepair.model import Platform
+from tfrepair.support.toml import look_up, read_toml
+from tfrepair.wheel.archive import Wheel
+from tfrepair.wheel.requirements import read_requirement
+
+
+def under_cibuildwheel() -> bool:
+    """It sets this on every platform, and passes it into its containers."""
+    return os.environ.get("CIBUILDWHEEL") == "1"
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str | None = None  # None if only its setup.py says, and then any wheel may be its own
+    build_requires: tuple[Requirement, ...] = ()
+
+    @staticmethod
+    def read(file: Path) -> Project:
+        """What is malformed is left out: judging these tables is the build's job."""
+        document = read_toml(file)
+        name, lines = (
+            look_up(document, "project", "name"),
+            look_up(document, "build-system", "requires"),
+        )
+        read = (
+            read_requirement(str(line))[0] for line in (lines if isinstance(lines, list) else ())
+        )
+        return Project(canonicalize_name(str(name)) if name else None, tuple(filter(None, read)))
+
+    def built_with(self, wheel: Wheel, platform: Platform) -> Wanted:
+        """It names nothing for another project's wheel."""
+        own = self.name in (None, wheel.name)
+        return wanted_by(self.build_requires if own else (), platform, python_version(wheel))
