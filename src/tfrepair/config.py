@@ -20,7 +20,7 @@ StrategyName = Literal["auto", "isolate", "share"]
 IGNORABLE = (
     *("exposed-copy", "split-runtime", "missing-dependency", "missing-rpath", "private-copy"),
     *("grafted-tensorflow", "plugin-double-load", "version-mismatch", "loose-pin"),
-    *("signature-replaced", "faulty-metadata", "not-examined"),
+    *("signature-replaced", "faulty-metadata", "not-examined", "unused-debug-file"),
 )
 PROJECT_FILE = "pyproject.toml"
 _PREFIX = "TFREPAIR_"

@@ -11,6 +11,7 @@ from pathlib import Path
 from tfrepair.commands.bundling.choice import bundler_for
 from tfrepair.commands.common.loading import holds_libraries, load, native_members, opened
 from tfrepair.commands.common.results import Options, WheelResult
+from tfrepair.commands.common.unused import name_unused
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.examination import Examiner
 from tfrepair.commands.outputs import Outputs
@@ -29,7 +30,8 @@ _WHEELS_AT_ONCE = 4
 
 
 def check(paths: Sequence[Path], options: Options, progress: Progress = quiet) -> list[WheelResult]:
-    return _Run(paths, replace(options, verify=False), progress).each(_Run.check)
+    run = _Run(paths, replace(options, verify=False), progress)
+    return name_unused(run.each(_Run.check), options)
 
 
 def fix(paths: Sequence[Path], options: Options, progress: Progress = quiet) -> list[WheelResult]:
@@ -38,7 +40,7 @@ def fix(paths: Sequence[Path], options: Options, progress: Progress = quiet) -> 
     names = [path.name for path in paths if not path.is_dir()]
     if clash := next((name for name in names if names.count(name) > 1), None):
         raise OutputError(f"two inputs are named {clash}, and one output would replace the other")
-    return _Run(paths, options, progress).each(_Run.fix)
+    return name_unused(_Run(paths, options, progress).each(_Run.fix), options)
 
 
 def verify(

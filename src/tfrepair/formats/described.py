@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
+from tfrepair.model.binary import DebugMatch
+
 S = TypeVar("S")
 
 
@@ -23,8 +25,14 @@ class Described(Generic[S]):
     # Sorted. Empty without a map, and silent on ranges whose object file is not certain.
     contributions: list[Contribution] = field(default_factory=list)
     from_map: bool = False  # `symbols` was made from the map
-    lists_statics: bool = True  # false if it was made from GNU ld's or gold's
+    lists_statics: bool = True  # false if the map leaves some out, as GNU ld's and gold's do
     optimised_whole: bool = False  # the map names a link-time optimiser's object files
     partial: bool = False  # the library has a symbol table, which leaves functions out
-    # For a refusal: why `symbols` is None although --debug-file was given. Each names its file.
-    unused: tuple[str, ...] = ()
+    remnant: S | None = None  # without `symbols`: a partial table, which still shows a copy
+    matches: tuple[DebugMatch, ...] = ()  # one for each --debug-file
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        """For a refusal: why each --debug-file did not serve, the closest first."""
+        ordered = sorted(self.matches, key=lambda match: -match.closeness)
+        return tuple(f"--debug-file {m.path}: {m.reason}" for m in ordered if m.reason)

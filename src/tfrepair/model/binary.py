@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import Enum, IntEnum
+from pathlib import Path
 from typing import NamedTuple
 
 Names = frozenset[str]
@@ -56,6 +57,23 @@ class Descriptor(NamedTuple):
     body: bytes  # the fields after the name
 
 
+class Closeness(IntEnum):
+    """How near a --debug-file came to being a library's."""
+
+    FOREIGN = 0  # no library of that format could use it
+    KIND = 1
+    LAYOUT = 2  # a map with the library's sections
+    SAME = 3  # it is of the same build
+
+
+class DebugMatch(NamedTuple):
+    """The verdict on one --debug-file for one library."""
+
+    path: Path
+    reason: str | None  # why it does not serve; None if it does
+    closeness: Closeness = Closeness.FOREIGN
+
+
 @dataclass(frozen=True, eq=False)
 class Binary:
     """One library or executable of a wheel, for one architecture.
@@ -84,6 +102,7 @@ class Binary:
     state: Names = NO_NAMES  # data that stays writable
 
     stripped: bool = False
+    debug_matches: tuple[DebugMatch, ...] = ()
     type_names: Names = NO_NAMES  # when stripped: classes such as "tensorflow::OpDef"
     message_types: Names = NO_NAMES  # every message class, where type information gives bases
     protobuf_strings: bool = False  # when stripped: it holds the runtime's own messages

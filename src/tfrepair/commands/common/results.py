@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tfrepair.hosts.project import Project
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Edit, Finding, Outcome, Platform, Policy, Severity
+from tfrepair.model.binary import DebugMatch
 from tfrepair.plan.pins import Pin
 from tfrepair.plan.state import Diagnosis
 from tfrepair.report.types import BundlingReport, VerificationReport
@@ -67,12 +68,14 @@ class Summary(NamedTuple):
     exports: int
     imports: int
     initialisers: int
+    debug_matches: tuple[DebugMatch, ...] = ()
 
     @staticmethod
     def of(binary: Binary) -> Summary:
         identity = binary.member, binary.platform, binary.name, binary.needed, binary.rpaths
         imports = len(binary.imports) + len(binary.optional_imports)
-        return Summary(*identity, len(binary.exports), imports, binary.initialisers)
+        counts = len(binary.exports), imports, binary.initialisers
+        return Summary(*identity, *counts, binary.debug_matches)
 
 
 @dataclass(frozen=True)

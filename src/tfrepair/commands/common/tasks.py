@@ -14,7 +14,10 @@ from pathlib import Path
 
 from tfrepair import formats
 from tfrepair.commands.common.editing import carry_out
+from tfrepair.formats.debug_files import DebugFiles
+from tfrepair.formats.linkmaps import open_map
 from tfrepair.formats.listing import Listing
+from tfrepair.hosts.exports import ExportsOf
 from tfrepair.hosts.target import Target
 from tfrepair.model import Edit, Names, Outcome, Platform
 from tfrepair.support import limits
@@ -37,6 +40,10 @@ class Reading:
     targets: Sequence[Target]  # hidden names that none of them has may be dropped; if any
     debug_files: Sequence[Path]
 
+    def files_for(self, platform: Platform) -> DebugFiles:
+        targets = [target for target in self.targets if target.platform == platform]
+        return DebugFiles(self.debug_files, ExportsOf(targets))
+
     def read(self, data: formats.Data) -> list[Listing]:
         listings = []
         for platform in self.platforms:
@@ -45,7 +52,7 @@ class Reading:
             place = (self.member, self.path, platform.arch)
             with _naming(self.member):
                 handler = formats.handler(platform.format)
-                if listing := handler.read(data, *place, self.debug_files, sieve):
+                if listing := handler.read(data, *place, self.files_for(platform), sieve):
                     listings.append(listing)
         return listings
 
@@ -114,7 +121,9 @@ def edit_library(
     try:
         with _naming(reading.member):
             platform = Platform(reading.platforms[0].format, arch)
-            return carry_out(result, platform, edit, reading.debug_files)
+            # The proof needs sizes and static symbols, which a map for ELF or Mach-O may lack.
+            files = [file for file in reading.debug_files if not open_map(file)]
+            return carry_out(result, platform, edit, files)
     except UnsafeRepair as refusal:
         return refusal
 

@@ -47,7 +47,8 @@ def read(
         return None
     dynamic = Dynamic(elf)
     symbols = dynamic.symbols
-    full = describe(elf, debug_files, sieve).symbols
+    described = describe(elf, debug_files, sieve)
+    full = described.symbols
     undefined, optional = symbols.undefined, symbols.binding == c.STB_WEAK
     marks = symbols.starting(c.MARK_PREFIX) & undefined & optional
     header = Binary(
@@ -59,6 +60,7 @@ def read(
         rpaths=tuple(dynamic.rpaths),
         executable=bool(executable or dynamic.tags.get(c.DT_FLAGS_1, 0) & c.DF_1_PIE),
         stripped=full is None,
+        debug_matches=described.matches,
         type_names=NO_NAMES if full else traces.type_names(data),
         protobuf_strings=not full and traces.has_protobuf_strings(data),
         protobuf_landmarks=landmarks_in_tables(
@@ -74,7 +76,7 @@ def read(
     )
 
     # The rows are the static table's definitions, and then the dynamic symbols, whose sizes win.
-    static = full or Symbols(symbols.entries[:0], symbols.strings)
+    static = full or described.remnant or Symbols(symbols.entries[:0], symbols.strings)
     listed = static.defined
 
     def rows(of_dynamic: Mask, of_static: Mask | bool = False) -> Mask:

@@ -22,6 +22,13 @@ class Strings:
         if not size or self.raw[-1]:
             raise damaged("a string table is not terminated")
 
+    @staticmethod
+    def of(text: bytes) -> "Strings":
+        """A table that lies in no file. `text` ends with a zero byte."""
+        strings = Strings.__new__(Strings)
+        strings.raw = np.frombuffer(text, np.uint8)
+        return strings
+
     @cached_property
     def _terminators(self) -> NDArray[np.intp]:
         starts = range(0, len(self.raw), _CHUNK)

@@ -61,7 +61,8 @@ def read(
             qualifiers[name] = macho.needed[ordinal - 1]
     searching = (bind for bind in (*binds, *fixups.weak.values()) if bind.ordinal < 0)
 
-    full = describe(macho, symbols, debug_files).symbols
+    described = describe(macho, symbols, debug_files)
+    full = described.symbols
     table = full or symbols
     names = [*linkage.addresses, *table.pick(table.defined)]
     addresses = np.array(list(linkage.addresses.values()), np.uint64)
@@ -87,6 +88,7 @@ def read(
         sizes=dict.fromkeys(compress(names, ~within(addresses, macho.code_spans)), 0),
         state=frozenset(compress(names, within(addresses, macho.state_spans))),
         stripped=full is None,
+        debug_matches=described.matches,
         type_names=NO_NAMES if full else traces.type_names(text),
         protobuf_strings=not full and traces.has_protobuf_strings(text),
         protobuf_generation=protobuf_generation(n for n in names if "6google8protobuf" in n),

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tfrepair.formats.debug_files import foreign
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.export_table import ExportTable
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.formats.pe.imports import Dependency
+from tfrepair.model.binary import Closeness, DebugMatch
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError
 
@@ -59,21 +61,35 @@ def find_maps(
     pe: PeFile, dependencies: Sequence[Dependency], files: Sequence[Path]
 ) -> list[LinkMap]:
     """The different maps that fit. A repaired library still fits its own."""
+    return judge_maps(pe, dependencies, files)[0]
+
+
+def judge_maps(
+    pe: PeFile, dependencies: Sequence[Dependency], files: Sequence[Path]
+) -> tuple[list[LinkMap], tuple[DebugMatch, ...]]:
+    """Return the different maps that fit, and the verdict on each file."""
     maps: list[LinkMap] = []
+    matches = []
     for file in files:
-        if (found := _read(file, pe, dependencies)) and found not in maps:
-            maps.append(found)
-    return maps
+        found = _read(file, pe, dependencies)
+        if isinstance(found, LinkMap):
+            maps += [] if found in maps else [found]
+            found = DebugMatch(file, None, Closeness.SAME)
+        matches.append(found)
+    return maps, tuple(matches)
 
 
-def _read(file: Path, pe: PeFile, dependencies: Sequence[Dependency]) -> LinkMap | None:
+def _read(file: Path, pe: PeFile, dependencies: Sequence[Dependency]) -> LinkMap | DebugMatch:
     with file.open(encoding="latin-1") as stream:
         header = _HEADER.match(stream.read(1024))
+    if not header:
+        return foreign(file, "pe")
     # With /Brepro, lld-link writes a zero here and a hash in the library.
-    if not header or int(header[1], 16) not in (0, int(pe.header["TimeDateStamp"])):
-        return None
+    if int(header[1], 16) not in (0, stamp := int(pe.header["TimeDateStamp"])):
+        reason = f"its timestamp is {header[1]}, and the library's is {stamp:08x}"
+        return DebugMatch(file, reason, Closeness.KIND)
     if int(header[2], 16) != pe.base:
-        return None
+        return DebugMatch(file, "it has another load address", Closeness.KIND)
     if file.stat().st_size > limits.LIBRARY_BYTES:
         raise InputError(f"the linker map {file} is over the limit of 4 GiB")
     text = file.read_text("latin-1")
@@ -81,10 +97,12 @@ def _read(file: Path, pe: PeFile, dependencies: Sequence[Dependency]) -> LinkMap
     if not 0 < publics < statics or not text.endswith("\n"):
         raise InputError(f"the linker map {file} is cut short")
     groups, symbols = _groups(pe, text[:publics]), _symbols(pe, text, publics, statics)
-    if not groups or not symbols or not _fits(pe, dependencies, symbols):
-        return None
+    if not groups or not symbols:
+        return DebugMatch(file, "its sections are not the library's", Closeness.KIND)
+    if not _fits(pe, dependencies, symbols):
+        return DebugMatch(file, "its exports or imports lie elsewhere", Closeness.LAYOUT)
     if not int(header[1], 16) and not _fits_exactly(pe, groups, symbols):
-        return None
+        return DebugMatch(file, "its functions or variables lie elsewhere", Closeness.LAYOUT)
     imported = {item.name for dependency in dependencies for item in dependency.imports}
     imported &= {symbol.name.removeprefix("__imp_") for symbol in symbols if _is_slot(symbol)}
     return LinkMap(

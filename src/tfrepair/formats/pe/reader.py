@@ -14,7 +14,7 @@ from tfrepair.formats.pe import traces
 from tfrepair.formats.pe.export_table import ExportTable
 from tfrepair.formats.pe.file import PeFile, damaged, headers_offset
 from tfrepair.formats.pe.imports import Dependency, providers, read_imports
-from tfrepair.formats.pe.linkmap import find_maps
+from tfrepair.formats.pe.linkmap import judge_maps
 from tfrepair.formats.pe.startup import PROTECT
 from tfrepair.model import NO_NAMES, Binary, Descriptor, Names, Platform
 from tfrepair.symbols import msvc
@@ -54,7 +54,8 @@ def read(
         return None
     pe = PeFile(data)
     table, dependencies = ExportTable(pe), read_imports(pe)
-    link_map = next(iter(find_maps(pe, dependencies, debug_files)), None)
+    maps, matches = judge_maps(pe, dependencies, debug_files)
+    link_map = next(iter(maps), None)
     dependencies = [item for item in dependencies if not _serves_startup(pe, item)]
     # Of two libraries that are asked for one name, the analysis is about TensorFlow's.
     qualifiers = {
@@ -81,6 +82,7 @@ def read(
         sizes=dict.fromkeys(variables, 0),
         state=frozenset(name for name in variables if _is_state(pe, name, addresses[name])),
         stripped=link_map is None,
+        debug_matches=matches,
         type_names=messages,
         message_types=messages,
         protobuf_strings=has_runtime,

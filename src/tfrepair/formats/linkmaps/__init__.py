@@ -1,0 +1,90 @@
+"""Linker maps for ELF and Mach-O, as text. Whether one belongs to a library is for its format."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from tfrepair.formats.linkmaps import apple, columns, gnu
+from tfrepair.formats.linkmaps.records import Output, Piece, cut_short
+from tfrepair.support import limits
+from tfrepair.support.errors import InputError
+
+_HEAD = 1 << 13  # more than the longest path, which ld64's first line holds
+# The lists that GNU ld and gold may start with.
+_GNU_HEADING = re.compile(
+    r"\n*(?:Archive member included|As-needed library included|Merging program properties"
+    r"|Allocating common symbols|Discarded input sections|There are no discarded input sections"
+    r"|Memory Configuration|Memory map\n|Local IFUNC function|(?:Removed|Updated) property)"
+)
+
+
+@dataclass(frozen=True)
+class LinkMap:
+    """A map's sections, which rule out most libraries before the rest of it is read."""
+
+    path: Path
+    linker: str  # "GNU ld", "gold", "lld", "mold", or "ld64", whose format lld has for Mach-O
+    outputs: list[Output]
+    arch: str | None = None  # as ld64 writes it
+
+    @property
+    def format(self) -> str:
+        return "macho" if self.linker == "ld64" else "elf"
+
+    @property
+    def lists_statics(self) -> bool:
+        return self.linker not in ("GNU ld", "gold")
+
+    @property
+    def thread_local_offsets(self) -> bool:
+        """Whether a thread-local symbol has its offset in the block in place of an address."""
+        return self.linker in ("gold", "lld")
+
+    def pieces(self) -> list[Piece]:
+        """Read the rest, in the map's order. Raises InputError if it is damaged."""
+        readers = {"ld64": apple.pieces, "lld": columns.pieces, "mold": columns.pieces}
+        with naming(self.path):
+            found = readers.get(self.linker, gnu.pieces)(self.path.read_text("latin-1"))
+            limits.check_symbols(sum(len(piece.labels) for piece in found))
+        return found
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the name of a --debug-file before any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"--debug-file {path}: {error}") from None
+
+
+def open_map(path: Path) -> LinkMap | None:
+    """Return the map in a file, or None if it is none. Raises InputError if it is cut short."""
+    status = path.stat()
+    with naming(path):
+        return _open(path, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=256)
+def _open(path: Path, size: int, _modified: int) -> LinkMap | None:
+    with path.open(encoding="latin-1") as file:
+        head = file.read(_HEAD)
+    darwin, tabular = apple.HEADING.match(head), columns.HEADING.match(head)
+    if not (darwin or tabular or _GNU_HEADING.match(head)):
+        return None
+    if size > limits.LIBRARY_BYTES:
+        raise InputError("the linker map is over the limit of 4 GiB")
+    text = path.read_text("latin-1")
+    if darwin:
+        return LinkMap(path, "ld64", apple.outputs(text), darwin[1])
+    if tabular:
+        return LinkMap(path, "lld" if columns.is_lld(text) else "mold", columns.outputs(text))
+    for linker, heading in (("GNU ld", gnu.LD_HEADING), ("gold", gnu.GOLD_HEADING)):
+        if heading in text:
+            return LinkMap(path, linker, gnu.outputs(text))
+    raise cut_short()
