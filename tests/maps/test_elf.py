@@ -93,7 +93,7 @@ def test_demangled_names_are_right_or_stand_ins(tmp_path, linker, flags):
             assert (name, value, kind) in truth
     sizes = {name: size for (name, _, _), size in made.items()}
     assert {"_ZNK3own5Shape5sidesEPKc", "_ZN3own5ShapeC1Ev", "_ZN3own5totalIiEET_S1_"} <= {*sizes}
-    assert ("_ZN3own5ShapeD0Ev" in sizes) == bool(flags)
+    assert {"_ZN3own5ShapeD0Ev", "_ZN3own5ShapeD1Ev", "_ZN3own5ShapeD2Ev"} <= {*sizes}
     assert sizes["_ZN3own5tableE"] == 40 and sizes["_ZN3own5levelE"] in (0, 4)
     if linker in ("lld", "mold"):
         owners = [set(enclosing_functions(name)) for name in sizes if "5first" in name]

@@ -93,6 +93,10 @@ class Lookup:
         alike = self._outlines.get(variable.outline, ())
         return any(found and variable.may_be(found) for _, found in alike)
 
+    def has_virtual_bases(self, names: tuple[str, ...]) -> bool:
+        """Return whether a class of this name has a VTT, which only those with virtual bases do."""
+        return ("TT", *names) in self._outlines
+
     def has_class(self, names: tuple[str, ...]) -> bool:
         """Return whether type information or a vtable shows this scope to be no namespace."""
         return any((special, *names) in self._outlines for special in ("TI", "TV"))

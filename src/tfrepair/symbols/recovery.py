@@ -129,6 +129,16 @@ def _complete(group: list[_Unknown], names: set[str]) -> None:
             item.mangled = mangled
 
 
+def _name_deleting_destructor(group: list[_Unknown], names: set[str]) -> None:
+    """Without virtual bases D1 and D2 are one function, so the variant that lies apart is D0."""
+    addresses = [item.printed.address for item in group]
+    apart = [item for item in group if addresses.count(item.printed.address) == 1]
+    sources = {item.printed.source for item in group}
+    if len(group) == len(names) == 3 and len(apart) == len(sources) == 1:
+        if not any(item.mangled for item in group):
+            apart[0].mangled = min(names)
+
+
 def _from_target(groups: list[list[_Unknown]], lookup: Lookup) -> list[_Unknown]:
     """Name what only one export is printed like, and return those symbols."""
     guesses = []
@@ -139,7 +149,10 @@ def _from_target(groups: list[list[_Unknown]], lookup: Lookup) -> list[_Unknown]
         found = (lookup.functions if first.printed.is_code else lookup.variables)(first.name)
         if first.name.structor and first.printed.is_code:
             if found:
-                _complete(group, variants(min(found)))
+                names = variants(min(found))
+                if found == names and not lookup.has_virtual_bases(first.name.outline[1:-1]):
+                    _name_deleting_destructor(group, names)
+                _complete(group, names)
         elif len(found) == len(group) == 1:
             first.mangled = min(found)
         guesses += [item for item in left if item.mangled]
