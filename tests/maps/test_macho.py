@@ -82,3 +82,19 @@ def test_a_map_that_is_cut_short_is_bad_input(tmp_path, build):
         cut.write_bytes(b"".join(lines[:count]))
         with pytest.raises(InputError, match="cut short"):
             described(build, stripped, cut)
+
+
+@each_build
+def test_a_table_that_does_not_name_an_initialiser_is_partial(tmp_path, build):
+    full, stripped, _ = linked(build)
+    assert not described(build, full).partial and not described(build, stripped).partial
+    macho = MachOFile(data := full.read_bytes(), build.arch.replace("arm64", "aarch64"))
+    symbols = Symbols(macho)
+    row = next(n for n, name in enumerate(symbols.names) if name.startswith("_GLOBAL__sub_I_"))
+    # Its symbols, among which may be an assembler's label, are made absolute.
+    for entry in symbols.entries[symbols.entries["value"] == symbols.entries["value"][row]]:
+        at = data.index(entry.tobytes())
+        data = data[: at + 4] + b"\x02\0" + data[at + 6 :]
+    (tmp_path / "thinned.so").write_bytes(data)
+    result = described(build, tmp_path / "thinned.so")
+    assert result.partial and result.symbols is None

@@ -41,14 +41,16 @@ def describe(macho: MachOFile, own: Symbols, debug_files: Sequence[Path]) -> Des
             if not (reason := map_fit.content_misfit(macho, symbols or own, pieces)):
                 fitting.append((link_map, pieces))
         matches.append(DebugMatch(link_map.path, reason, closeness))
+    partial = own.stripped and own.has_locals() and c.STRIPPED not in own.marks
     if not (chosen := only(fitting)):
-        return Described(symbols, matches=tuple(matches))
+        return Described(symbols, partial=partial, matches=tuple(matches))
     pieces = chosen[1]
     return Described(
         symbols or map_fit.make_table(macho, own, pieces),
         joined(map_fit.contributions(macho, pieces)),
         from_map=symbols is None,
         optimised_whole=any(map(is_optimiser_output, {piece.source for piece in pieces})),
+        partial=partial,
         matches=tuple(matches),
     )
 

@@ -54,17 +54,21 @@ class Symbols:
         other._classify()
         return other
 
+    def has_locals(self) -> bool:
+        """`strip -x` may leave those that a slot names, so they do not count."""
+        local = self.defined & ~self.external
+        local[self.indirect[self.in_table]] = False
+        return bool(local.any())
+
     def _lacks_locals(self, macho: MachOFile) -> bool:
         """Whether it has no local, none for an initialiser, or none for a tenth of its functions.
 
-        `strip -x` may leave those that a slot names. Assembly leaves a few functions unnamed.
+        Assembly leaves a few functions unnamed.
         """
-        local = self.defined & ~self.external
-        local[self.indirect[self.in_table]] = False
         values, starts = self.entries["value"][self.defined], set(macho.function_starts())
         unnamed = starts.difference(values.tolist())
         named = np.isin(_initialisers(macho), values)
-        return not local.any() or not named.all() or 10 * len(unnamed) > len(starts)
+        return not self.has_locals() or not named.all() or 10 * len(unnamed) > len(starts)
 
     def _names(self, budget: int) -> list[str]:
         text, names = self.strings, []
