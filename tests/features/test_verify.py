@@ -10,7 +10,8 @@ from tests.features.schema import report, valid
 from tests.support import command
 from tests.support.command import assert_one_line_error
 from tests.support.corpus import CASES
-from tests.support.mini import FRAMEWORK, OP, mini_tensorflow
+from tests.support.mini import FRAMEWORK, OP, compile_mini, mini_tensorflow
+from tests.support.toolchain import Toolchain
 from tests.support.wheels import make_wheel, unpack
 from tfrepair.report import terminal
 
@@ -39,6 +40,8 @@ class OpList:
 """,
 }
 REGISTERS = 'static OpDefBuilder demo("Demo");\n'
+OWN_CHECKSUM = 'extern "C" int crc32(int) { return 5; } int sum() { return crc32(0); }\n'
+EMPTY_STRING = "_ZN6google8protobuf8internal26fixed_address_empty_stringE"
 # In global mode TensorFlow's NextId stands in for this one.
 ABORTS_IF_MIXED = """#include <cstdlib>
 namespace google::protobuf::internal { int NextId() { return -1; } long allocations; }
@@ -55,6 +58,21 @@ def tensorflow_wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def target(tensorflow_wheel):
     return unpack(tensorflow_wheel, tensorflow_wheel.parent / "site")
+
+
+@pytest.fixture(scope="module")
+def global_target(tensorflow_wheel):
+    site = unpack(tensorflow_wheel, tensorflow_wheel.parent / "global")
+    (site / "tensorflow/python/pywrap_dlopen_global_flags.py").touch()
+    return site
+
+
+def sharing_wheel(folder, files=None):
+    """An op with an exported copy of the miniature's messages and runtime."""
+    copy = [compile_mini(Toolchain(), file) for file in ("runtime.cc", "messages.cc")]
+    link = [*copy, *mini_tensorflow().link_flags, "-Wl,-rpath,$ORIGIN/../../tensorflow,-s"]
+    text = REGISTERS + "void* made() { return new OpDef; }"
+    return make_wheel(folder, {OP: library(text, *link), **(files or {})})
 
 
 def op_wheel(folder, text=REGISTERS, package="", rpath=True, **options):
@@ -163,6 +181,60 @@ def test_a_tensorflow_wheel_and_the_requirements_are_installed(tensorflow_wheel,
     assert not failures(report(*arguments, env=env))
     found = failures(report(*arguments, "--no-deps", code=1, env=env))
     assert len(found) == 4 and all("No module named 'helper'" in text for text in found.values())
+
+
+def bindings(document):
+    (verification,) = valid(document)["wheels"][0]["verifications"]
+    return {entry["library"]: entry for entry in verification["bindings"]}
+
+
+@pytest.mark.slow
+def test_a_silent_capture_fails_without_a_script_until_it_is_repaired(global_target, tmp_path):
+    wheel = make_wheel(tmp_path, {OP: library(OWN_CHECKSUM)})
+    document = tfrepair.verify(wheel, tensorflow=global_target)
+    problem = f"{OP}: TensorFlow's {FRAMEWORK} took 1 symbol that must stay in the wheel: crc32"
+    assert failures(document) == {
+        ("global", "tensorflow-first", "libraries"): f"misbound: {problem}"
+    }
+    assert (document["exit_code"], bindings(document)[OP]["not_isolated"]) == (1, ["crc32"])
+    assert "0 of 1 stayed isolated" in terminal.render(document)
+
+    fixed = tfrepair.fix(wheel, tensorflow=global_target, wheel_dir=tmp_path / "out", verify=True)
+    assert not failures(fixed) and not bindings(fixed)[OP]["captured"]
+
+
+@pytest.mark.slow
+def test_what_else_tensorflow_captured_is_listed_in_every_format(global_target, tmp_path):
+    """The checksum is the library's own, and TF_Version is null without TensorFlow."""
+    probe = 'extern "C" [[gnu::weak]] int TF_Version(); bool found() { return TF_Version; }'
+    wheel = make_wheel(tmp_path, {OP: library(OWN_CHECKSUM + probe)})
+    arguments = ("--tensorflow", global_target, "--ignore", "exposed-copy")
+    files = [tmp_path / "report.md", tmp_path / "report.html"]
+    document = report("verify", wheel, *arguments, *(f"--report={file}" for file in files))
+    captured = bindings(document)[OP]["captured"]
+    assert sorted(name for names in captured.values() for name in names) == ["TF_Version", "crc32"]
+    for text in (terminal.render(document), *(file.read_text() for file in files)):
+        assert "TensorFlow captured 2 others" in text and "crc32" in text
+
+    (verification,) = document["wheels"][0]["verifications"]
+    verification["bindings"] = None
+    assert "not read, which is possible only on Linux" in terminal.render(valid(document))
+    del verification["bindings"]  # as in a report that an earlier release stored
+    assert "Bindings" not in terminal.render(valid(document))
+
+
+@pytest.mark.slow
+def test_a_copy_that_must_be_shared_fails_until_it_is_repaired(target, tmp_path):
+    wheel = sharing_wheel(tmp_path)
+    document = tfrepair.verify(wheel, tensorflow=target)
+    found = failures(document)
+    assert found["local", "tensorflow-first", "libraries"].startswith(
+        f"misbound: {OP}: _op.so took"
+    )
+    assert EMPTY_STRING in bindings(document)[OP]["not_shared"]
+
+    fixed = tfrepair.fix(wheel, tensorflow=target, wheel_dir=tmp_path / "out", verify=True)
+    assert not failures(fixed) and not bindings(fixed)[OP]["not_shared"]
 
 
 def test_what_cannot_be_run_is_an_error(target, tmp_path):

@@ -111,6 +111,8 @@ def check(
 @cli.command(short_help="Try a wheel on a real TensorFlow. This runs the wheel's code.")
 @options.wheels
 @options.verifying
+@options.ignore
+@options.keep
 @options.config
 @options.output
 def verify(wheels: Paths, as_json: bool, reports: Paths, verbose: int, **given: Any) -> int:
@@ -120,7 +122,7 @@ def verify(wheels: Paths, as_json: bool, reports: Paths, verbose: int, **given: 
 
     The wheel is installed in a scratch environment. Subprocesses then load every library, list
     the ops that each registers, import the wheel's packages and run --script, in both loading
-    modes and both import orders.
+    modes and both import orders. On Linux each then reads where the wheel's symbols were bound.
     """
     file, settings = _settings(given, as_json, wheels)
     return present(

@@ -36,9 +36,10 @@ ignore = _together(
     _repeatable("--ignore", metavar="CODE[:GLOB]", help="Neither report nor repair this finding.")
 )
 strict = _together(click.option("--strict/--no-strict", default=None, help="Fail on warnings too."))
+keep = _together(_repeatable("--keep", metavar="GLOB", help="Symbols that must stay exported."))
 analysis = _together(
     ignore,
-    _repeatable("--keep", metavar="GLOB", help="Symbols that must stay exported."),
+    keep,
     _repeatable(
         "--debug-file", "debug_files", metavar="PATH", help="Symbols for a stripped library."
     ),

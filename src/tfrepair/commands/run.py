@@ -160,10 +160,9 @@ class _Run:
         from tfrepair.commands.verify.runs import host_platform, verify_beside
 
         platform = host_platform(wheel)
-        binaries = load(wheel, native_members(wheel), self.workers).all_binaries()
-        binaries = [binary for binary in binaries if binary.platform == platform]
+        loaded, examiner = load(wheel, native_members(wheel), self.workers), self._examiner(wheel)
         targets = [e.target for e in result.examinations if e.target.platform == platform]
-        for target in targets or self._examiner(wheel).targets_on(platform):
+        for target in targets or examiner.targets_on(platform):
             with scratch_folder() as folder:
                 arguments = (target, self.options.verifying, Path(folder), self.progress)
-                result.verifications.append(verify_beside(wheel, binaries, *arguments))
+                result.verifications.append(verify_beside(loaded, examiner.policy, *arguments))

@@ -14,6 +14,7 @@ from tfrepair.report.blocks import (
     Tone,
     Verdict,
 )
+from tfrepair.report.outline_bindings import binding_blocks
 from tfrepair.report.phrases import (
     change_lines,
     count,
@@ -132,6 +133,8 @@ def verification_blocks(verification: VerificationReport) -> Iterator[Block]:
         listed = [(library, _some(names)) for library, names in ops.items()]
         yield Table(("Library", "Ops registered"), listed)
         yield from (Symbols(f"{library}: ops", names) for library, names in ops.items())
+    if "bindings" in verification:
+        yield from binding_blocks(verification["bindings"])
     told: set[str] = set()
     for run in verification["runs"]:
         if new := [problem for problem in run["problems"] if problem not in told]:

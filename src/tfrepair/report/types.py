@@ -9,7 +9,7 @@ Status = Literal[
 Mode = Literal["global", "local"]
 Order = Literal["tensorflow-first", "wheel-first"]
 Stage = Literal["libraries", "python"]
-RunOutcome = Literal["passed", "error", "crash", "hang", "missing-op"]
+RunOutcome = Literal["passed", "error", "crash", "hang", "missing-op", "misbound"]
 
 
 class FindingReport(TypedDict):
@@ -106,7 +106,26 @@ class RunReport(TypedDict):
     output: str  # the end of what a failed process printed
 
 
-class VerificationReport(TypedDict):
+class BindingReport(TypedDict):
+    """Where the loader bound one library's symbols, over all runs."""
+
+    library: str
+    read: int
+    unread: int  # no run showed where these go, as when none loaded the library
+    isolated: int  # of those read: how many must stay in the wheel
+    shared: int  # and how many must come from TensorFlow
+    not_isolated: list[str]
+    not_shared: list[str]
+    captured: dict[str, list[str]]  # by component: others that TensorFlow took over
+
+
+class WithBindings(TypedDict, total=False):
+    """Reports that earlier releases stored lack these."""
+
+    bindings: list[BindingReport] | None  # None on a system where they are not read
+
+
+class VerificationReport(WithBindings):
     tensorflow: TensorFlowReport
     passed: bool
     ops: dict[str, list[str]]  # by library

@@ -19,6 +19,17 @@ def marker(wheel: Wheel, targets: Iterable[str], libraries: Iterable[str]) -> by
     return (json.dumps(document, indent=2) + "\n").encode()
 
 
+def recorded_strategies(wheel: Wheel) -> dict[str, dict[str, str]]:
+    """Return "isolate" or "share" for each member and component that the marker gives one for."""
+    found: dict[str, dict[str, str]] = {}
+    for repair in _earlier_repairs(wheel):
+        strategies = repair.get("strategies") if isinstance(repair, dict) else None
+        for member, by_component in strategies.items() if isinstance(strategies, dict) else ():
+            if isinstance(by_component, dict):
+                found.setdefault(member, {}).update(by_component)
+    return found
+
+
 def _earlier_repairs(wheel: Wheel) -> list[object]:
     member = wheel.members.get(marker_name(wheel))
     if member is None or member.size > limits.METADATA_BYTES:

@@ -92,6 +92,11 @@ class Probe:
             names = {"tf": sys.modules["tensorflow"], "libraries": self.plan["loose"] or {}}
             self.step("running the script", partial(runpy.run_path, script, names, "__main__"))
 
+    def read_bindings(self) -> None:
+        """This comes last, so that lazy calls have been made, and no lookup disturbs the wheel."""
+        read = runpy.run_path(str(Path(__file__).with_name("reading.py")))["read_bindings"]
+        self.log(bindings=read(json.loads(Path(self.plan["slots"]).read_text("ascii"))))
+
 
 def _open(file: str) -> None:
     if sys.platform == "win32":
@@ -121,6 +126,8 @@ def main() -> None:
         probe.libraries()
     else:
         probe.python()
+    if probe.plan["slots"]:
+        probe.step("reading the bindings", probe.read_bindings)
     probe.log(step="exiting", finished=True)
 
 

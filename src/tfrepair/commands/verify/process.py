@@ -34,6 +34,7 @@ class Ending:
     output: str
     ops: dict[str, list[str]]  # by library
     registered: frozenset[str] | None  # all ops, if it got as far as listing them
+    bindings: dict[str, dict[str, list[str]]]  # as `read_bindings` gives them, if it got that far
 
 
 def run_probe(python: Path, plan: dict[str, Any], scratch: Path) -> Ending:
@@ -66,6 +67,7 @@ def run_probe(python: Path, plan: dict[str, Any], scratch: Path) -> Ending:
         _tail(output) if errors else "",
         {event["library"]: event["ops"] for event in events if "ops" in event},
         frozenset(last["registered"]) if "registered" in last else None,
+        last.get("bindings", {}),
     )
 
 

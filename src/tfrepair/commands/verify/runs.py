@@ -4,25 +4,34 @@ Libraries are loaded in one process and the packages imported in another, becaus
 gives a library's ops only to the first `load_op_library`.
 """
 
+import json
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 from typing import get_args
 
 from tfrepair.commands.common.document import tensorflow_report
+from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Verifying
+from tfrepair.commands.verify.bindings import Bindings
 from tfrepair.commands.verify.install import install
+from tfrepair.commands.verify.intentions import intentions
 from tfrepair.commands.verify.process import Ending, run_probe
-from tfrepair.facts.tensorflow import PLUGIN_FOLDER, defines_op, library_role
+from tfrepair.facts.tensorflow import PACKAGE, PLUGIN_FOLDER, defines_op, library_role
+from tfrepair.formats import mapped
+from tfrepair.formats.elf.slots import Slot, slots
+from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.target import Target
-from tfrepair.model import Binary, Platform
+from tfrepair.model import Binary, Platform, Policy
+from tfrepair.plan.diagnose import diagnose
 from tfrepair.report.types import Mode, Order, RunReport, Stage, VerificationReport
 from tfrepair.support.errors import TargetError
 from tfrepair.support.progress import Progress
 from tfrepair.wheel.archive import Wheel
+from tfrepair.wheel.marker import recorded_strategies
 
 
 def host_platform(wheel: Wheel) -> Platform:
@@ -36,17 +45,24 @@ def host_platform(wheel: Wheel) -> Platform:
 
 
 def verify_beside(
-    wheel: Wheel,
-    binaries: Sequence[Binary],
+    loaded: Loaded,
+    policy: Policy,
     target: Target,
     choices: Verifying,
     scratch: Path,
     progress: Progress,
 ) -> VerificationReport:
+    wheel = loaded.wheel
+    binaries = [binary for binary in loaded.all_binaries() if binary.platform == target.platform]
     python, site = install(wheel, target, choices.dependencies, scratch, progress)
     libraries = _roots(binaries, choices.skip)
     modes: list[Mode] = ["local", "global"] if target.platform.format == "elf" else ["local"]
+    readable = target.platform.format == "elf"
+    tables = _slots(binaries, site) if readable else {}
+    files = {str(site / str(b.path)): b.member for b in binaries if b.member in tables}
+    (scratch / "slots").write_text(json.dumps({f: tables[member] for f, member in files.items()}))
     plan = {
+        "slots": str(scratch / "slots") if tables else None,
         "modes_differ": len(modes) > 1,
         "loose": wheel.is_loose and {b.member: str(site / b.member) for b in binaries},
         "timeout": choices.timeout,
@@ -80,6 +96,15 @@ def verify_beside(
     silent = [] if any(ops.values()) else [b.member for b in libraries if _defines_ops(b)]
     for ending in endings.values():
         _require_ops(ending, expected, silent)
+    bindings = None
+    if readable:
+        catalog = Catalog(target)
+        findings = diagnose(binaries, loaded.facts, catalog, policy).findings
+        meant = intentions(binaries, tables, findings, recorded_strategies(wheel), catalog)
+        seen = Bindings(meant, site / PACKAGE)
+        for ending in endings.values():
+            _require_bindings(ending, seen, files)
+        bindings = seen.reports(tables, catalog)
     runs: list[RunReport] = [
         {
             "mode": mode,
@@ -96,7 +121,26 @@ def verify_beside(
         "passed": all(run["outcome"] == "passed" for run in runs),
         "ops": ops,
         "runs": runs,
+        "bindings": bindings,
     }
+
+
+def _slots(binaries: Sequence[Binary], site: Path) -> dict[str, list[Slot]]:
+    """By member, for each library that is installed where Python can load it."""
+    found = {}
+    for binary in binaries:
+        if binary.path and not binary.executable:
+            with mapped(site / binary.path) as data:
+                found[binary.member] = slots(data)
+    return found
+
+
+def _require_bindings(ending: Ending, seen: Bindings, members: Mapping[str, str]) -> None:
+    """A run that failed anyway keeps its outcome, which a wrong binding may explain."""
+    for file, providers in ending.bindings.items():
+        ending.problems += seen.add(members[file], providers)
+    if ending.problems and ending.outcome == "passed":
+        ending.outcome = "misbound"
 
 
 def _require_ops(ending: Ending, expected: set[str], silent: Sequence[str]) -> None:
