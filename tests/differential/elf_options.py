@@ -83,7 +83,7 @@ def linkers(compiling):
     if "-mtls-dialect=trad" in compiling.flags:
         able.remove("lld")
     if compiling.model == "tiny":
-        able = [linker for linker in able if linker in ("bfd", "lld")]
+        able = ["bfd"]
     return able
 
 

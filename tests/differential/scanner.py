@@ -43,7 +43,7 @@ def scanned(library, functions):
     from tfrepair.isa.x86_64.scan import scan as scan_x86_64
 
     elf = ElfFile(library.read_bytes())
-    image = ElfImage(Dynamic(elf), describe(elf, ()).symbols)
+    image = ElfImage(Dynamic(elf), describe(elf, ()))
     scan = scan_x86_64 if elf.arch == "x86_64" else scan_aarch64
     return [
         (reference.site, reference.size, reference.target)

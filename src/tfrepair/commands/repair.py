@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 
 from tfrepair.commands.common import tasks
 from tfrepair.commands.common.loading import Loaded
-from tfrepair.commands.common.results import Change, Summary, WheelResult
+from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
 from tfrepair.commands.common.workers import Workers
 from tfrepair.formats.listing import Listing
 from tfrepair.hosts.catalog import Catalog
@@ -19,6 +19,7 @@ from tfrepair.model import Binary, Finding, Outcome, Platform, Policy, Severity,
 from tfrepair.plan.audit import unplanned_change
 from tfrepair.plan.diagnose import diagnose
 from tfrepair.plan.state import Diagnosis
+from tfrepair.plan.withholding import withholding
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.support.progress import Progress
@@ -42,12 +43,34 @@ class Repair:
         self.policy, self.workers, self.progress = policy, workers, progress
         self._files: dict[str, Path] = {}  # the latest edit of each member that has one
         self._packing: Iterator[Packed] = iter(())
+        self._serial = count()
 
     def run(self, *, packing: bool, level: int | None = None) -> None:
         """Fill in the changes and remaining findings. No change is kept if an error remains."""
-        examinations = self.result.examinations
+        examinations, unedited = self.result.examinations, dict(self.loaded.binaries)
         if any(f.repair is None for e in examinations for f in e.diagnosis.errors):
             return
+        while refused := self._attempt(packing, level):
+            examination, plan, blockers = refused
+            self.result.changes.clear()
+            if not (policy := withholding(plan, self.policy, blockers)):
+                examination.remaining = [*blockers, *examination.diagnosis.findings]
+                return
+            self.policy, self._files = policy, {}
+            self.loaded.binaries.update(unedited)
+            for examination, catalog in zip(examinations, self.catalogs, strict=True):
+                examination.diagnosis = self._diagnose(catalog)
+        for examination, catalog in zip(examinations, self.catalogs, strict=True):
+            after = self._diagnose(catalog) if self.result.changes else examination.diagnosis
+            examination.remaining = [*map(_unrepaired, after.findings)]
+        if self.result.has(Severity.ERROR):
+            self.result.changes.clear()
+
+    def _attempt(
+        self, packing: bool, level: int | None
+    ) -> tuple[Examination, Diagnosis, list[Finding]] | None:
+        """Edit for each target in turn. Returns the first that fails, its plan and its refusals."""
+        examinations = self.result.examinations
         for examination, catalog in zip(examinations, self.catalogs, strict=True):
             plan = self._diagnose(catalog) if self.result.changes else examination.diagnosis
             blockers = [finding for finding in plan.errors if finding.repair is None]
@@ -62,14 +85,8 @@ class Repair:
                 self._packing = chain(largest, self._start_packing(packed[1:], level))
                 blockers += self._check(plan, platform, outcomes, readings)
             if blockers:
-                self.result.changes.clear()
-                examination.remaining = [*blockers, *examination.diagnosis.findings]
-                return
-        for examination, catalog in zip(examinations, self.catalogs, strict=True):
-            after = self._diagnose(catalog) if self.result.changes else examination.diagnosis
-            examination.remaining = [*map(_unrepaired, after.findings)]
-        if self.result.has(Severity.ERROR):
-            self.result.changes.clear()
+                return examination, plan, blockers
+        return None
 
     def _diagnose(self, catalog: Catalog) -> Diagnosis:
         return diagnose(self.loaded.all_binaries(), self.loaded.facts, catalog, self.policy)
@@ -94,7 +111,7 @@ class Repair:
         for name in names:
             source = self._files.get(name, loaded.files[name])
             original = None if name in self._files else loaded.wheel.members[name]
-            edited = self._files[name] = source.with_name(source.name + "e")
+            edited = self._files[name] = source.with_name(f"{source.name}e{next(self._serial)}")
             what = (loaded.readings[name], platform.arch, plan.edits[name])
             arguments = (source, original, edited, *what)
             work.append((name, partial(tasks.edit_library, *arguments)))
@@ -142,10 +159,10 @@ class Repair:
             before = _for_platform(binaries[name], platform)
             binaries[name] = [listing.binary(self.loaded.interner) for listing in read]
             after = _for_platform(binaries[name], platform)
-            if surprise := unplanned_change(before, after, plan.edits[name]):
+            edit = plan.edits[name].keeping(outcome.kept)
+            if surprise := unplanned_change(before, after, edit):
                 refusals.append(refusal(name, f"the edit did not come out as planned: {surprise}"))
-            change = Change(Summary.of(before), Summary.of(after), plan.edits[name], outcome)
-            self.result.changes.append(change)
+            self.result.changes.append(Change(Summary.of(before), Summary.of(after), edit, outcome))
         return refusals
 
     def write(self, output: Path, scratch: Path) -> None:

@@ -40,6 +40,7 @@ class Exports:
     sizes: NDArray[np.uint64]  # of data; 0 for code, and where the format does not say
     version: str | None = None  # the symbol version that its exports carry
     descriptors: tuple[Descriptor, ...] = ()
+    sources: Collection[str] = ()  # the names of the files that it was compiled from, if it tells
 
 
 class Format(Protocol):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +17,7 @@ class Definition(NamedTuple):
     address: int
     size: int  # 0 if unknown: it then reaches to the next known address
     name: str
-    unit: int  # the object file of a symbol that only that file can name; else 0
+    unit: int  # its object file, or 0; see `Graph.node` for how far that is trusted
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class Definitions:
     def __iter__(self) -> Iterator[Definition]:
         return map(Definition, self.addresses, self.sizes, self.names, self.units.tolist())
 
-    def rows_of(self, unit: int) -> list[int]:
-        rows: list[int] = np.flatnonzero(self.units == unit).tolist()
-        return rows
+    def starting(self, span: range) -> range:
+        """The rows of those that start in this span."""
+        return range(
+            bisect_left(self.addresses, span.start), bisect_left(self.addresses, span.stop)
+        )
 
     def containing(self, part: str) -> list[tuple[str, int]]:
         """The names that have this in them, each with its address."""

@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
+from tfrepair.formats.image import THREAD_LOCAL, Column, Obstacle, column
 from tfrepair.model.binary import DebugMatch
 
 S = TypeVar("S")
@@ -36,3 +39,40 @@ class Described(Generic[S]):
         """For a refusal: why each --debug-file did not serve, the closest first."""
         ordered = sorted(self.matches, key=lambda match: -match.closeness)
         return tuple(f"--debug-file {m.path}: {m.reason}" for m in ordered if m.reason)
+
+    def lack(self, partial_cause: str) -> Obstacle | None:
+        """Why hidden symbols have no names, if they have none, and how to supply them."""
+        if self.symbols is not None:
+            return None
+        reason = (
+            f"its symbol table is partial, as {partial_cause}"
+            if self.partial
+            else "it has no symbol table"
+        )
+        return Obstacle(
+            reason + "".join(f" ({why})" for why in self.unused[:3]),
+            "repair before stripping, or pass the unstripped library or its linker map with"
+            " --debug-file",
+        )
+
+
+class Contributions:
+    """The object file at each address, with thread-local ones counted from `THREAD_LOCAL`."""
+
+    def __init__(self, contributions: list[Contribution]) -> None:
+        rows = sorted(
+            (start + THREAD_LOCAL * thread_local, end + THREAD_LOCAL * thread_local, unit)
+            for start, end, unit, thread_local in contributions
+        )
+        self._starts, self._ends, self._units = (
+            column(part) for part in zip((0, 0, 0), *rows, strict=True)
+        )
+        self.units = frozenset(unit for _, _, unit in rows)
+        self.edges = [edge for start, end, _ in rows for edge in (start, end)]
+
+    def at_each(self, addresses: Column) -> Column:
+        rows = np.searchsorted(self._starts, addresses, "right") - 1
+        return np.where((rows >= 0) & (addresses < self._ends[rows]), self._units[rows], 0)
+
+    def at(self, address: int) -> int:
+        return int(self.at_each(column([address]))[0]) if self.units else 0

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tfrepair.formats.definitions import Definitions
+from tfrepair.model import NO_NAMES, Names
 
 # Thread-local variables are given addresses from here, so that one lookup serves both kinds.
 THREAD_LOCAL = 1 << 60
-MOST_BIAS = 16  # for `array[i - 1]`, a compiler may compute an address this far before the array
+
+Column = NDArray[np.int64]
 
 
 class Spans:
@@ -30,35 +37,135 @@ class Spans:
     def __bool__(self) -> bool:
         return bool(self._edges)
 
+    def ranges(self) -> list[range]:
+        return list(map(range, self._edges[::2], self._edges[1::2]))
+
+    def hold(self, addresses: Column, slack: int = 0) -> NDArray[np.bool_]:
+        """For each address, whether it or one of the `slack` after it is in a range."""
+        edges = column(self._edges)
+        index = np.searchsorted(edges, addresses, "right")
+        held: NDArray[np.bool_] = index & 1 == 1
+        return (
+            held | (index != np.searchsorted(edges, addresses + slack, "right")) if slack else held
+        )
+
+
+def column(addresses: Iterable[int]) -> Column:
+    """A damaged file can name any address, so those beyond a signed word are cut down to one."""
+    return np.fromiter((max(min(address, 1 << 62), -1) for address in addresses), np.int64)
+
+
+class Holds(Enum):
+    ADDRESS = auto()
+    INDEX_BASE = auto()  # a constant in an instruction, to which an index is added
+    CODE_OFFSET = auto()  # 32 bits in an exception table, which must lead to code of this library
+    THREAD_MODULE = auto()  # names a thread-local block, with the offset in the next word
+    THREAD_DESCRIPTOR = auto()
+    THREAD_OFFSET = auto()
+
 
 class Pointer(NamedTuple):
-    """A word that the loader fills in."""
+    """A place in data, or among the code, that leads somewhere."""
 
     place: int
-    name: str | None  # the symbol it looks up, if it looks one up
+    name: str | None  # the symbol that the loader looks up for it, if any
     address: int | None  # where it leads if that is in this library
-    module: bool = False  # it names the library's thread-local block, with the offset after it
+    holds: Holds = Holds.ADDRESS
+    fixed: str = ""  # why it cannot be redirected, if so; "{}" stands for the target
 
 
-class Image(Protocol):
+class Record(NamedTuple):
+    """The linker's own note of a reference."""
+
+    place: int
+    name: str | None  # None if it names only a section: the target is then local to its file
+    symbol: int  # the address of that name or section
+    addend: int
+
+
+class Obstacle(NamedTuple):
+    reason: str
+    way_out: str
+
+
+OPTIMISED_WHOLE = Obstacle(
+    "link-time optimisation has merged the copy into the wheel's own code",
+    "build without link-time optimisation (-flto, /GL)",
+)
+
+
+class Image(ABC):
+    """The defaults suit a format that does not have the feature in question."""
+
     arch: str
-    stripped: bool  # only exported definitions are known
-    optimised_whole: bool  # link-time optimisation has merged its object files
-    exact_adr: bool  # aarch64: the linker never turns `adrp` into `adr`
-    copy_units: frozenset[int]  # object files already known to be the copy's
+    share_at_source: str  # how a build for this system avoids the copy
     definitions: Definitions
+    sections: list[range]
+    code: Spans
     boundaries: list[int]  # other addresses where a function or a section starts or ends
     routines: dict[int, int]  # initialisers, then finalisers: each list entry's place and target
-    entry_points: list[int]  # other code that the loader calls
+    entry_points: list[int]  # other code and data that the loader or a runtime uses
 
-    def read(self, address: int, size: int) -> bytes: ...
+    function_starts: Sequence[int] = ()  # from the unwind tables and the like, where names may lack
+    obstacle: Obstacle | None = None  # why nothing can be proved of this library
+    stripped: Obstacle | None = None  # set if only its exports have names
+    sized = False  # whether symbols give their size, and no object goes without one
+    names_variables = True  # if not, what follows a variable of unknown size may be another
+    exact_adr = False  # aarch64: the linker never turns `adrp` into `adr`
+    whole_units: frozenset[int] = frozenset()  # object files of which every definition is known
+    sources: Mapping[int, str] = {}  # the source file of each object file, without its folder
+    maybe_inline: Names = (
+        NO_NAMES  # any object file may have defined these, whatever the target says
+    )
+    unit_advice = ""  # how to make the linker record each symbol's object file
+    record_advice = ""  # how to make it record each reference, if it can
+    has_records = False
+    completes_pointers = False  # added code fills in redirected pointers, as the loader cannot
+    early_code: Sequence[int] = ()  # runs before redirected pointers have their values
+    table_bases: Sequence[int] = ()  # what larger code models count offsets from
+    hides_personality = False  # it has exception tables, and imports nothing that reads them
 
-    def is_code(self, address: int) -> bool: ...
+    @abstractmethod
+    def read(self, address: int, size: int) -> bytes:
+        """Return up to `size` bytes; fewer where the file has no more there."""
 
+    @abstractmethod
     def is_state(self, address: int) -> bool:
         """Whether it stays writable after loading."""
 
+    @abstractmethod
     def is_slot(self, address: int) -> bool:
         """Whether it is in a table of unrelated pointers, such as the GOT."""
 
+    @abstractmethod
+    def is_internal(self, address: int, name: str) -> bool:
+        """Whether only its own object file could name this definition."""
+
+    @abstractmethod
     def pointers(self, start: int, end: int) -> list[Pointer]: ...
+
+    @abstractmethod
+    def pointer_table(self) -> tuple[Column, Column]:
+        """The place and target of every word that the loader points into this library."""
+
+    def may_be_internal(self, address: int, name: str) -> bool:
+        """The same, or its name does not tell, as that of a static in a demangled map."""
+        return self.is_internal(address, name)
+
+    def is_code(self, address: int) -> bool:
+        return address in self.code
+
+    def unit_at(self, address: int) -> int:
+        """The object file that a linker map gives for this address, or 0."""
+        return 0
+
+    def is_default_visibility(self, name: str) -> bool:
+        """Whether other files' code is known to have been compiled to find it through a slot."""
+        return False
+
+    def is_looked_up(self, name: str) -> bool:
+        """Whether the linker left its references to this definition to the loader."""
+        return False
+
+    def records(self, start: int, end: int) -> list[Record]:
+        return []

@@ -7,6 +7,7 @@ that any of a million lookups matches falsely is about one in forty million.
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -28,7 +29,7 @@ from tfrepair.symbols.names import abseil_releases, cxx_abi
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 4\n"
+FORMAT = b"tfrepair index 5\n"
 ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
 _NOT_FACTS = ("hashes", "rows", "sieve", "file")
@@ -50,6 +51,7 @@ class Index:
     protobuf_generation: str | None
     # By .proto file. There can be several: gRPC embeds its own of protobuf's files, for upb.
     outlines: dict[str, list[Outline]]
+    sources: dict[str, int]  # how many files of each name it was compiled from
     hashes: NDArray[np.uint64]  # sorted; of equal ones, the preferred library's comes first
     rows: NDArray[Any]
     sieve: Bytes
@@ -132,6 +134,7 @@ def build_index(source: Source, platform: Platform) -> Index:
     """Return the index of a TensorFlow, for which each of its libraries is read once."""
     libraries, hashes, tables = [], [], []
     messages: set[str] = set()
+    sources: Counter[str] = Counter()
     outlines: dict[str, list[Outline]] = {}
     sieve = np.zeros(SIEVE_BYTES, np.uint8)
     abseil = abi = generation = None
@@ -144,6 +147,7 @@ def build_index(source: Source, platform: Platform) -> Index:
         tables.append(rows)
         hashes.append(hash_names(names))
         sieve |= build_sieve(names)
+        sources |= Counter(filter(None, exports.sources))
         messages |= message_classes(names.containing("_default_instance_").values())
         for descriptor in exports.descriptors:
             if (found := outline(descriptor)) and found not in outlines.get(descriptor.file, ()):
@@ -156,6 +160,5 @@ def build_index(source: Source, platform: Platform) -> Index:
     keys = np.concatenate(hashes)
     order = np.argsort(keys, kind="stable")
     rows = np.concatenate(tables)[order]
-    return Index(
-        libraries, sorted(messages), abseil, abi, generation, outlines, keys[order], rows, sieve
-    )
+    facts = (sorted(messages), abseil, abi, generation, outlines, dict(sources))
+    return Index(libraries, *facts, keys[order], rows, sieve)

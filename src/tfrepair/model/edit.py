@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tfrepair.model.binary import NO_NAMES, Component, Names
-from tfrepair.model.relinking import Relinking
+from tfrepair.model.relinking import Assurance, Relinking
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,16 @@ class Share:
     exported: Names  # definitions that become imports
     hidden: Names  # definitions whose users must be relinked
     strong: Names  # those of both that no header provides
-    roots: Names  # its exports that must keep working
+    roots: Names  # its exports that siblings may use
     hidden_components: frozenset[Component] = frozenset()
     linker_bound: bool = False  # symbol edits alone would not repair it
     relink: bool = True  # False: the hidden copies are known to have to stay
+    inline: Names = NO_NAMES  # those of `exported` that a correct rebuild defines if it uses them
+    components: frozenset[Component] = frozenset()  # of all its copies that are to be shared
+    others: Names = NO_NAMES  # its other definitions that TensorFlow has too
+    messages: Names = NO_NAMES  # the classes of TensorFlow's generated messages
+    # How many files of each name TensorFlow was compiled from, if it tells.
+    sources: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,14 @@ class Edit:
     replace_needed: Mapping[str, str] = field(default_factory=dict)
     rpaths: tuple[str, ...] | None = None  # the whole new list
 
+    def keeping(self, definitions: Names) -> Edit:
+        """The same edit, but for these definitions, which do not become imports."""
+        if not self.share or not definitions:
+            return self
+        share = replace(self.share, exported=self.share.exported - definitions)
+        rebind = {name: to for name, to in self.rebind.items() if name not in definitions}
+        return replace(self, share=share, rebind=rebind)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -47,3 +61,5 @@ class Outcome:
     retired: tuple[str, ...] = ()  # initialisers and finalisers
     relinked: int = 0  # references
     notes: tuple[str, ...] = ()
+    kept: Names = NO_NAMES  # those of `Share.inline` that stay definitions
+    assurance: Assurance = Assurance.LOADER

@@ -8,6 +8,7 @@ from enum import Enum
 from fnmatch import fnmatchcase
 
 from tfrepair.model.binary import Binary, Component
+from tfrepair.model.finding import Finding
 
 
 class Strategy(str, Enum):
@@ -25,6 +26,8 @@ class Policy:
     components: Mapping[Component, Strategy] = field(default_factory=dict)
     keep: tuple[str, ...] = ()  # symbols that stay exported under their own names
     ignore: tuple[str, ...] = ()  # "code" or "code:library"
+    # Warnings that have no safe repair, by code and member, each with the refusal that says so.
+    withheld: Mapping[tuple[str, str | None], Finding] = field(default_factory=dict)
 
     def strategy_for(self, binary: Binary, component: Component) -> Strategy:
         for pattern, strategy in self.libraries.items():

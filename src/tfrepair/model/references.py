@@ -26,8 +26,7 @@ class Reference(NamedTuple):
     size: int  # of the instruction
     use: Use
     target: int
-    base: int | None = None  # aarch64: what the instruction adds its offset to, if not the PC
-    derived: bool = False  # that base is another object's address, not a page
+    base: int | None = None  # aarch64: the page that the instruction adds its offset to
 
 
 @dataclass(frozen=True)

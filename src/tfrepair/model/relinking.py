@@ -2,10 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple
 
 from tfrepair.model.binary import NO_NAMES, Names
 from tfrepair.model.references import Reference
+
+
+class Assurance(str, Enum):
+    """What a change rests on."""
+
+    LOADER = "loader"  # only tables changed, and the loader does the rest
+    EXACT = "exact"  # the linker's own records
+    INFERRED = "inferred"  # disassembly
 
 
 class Redirect(NamedTuple):
@@ -23,7 +32,7 @@ class Relinking:
     data: Mapping[int, Redirect]  # by the pointer's place; thread-local slots too
     thread_bases: Mapping[Reference, Redirect]  # x86_64: local-dynamic sequences
     retired: Mapping[int, str]  # routines by their place in the loader's list, with their names
-    needed: Names | None  # the shared names that live code uses; None if unknown
+    needed: Names  # the shared names that live code uses
     offsets: Mapping[int, Redirect] = field(default_factory=dict)  # 32-bit addresses of code
     marks: Names = NO_NAMES
 

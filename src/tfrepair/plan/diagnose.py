@@ -13,12 +13,24 @@ from tfrepair.plan.rpaths import plan_rpaths
 from tfrepair.plan.sharing import Shared, plan_sharing, settle
 from tfrepair.plan.signatures import report_signatures
 from tfrepair.plan.state import Case, Diagnosis, WheelFacts
+from tfrepair.plan.withholding import withholding
 
 
 def diagnose(
     binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
 ) -> Diagnosis:
     """Return the findings, worst first, and the edits, for the target's platform."""
+    result = _diagnose(binaries, facts, catalog, policy)
+    while True:
+        refusals = [finding for finding in result.errors if finding.code == "repair-refused"]
+        if not (lesser := withholding(result, policy, refusals)):
+            return result
+        result, policy = _diagnose(binaries, facts, catalog, lesser), lesser
+
+
+def _diagnose(
+    binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
+) -> Diagnosis:
     native = [binary for binary in binaries if binary.platform == catalog.target.platform]
     bundled = [
         b for b in grafted(native, facts) if not policy.ignores("grafted-tensorflow", b.member)
@@ -30,6 +42,7 @@ def diagnose(
     for group in groups:
         shared |= dict.fromkeys(group, crossings(case, group))
     settle(case, shared, groups)
+    case.result.groups = [{binary.member for binary in group} for group in groups]
 
     plan_removal(case, bundled)
     plan_sharing(case, shared)

@@ -21,10 +21,11 @@ from tfrepair.plan.compatibility import sharing_conflict
 from tfrepair.plan.crossing import Crossing
 from tfrepair.plan.state import Case
 from tfrepair.symbols import msvc
+from tfrepair.symbols.names import scope
 
 Shared = dict[Binary, dict[Component, Crossing]]
 
-_MANY_EXPORTS = 1000
+_CLASS_TABLES = ("_ZTV", "_ZTI", "_ZTS", "_ZTT", "_ZTC")
 _REGISTRIES = (Component.PROTOBUF, Component.ABSEIL)
 
 
@@ -215,21 +216,38 @@ def _plan(
     types = {name for name in binary.sizes if name.startswith("_ZTI")}
     for names in (contents.hidden[c] for c in components if hidden_components):
         hidden.update(names & strong, names & binary.state, names & types)
+    # A sibling reaches an export by importing it, or by looking up a name that it defines too.
+    siblings = (sibling for sibling in case.loader.scopes[binary].siblings if sibling is not binary)
     own = binary.exports - exported
-    if hidden_components or len(own) < _MANY_EXPORTS:
-        runtime = catalog.split(own - binary.weak)
-        roots = own - binary.weak - runtime[Component.PROTOBUF] - runtime[Component.ABSEIL]
-    else:  # the loader redirects every reference, so its whole API need not be followed
-        roots = frozenset(name for name in own if name.startswith("PyInit_"))
+    roots = (own & case.loader.exported).union(*(own & sibling.replaceable for sibling in siblings))
+    shared = catalog.within(libraries, frozenset(hidden))
+    others = (copy.strong for c, copy in contents.copies.items() if c not in components)
     return Share(
         exported,
-        catalog.within(libraries, frozenset(hidden)),
+        shared,
         strong,
-        roots | own & case.loader.exported,
+        roots,
         hidden_components,
         linker_bound=bound,
         relink=relink,
+        inline=_inline(binary, exported, strong) if case.loader.marks_inline else NO_NAMES,
+        components=frozenset(copy.component for copy in copies),
+        others=catalog.union((*others, strong - exported - shared)),
+        messages=case.target.messages,
+        sources=case.target.index.sources,
     )
+
+
+def _inline(binary: Binary, exported: Names, strong: Names) -> Names:
+    """Return the exports that come from headers, which a correct rebuild defines for itself.
+
+    One build of a TensorFlow release may export them and another not. A class's tables are weak
+    too, but the compiler writes them only beside its first virtual function that is not inline.
+    """
+    weak = (exported & binary.weak) - binary.state
+    classes = {scope(name)[:depth] for name in strong for depth in (-1, None)}
+    tables = (name for name in weak if name.startswith(_CLASS_TABLES))
+    return weak.difference(name for name in tables if scope(name) in classes)
 
 
 def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, str]]:

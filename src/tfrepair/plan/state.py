@@ -21,6 +21,7 @@ class Diagnosis:
     findings: list[Finding] = field(default_factory=list)
     edits: dict[str, Edit] = field(default_factory=dict)
     copies: dict[str, list[Copy]] = field(default_factory=dict)
+    groups: list[set[str]] = field(default_factory=list)  # each must be repaired as one
 
     @property
     def errors(self) -> list[Finding]:
@@ -59,6 +60,16 @@ class Case:
     def report(self, finding: Finding) -> bool:
         """Add a finding, and say whether the user wants it dealt with."""
         if self.policy.ignores(finding.code, finding.member):
+            return False
+        refused = self.policy.withheld.get((finding.code, finding.member))
+        if refused and finding.severity is not Severity.ERROR:
+            where = "" if refused.member == finding.member else f" of {refused.member}"
+            why = f"not repaired, as no repair{where} is safe: {refused.message}"
+            advice = refused.at_source or finding.at_source
+            evidence = (why, *finding.evidence)
+            self.result.findings.append(
+                replace(finding, repair=None, at_source=advice, evidence=evidence)
+            )
             return False
         self.result.findings.append(finding)
         return True

@@ -1,4 +1,5 @@
-"""Following a library's machine code, to retire an embedded copy and redirect its users.
+"""The proof: from a plan to share and a library's machine code to a finished plan, or a refusal.
 
-Nothing here knows a file format: a format supplies an `Image` and writes the `Relinking`.
+Nothing here knows a file format: a format supplies an `Image`, and writes the `Relinking`.
+docs/repairs.md states what is shown and what is assumed.
 """

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from struct import iter_unpack
 from typing import NamedTuple
 
-from tfrepair.formats.image import Image, Pointer
-from tfrepair.isa.aarch64 import rewrite as arm64
-from tfrepair.isa.x86_64 import rewrite as x86
+from tfrepair.formats.image import Holds, Image, Pointer
+from tfrepair.isa.flow import Function, Handling
+from tfrepair.isa.machines import MACHINES
+from tfrepair.isa.x86_64.sweep import wide_constants
 from tfrepair.model import Names
 from tfrepair.model.references import Reference, Use
 from tfrepair.symbols.names import demangle
 
-DECODERS = {"x86_64": x86, "aarch64": arm64}
+# x86_64's general-dynamic sequence pads its `lea` with a prefix; the local-dynamic one does not.
+_BARE_LEA = 7
+_INDIRECT_BRANCHES = (b"\xff\x15", b"\xff\x25")  # call and jmp through a slot, as -fno-plt makes
 
 
 @dataclass(eq=False, slots=True)
@@ -26,10 +29,12 @@ class Node:
     start: int
     end: int
     names: list[str]
-    unit: int
+    unit: int  # its object file, or 0 if that is not known
+    internal: bool  # no other object file could name it
     shared: str | None  # the name under which TensorFlow's replaces it
     code: bool
-    undecoded: int | None = None
+    undecoded: int | None = None  # the first address in it that is no instruction
+    counts_from_table: bool = False  # it reaches data by offsets from the table of slots
 
     @property
     def name(self) -> str:
@@ -42,22 +47,27 @@ class Node:
 
 class Edge(NamedTuple):
     use: Use
-    node: Node | None  # None for something outside the library
+    node: Node | None  # the one that holds the address; None for something outside the library
     name: str | None  # set if the loader looks it up, so that a symbol edit redirects it
-    address: int  # in `node`
+    address: int
     reference: Reference | None  # the instruction, if there is one
-    pointer: Pointer | None  # the relocated word that it goes through, if there is one
+    pointer: Pointer | None  # the word that it goes through, if there is one
 
     @property
     def label(self) -> str:
         return self.name or (self.node.name if self.node else "")
+
+    @property
+    def is_thread_base(self) -> bool:
+        """Whether it finds the library's whole thread-local block, and no variable in it."""
+        return self.pointer is not None and not self.node and not self.name
 
 
 class Graph:
     def __init__(self, image: Image, shared: Names) -> None:
         self.image = image
         self.shared = shared
-        self._decoder = DECODERS[image.arch]
+        self.machine = MACHINES[image.arch]
         self._definitions = image.definitions
         self._starts = image.definitions.addresses
         self._boundaries = (self._starts, sorted(image.boundaries))
@@ -65,6 +75,8 @@ class Graph:
         self._edges: dict[Node, list[Edge]] = {}
         self._stubs: dict[int, int | None] = {}
         self._slots: dict[int, list[Pointer]] = {}
+        self._functions: dict[Node, Function] = {}
+        self._handlings: dict[int, list[Handling]] = {}
 
     @cached_property
     def _cold_parts(self) -> dict[str, list[int]]:
@@ -80,10 +92,22 @@ class Graph:
             found = self._nodes[address] = self._named(address) or self._unnamed(address)
         return found
 
-    def neighbours(self, address: int, reach: int) -> list[Node]:
-        index = bisect_right(self._starts, address)
-        nearby = self._starts[max(index - 1 - reach, 0) : index + reach]
-        return [self.node(start) for start in dict.fromkeys(nearby)]
+    def enclosing(self, address: int) -> Node:
+        """The same, but nameless code is taken from its start and not from this address."""
+        if not self.image.is_code(address) or self._named(address):
+            return self.node(address)
+        return self.node(self._gap_start(address))
+
+    def has_size(self, node: Node) -> bool:
+        """Whether its end is recorded, and not only the next address that is known."""
+        return bool(
+            node.names and self._definitions.sizes[bisect_right(self._starts, node.start) - 1]
+        )
+
+    def _gap_start(self, address: int) -> int:
+        earlier = (b[i - 1] for b in self._boundaries if (i := bisect_right(b, address)))
+        start = max(earlier, default=address)
+        return before.end if start != address and (before := self._named(start)) else start
 
     def _next_boundary(self, address: int) -> int:
         after = (b[i] for b in self._boundaries if (i := bisect_right(b, address)) < len(b))
@@ -104,75 +128,136 @@ class Graph:
                 if size and not definitions.sizes[first - 1]:
                     break
                 first -= 1
-            names, unit = [definitions.names[last]], definitions.units.item(last)
-            if first < last:
-                rows = range(first, last + 1)
-                aliases = sorted((definitions.sizes[row], definitions.names[row]) for row in rows)
-                names = list(dict.fromkeys(name for _, name in aliases))
-                unit = min(map(definitions.units.item, rows))
-            shared = next(filter(self.shared.__contains__, names), None)
-            self._nodes[start] = Node(start, end, names, unit, shared, self.image.is_code(start))
+            self._nodes[start] = self._of_rows(start, end, range(first, last + 1))
         return self._nodes[start]
+
+    def _of_rows(self, start: int, end: int, rows: range) -> Node:
+        """A symbol table lists what the linker hid among the statics, under any object file."""
+        image, definitions = self.image, self._definitions
+        names = sorted({definitions.names[row] for row in rows})
+        internal = all(image.is_internal(start, name) for name in names)
+        unit, *others = {definitions.units.item(row) for row in rows}
+        if others or not (internal or unit in image.whole_units):
+            unit = 0
+        shared = next(filter(self.shared.__contains__, names), None)
+        return Node(start, end, names, unit, internal, shared, image.is_code(start))
 
     def _unnamed(self, address: int) -> Node:
         """Code runs on from its address. Data may be indexed both ways, so all the gap is one."""
-        end = self._next_boundary(address)
-        if self.image.is_code(address):
-            return Node(address, end, [], 0, None, True)
-        earlier = (b[i - 1] for b in self._boundaries if (i := bisect_right(b, address)))
-        start = max(earlier, default=address)
-        if start != address and (before := self._named(start)):
-            start = before.end
-        return self._nodes.setdefault(start, Node(start, end, [], 0, None, False))
+        code = self.image.is_code(address)
+        start = address if code else self._gap_start(address)
+        node = Node(
+            start, self._next_boundary(address), [], self.image.unit_at(start), True, None, code
+        )
+        return self._nodes.setdefault(start, node)
+
+    def function(self, node: Node) -> Function:
+        if node not in self._functions:
+            hot = {name.partition(".cold")[0] for name in node.names}
+            starts = [address for name in hot for address in self._cold_parts.get(name, ())]
+            parts = dict.fromkeys([node, *map(self.node, starts)])
+            spans = [range(part.start, part.end) for part in parts]
+            self._functions[node] = Function(self.machine.stepper, self.image, spans)
+        return self._functions[node]
+
+    def calls_unknown(self, node: Node) -> bool:
+        """Whether it branches through a pointer that is no slot, as a virtual call does."""
+        by_slot = (e.reference for e in self.edges(node) if e.pointer and e.use is Use.BRANCH)
+        known = {reference.site + reference.size for reference in by_slot if reference}
+        return not known.issuperset(self.function(node).computed_branches())
+
+    def handlings(self, user: Node, reference: Reference) -> list[Handling]:
+        """What `user` does with the address that this instruction gives it."""
+        if reference.site not in self._handlings:
+            self._handlings[reference.site] = self.function(user).handlings(reference.site)
+        return self._handlings[reference.site]
 
     def edges(self, node: Node) -> list[Edge]:
         edges = self._edges.get(node)
         if edges is None:
             edges = self._edges[node] = self._code_edges(node) if node.code else []
             for pointer in self.image.pointers(node.start, node.end):
-                edges.append(self._through(pointer, Use.ADDRESS, None))
+                if pointer.place not in self.image.routines:  # a label may lie on that list
+                    edges.append(self._through(pointer, Use.ADDRESS, None))
         return edges
 
     def _code_edges(self, node: Node) -> list[Edge]:
-        scan = self._decoder.scan(self.image, node.start, node.end)
+        scan = self.machine.scan(self.image, node.start, node.end)
         node.undecoded = scan.undecoded
-        edges = []
+        edges: list[Edge] = []
         for reference in scan.references:
             target, slot = reference.target, None
             if reference.use is Use.BRANCH:
                 slot = self._stub_slot(target)
+            elif reference.use is Use.ADDRESS and self._is_table_base(target):
+                node.counts_from_table |= self._adds_offsets(node, target)
             elif self.image.is_slot(target):
                 slot = target
-            if slot is None:
-                edges.append(Edge(reference.use, self.node(target), None, target, reference, None))
+            if slot is not None:
+                edges += (self._by_slot(pointer, reference) for pointer in self._slot(slot))
                 continue
-            if slot not in self._slots:
-                self._slots[slot] = self.image.pointers(slot, slot + 1)
-            for pointer in self._slots[slot]:
-                if pointer.module and self._is_module_base(pointer, reference):
-                    edges.append(Edge(Use.ADDRESS, None, None, 0, reference, pointer))
-                    continue
-                jumps = reference.use is Use.BRANCH or self._jumps_through(reference)
-                edges.append(
-                    self._through(pointer, Use.BRANCH if jumps else Use.ADDRESS, reference)
-                )
+            edges.append(Edge(reference.use, self.node(target), None, target, reference, None))
+            if reference.use is Use.ADDRESS:
+                edges += self._relative_entries(node, target)
         # A jump table can be the only way into the part that the compiler split off.
         for name in node.names:
             for address in self._cold_parts.get(name, ()):
                 edges.append(Edge(Use.BRANCH, self.node(address), None, address, None, None))
         return edges
 
-    def _is_module_base(self, pointer: Pointer, reference: Reference) -> bool:
-        return not pointer.name and self.image.arch == "x86_64" and x86.is_module_base(reference)
+    def _slot(self, place: int) -> list[Pointer]:
+        if place not in self._slots:
+            self._slots[place] = self.image.pointers(place, place + 1)
+        return self._slots[place]
 
-    def _jumps_through(self, reference: Reference) -> bool:
-        """`call *slot(%rip)` and `jmp *slot(%rip)`, as -fno-plt makes them."""
-        opcode = self.image.read(reference.site + reference.size - 6, 2)
-        return self.image.arch == "x86_64" and opcode in (b"\xff\x15", b"\xff\x25")
+    def _is_table_base(self, address: int) -> bool:
+        return address in self.image.table_bases and not self._slot(address)
+
+    def _adds_offsets(self, node: Node, base: int) -> bool:
+        """Whether it holds a 64-bit constant that leads from `base` into the library."""
+        _, constants = wide_constants(self.image.read(node.start, node.end - node.start))
+        return any(self.section(base + constant) for constant in constants.tolist())
+
+    def _by_slot(self, pointer: Pointer, reference: Reference) -> Edge:
+        use = Use.BRANCH if reference.use is Use.BRANCH else Use.ADDRESS
+        if self.image.arch == "x86_64":
+            nameless = pointer.holds is Holds.THREAD_MODULE and not pointer.name
+            if nameless and reference.use is Use.ADDRESS and reference.size == _BARE_LEA:
+                return Edge(use, None, None, 0, reference, pointer)
+            if self.image.read(reference.site + reference.size - 6, 2) in _INDIRECT_BRANCHES:
+                use = Use.BRANCH
+        return self._through(pointer, use, reference)
+
+    def _relative_entries(self, user: Node, table: int) -> list[Edge]:
+        """Where a table of 32-bit distances leads, if this is one: each to the start of something.
+
+        clang makes them of a switch that picks a constant. One that picks code leads into `user`.
+        """
+        image, edges = self.image, []
+        if image.is_state(table) or image.is_code(table) or table % 4:
+            return []
+        section = self.section(table)
+        for place in range(table, self.node(table).end - 3, 4):
+            ((distance,),) = iter_unpack("<i", image.read(place, 4).ljust(4, b"\0"))
+            target = table + distance
+            if target in section or user.start <= target < user.end or not self.section(target):
+                break
+            node = self.node(target)
+            if node.start != target and (node.names or node.code):
+                break
+            fixed = f"the table at {table:#x} reaches {{}} by a fixed offset"
+            edges.append(
+                self._through(Pointer(place, None, target, fixed=fixed), Use.ADDRESS, None)
+            )
+        return edges if len(edges) > 1 else []
+
+    def section(self, address: int) -> range:
+        """The addresses of the section that holds this one; empty if none does."""
+        return next((section for section in self.image.sections if address in section), range(0))
 
     def _stub_slot(self, address: int) -> int | None:
         if address not in self._stubs:
-            slot = None if self._named(address) else self._decoder.stub_slot(self.image, address)
+            slot = None if self._named(address) else self.machine.stub_slot(self.image, address)
             self._stubs[address] = slot if slot and self.image.is_slot(slot) else None
         return self._stubs[address]
 
@@ -182,14 +267,3 @@ class Graph:
 
     def is_shared(self, edge: Edge) -> bool:
         return edge.name in self.shared if edge.name else bool(edge.node and edge.node.shared)
-
-    def reach(self, roots: Iterable[Node], live: dict[Node, Node | None]) -> None:
-        """Add to `live` what the roots lead to, short of TensorFlow, each with its first user."""
-        pending = [root for root in roots if root not in live and not root.shared]
-        live.update(dict.fromkeys(pending))
-        while pending:
-            user = pending.pop()
-            for edge in self.edges(user):
-                if edge.node and edge.node not in live and not self.is_shared(edge):
-                    live[edge.node] = user
-                    pending.append(edge.node)

@@ -105,6 +105,13 @@ def group_findings(findings: Iterable[FindingReport]) -> list[list[FindingReport
     return sorted(ranked, key=lambda g: (order.index(g[0]["severity"]), g[0]["repair"] is not None))
 
 
+_ASSURANCES = {
+    "loader": "only the loader's tables changed",
+    "exact": "taken from the linker's own records",
+    "inferred": "worked out by disassembly; run it with --verify before you publish",
+}
+
+
 def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
     """(aspect, before and after) for each aspect that changed."""
     before, after = change["before"], change["after"]
@@ -134,4 +141,6 @@ def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
         lines.append(("relinked", count(change["relinked"], "reference")))
     if before["initialisers"] != after["initialisers"]:
         lines.append(("initialisers", f"{before['initialisers']:,} -> {after['initialisers']:,}"))
+    if assurance := change.get("assurance"):
+        lines.append(("assurance", f"{assurance}: {_ASSURANCES[assurance]}"))
     return lines + [("note", note) for note in change["notes"]]

@@ -135,14 +135,14 @@ def finding_lines(group: list[FindingReport], advised: set[str]) -> list[str]:
 
 
 def _changes(changes: list[ChangeReport]) -> list[str]:
-    """One example of each combination of actions, the one with the most symbols."""
-    groups: dict[tuple[str, ...], list[ChangeReport]] = {}
+    """One example of each combination of actions and assurance, the one with the most symbols."""
+    groups: dict[tuple[tuple[str, ...], str | None], list[ChangeReport]] = {}
     for change in sorted(
         changes, key=lambda c: -len(c["shared"]) - len(c["hidden"]) - len(c["renamed"])
     ):
-        groups.setdefault(tuple(change["actions"]), []).append(change)
+        groups.setdefault((tuple(change["actions"]), change.get("assurance")), []).append(change)
     lines = []
-    for actions, group in list(groups.items())[:_MOST_CHANGES]:
+    for (actions, _), group in list(groups.items())[:_MOST_CHANGES]:
         others = f" (and {len(group) - 1:,} more)" if len(group) > 1 else ""
         label = click.style(f"changed[{', '.join(actions)}]", fg="green")
         lines.append(f"{label} {printable(group[0]['library'])}{others}")

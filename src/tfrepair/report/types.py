@@ -60,7 +60,13 @@ class LibraryState(TypedDict):
     initialisers: int
 
 
-class ChangeReport(TypedDict):
+class Assured(TypedDict, total=False):
+    """Reports that earlier releases stored lack this."""
+
+    assurance: Literal["loader", "exact", "inferred"]
+
+
+class ChangeReport(Assured):
     library: str
     arch: str
     actions: list[str]

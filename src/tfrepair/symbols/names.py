@@ -19,6 +19,9 @@ _MSVC_NOISE = re.compile(
 _STRING = re.compile(
     r"std::(?:__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char>>"
 )
+_INTERNAL = re.compile(r"_GLOBAL__|\$_\d|[^W]\.[a-z]|^__cxx_|__static_init|^__tcf_|^__tls_|^_ZStL")
+_NESTED = re.compile(r"_Z(?:GV|T[VIS])?Z*(?:NK?)?")
+_PART = re.compile(r"\d{1,5}")
 _DEEPEST = 6  # scopes; enough for a nested message in a nested package, and a bound on the work
 
 
@@ -55,6 +58,26 @@ def enclosing_functions(name: str) -> Iterator[str]:
     if local.startswith("_ZZ"):
         for end in _END_OF_FUNCTION.finditer(local):
             yield "_Z" + local[3 : end.start()]
+
+
+def is_from_header(name: str) -> bool:
+    """Whether it is a template's, a function's own or the compiler's: many files may define it."""
+    if name.startswith("?"):
+        return msvc.is_from_header(name)
+    return name.startswith(("_ZZ", "_ZGV", "_ZT")) or _after_scope(name).startswith(("I", "S"))
+
+
+def has_internal_linkage(name: str) -> bool:
+    """Whether an Itanium name says so: an `L` before its last part, or a compiler's own name."""
+    return bool(_INTERNAL.search(name)) or _after_scope(name).startswith("L")
+
+
+def _after_scope(name: str) -> str:
+    """What follows the leading plain names, or an `L` that stands before one of them."""
+    position = prefix.end() if (prefix := _NESTED.match(name)) else len(name)
+    while length := _PART.match(name, position):
+        position = length.end() + int(length[0])
+    return name[position:]
 
 
 def abseil_releases(names: Iterable[str]) -> list[str]:

@@ -189,4 +189,5 @@ def _change(change: Change) -> types.ChangeReport:
         "retired": list(outcome.retired),
         "relinked": outcome.relinked,
         "notes": list(outcome.notes),
+        "assurance": outcome.assurance.value,
     }

@@ -15,7 +15,6 @@ from pathlib import Path
 from tfrepair import formats
 from tfrepair.commands.common.editing import carry_out
 from tfrepair.formats.debug_files import DebugFiles
-from tfrepair.formats.linkmaps import open_map
 from tfrepair.formats.listing import Listing
 from tfrepair.hosts.exports import ExportsOf
 from tfrepair.hosts.target import Target
@@ -121,9 +120,7 @@ def edit_library(
     try:
         with _naming(reading.member):
             platform = Platform(reading.platforms[0].format, arch)
-            # The proof needs sizes and static symbols, which a map for ELF or Mach-O may lack.
-            files = [file for file in reading.debug_files if not open_map(file)]
-            return carry_out(result, platform, edit, files)
+            return carry_out(result, platform, edit, reading.files_for(platform))
     except UnsafeRepair as refusal:
         return refusal
 

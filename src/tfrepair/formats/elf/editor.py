@@ -92,7 +92,7 @@ def _share(file: Path, exported: Names, relinking: Relinking) -> None:
     _append(file, tail)
 
 
-def _undefine(dynamic: Dynamic, names: Names, needed: Names | None) -> None:
+def _undefine(dynamic: Dynamic, names: Names, needed: Names) -> None:
     """Turn definitions into imports. The hash chains can stay: a lookup skips a symbol of value 0.
 
     Those that only the retired copy refers to become weak, so that the library still loads on a
@@ -100,7 +100,7 @@ def _undefine(dynamic: Dynamic, names: Names, needed: Names | None) -> None:
     """
     symbols = dynamic.symbols
     chosen = symbols.named(names) & symbols.defined
-    required = symbols.named(names if needed is None else needed)
+    required = symbols.named(needed)
     binding = np.where(required, c.STB_GLOBAL, c.STB_WEAK).astype("u1")
     kind = np.where(symbols.type == c.STT_GNU_IFUNC, c.STT_FUNC, symbols.type).astype("u1")
     symbols.entries["info"][chosen] = (binding << 4 | kind)[chosen]

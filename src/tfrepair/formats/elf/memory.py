@@ -1,4 +1,4 @@
-"""An ELF library as the relinker's `Image`."""
+"""An ELF library as the proof's `Image`."""
 
 from __future__ import annotations
 
@@ -6,62 +6,77 @@ import re
 import struct
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from tfrepair.formats import Data, Table
-from tfrepair.formats.definitions import Definitions
+from tfrepair.formats.described import Contributions, Described
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
-from tfrepair.formats.elf.file import ElfFile
+from tfrepair.formats.elf.file import ElfFile, damaged
+from tfrepair.formats.elf.reader import looked_up
+from tfrepair.formats.elf.records import Records
 from tfrepair.formats.elf.symbols import Symbols
-from tfrepair.formats.image import THREAD_LOCAL, Pointer, Spans
+from tfrepair.formats.elf.units import definitions, integers
+from tfrepair.formats.image import (
+    OPTIMISED_WHOLE,
+    THREAD_LOCAL,
+    Column,
+    Holds,
+    Image,
+    Obstacle,
+    Pointer,
+    Record,
+    Spans,
+)
+from tfrepair.symbols.names import has_internal_linkage, is_cxx
 
-# What gcc's and LLVM's link-time optimisers call their object files and merged initialisers.
+# What gcc's and LLVM's link-time optimisers call their object files, merged initialisers and the
+# statics that they make visible to other parts.
 _LTO = re.compile(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_\d+_\d)")
-_LTO_SUFFIX = re.compile(rb"\.lt(?:rans\d|o_priv\.)")
+_LTO_SUFFIX = re.compile(rb"\.l(?:trans\d|to_priv\.|lvm\.\d)")
+_STUBS = (".plt", ".iplt")
+_MAP = "link with -Wl,-Map=FILE and pass that map with --debug-file"
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one .eh_frame_hdr encoding that linkers write
 
 
 def image(data: Data, arch: str, debug_files: Sequence[Path]) -> ElfImage:
     dynamic = Dynamic(ElfFile(data))
-    return ElfImage(dynamic, describe(dynamic.elf, debug_files).symbols)
+    return ElfImage(dynamic, describe(dynamic.elf, debug_files))
 
 
-class ElfImage:
-    exact_adr = False
-    copy_units: frozenset[int] = frozenset()
+class ElfImage(Image):
+    share_at_source = (
+        "link libtensorflow_framework instead of the copy, or leave the copy's symbols exported"
+        " (no -Bsymbolic, hidden visibility, --exclude-libs or version script)"
+    )
+    unit_advice = _MAP
+    record_advice = "link with -Wl,--emit-relocs"
 
-    def __init__(self, dynamic: Dynamic, full: Symbols | None) -> None:
-        self.elf, self.dynamic = dynamic.elf, dynamic
+    def __init__(self, dynamic: Dynamic, described: Described[Symbols]) -> None:
+        self.elf, self.dynamic, self._described = dynamic.elf, dynamic, described
         self.arch = self.elf.arch
-        self.stripped = full is None
-        symbols = full or dynamic.symbols
-        self.optimised_whole = bool(
-            _LTO.search(b"\0".join([b"", *symbols.raw_names(~symbols.starting("_Z"))]))
-            or _LTO_SUFFIX.search(symbols.strings.raw.data)
-        )
-        self.definitions = _definitions(symbols)
+        self._table = symbols = described.symbols or dynamic.symbols
+        self.stripped = described.lack("with -Wl,-x or strip -x")
+        self.sized = not self.stripped and not described.from_map
+        self.names_variables = not self.stripped and described.lists_statics
+        self._lay_out()
+        self._units = Contributions(described.contributions)
+        self.definitions, self.sources = definitions(symbols, self._generated, self._units)
+        self.whole_units = self._units.units
+        self.boundaries += self._units.edges
+        if not self.sized:
+            edges = self._unwound_functions()
+            self.function_starts = [start for start, _ in edges if start not in self._generated]
+            self.boundaries += [edge for pair in edges for edge in pair]
+        self._records = Records.of(self.elf, symbols) if self.sized else None
+        self.has_records = self._records is not None and self._records.complete
 
-        sections = [
-            (section, name)
-            for section, name in zip(self.elf.sections, self.elf.section_names, strict=True)
-            if section.flags & c.SHF_ALLOC
-            and not (section.flags & c.SHF_TLS and section.type == c.SHT_NOBITS)
-        ]
-        spans = [(s.addr, s.addr + s.size) for s, _ in sections]
-        spans += [(load.vaddr, load.vaddr + load.memsz) for load in self.elf.loads]
-        self.boundaries = [edge for span in spans for edge in span]
-        self.boundaries += self._unwound_functions() if self.stripped else []
-        self._code = Spans(
-            (s.addr, s.addr + s.size) for s, _ in sections if s.flags & c.SHF_EXECINSTR
-        ) or Spans((s.vaddr, s.vaddr + s.filesz) for s in self.elf.loads if s.flags & c.PF_X)
-        self._slots = Spans((s.addr, s.addr + s.size) for s, name in sections if name[:4] == ".got")
-        self._state = Spans(self.elf.writable_spans)
-
-        relocations = _relocations(dynamic)
+        self._relocations = relocations = _relocations(dynamic)
         self._places, self._kinds, self._symbols, self._addends = _columns(
             relocations, "offset", "type", "sym", "addend"
         )
@@ -69,7 +84,12 @@ class ElfImage:
             dynamic.symbols.entries, "info", "shndx", "value"
         )
         types = dynamic.types
-        self._thread_kinds = (types.DTPMOD, types.DTPOFF, types.TPOFF, types.TLSDESC)
+        self._thread_kinds = {
+            types.DTPMOD: Holds.THREAD_MODULE,
+            types.DTPOFF: Holds.THREAD_OFFSET,
+            types.TPOFF: Holds.THREAD_OFFSET,
+            types.TLSDESC: Holds.THREAD_DESCRIPTOR,
+        }
 
         self.routines = self._routines(c.DT_INIT_ARRAY, c.DT_INIT_ARRAYSZ)
         self.routines |= self._routines(c.DT_FINI_ARRAY, c.DT_FINI_ARRAYSZ)
@@ -78,13 +98,99 @@ class ElfImage:
         self.entry_points += resolvers.tolist()
         # Each thread starts with a copy of this data, pointers and all.
         if (tls := self.elf.segment(c.PT_TLS)) and tls.filesz:
-            self.entry_points.append(tls.vaddr)
+            self.entry_points += [p.place for p in self.pointers(tls.vaddr, tls.vaddr + tls.filesz)]
+        self.obstacle = self._obstacle()
+        if ".gcc_except_table" in self.elf.section_names:
+            readers = ("__gxx_personality", "__gcc_personality")
+            imported = (dynamic.symbols.starting(n) & dynamic.symbols.undefined for n in readers)
+            self.hides_personality = not self.sized and not any(map(np.any, imported))
+
+    def _lay_out(self) -> None:
+        elf = self.elf
+        named = [
+            (section, name, (section.addr, section.addr + section.size))
+            for section, name in zip(elf.sections, elf.section_names, strict=True)
+            if section.flags & c.SHF_ALLOC
+            and not (section.flags & c.SHF_TLS and section.type == c.SHT_NOBITS)
+        ]
+        loads = [(load.vaddr, load.vaddr + load.memsz) for load in elf.loads]
+        spans = [span for _, _, span in named]
+        tls = [(THREAD_LOCAL, THREAD_LOCAL + s.memsz) for s in elf.segments if s.type == c.PT_TLS]
+        self.sections = [range(*span) for span in (*(spans or loads), *tls)]
+        self.boundaries = [edge for span in (*spans, *loads, *tls) for edge in span]
+        self.code = Spans(span for s, _, span in named if s.flags & c.SHF_EXECINSTR) or Spans(
+            (s.vaddr, s.vaddr + s.filesz) for s in elf.loads if s.flags & c.PF_X
+        )
+        tables = [span for _, name, span in named if name.startswith(".got")]
+        self._slots = Spans(tables)
+        self._generated = Spans([*tables, *(span for _, n, span in named if n.startswith(_STUBS))])
+        self._state = Spans(elf.writable_spans)
+        if self.arch == "x86_64":  # _GLOBAL_OFFSET_TABLE_ is one of these
+            bases = [*(start for start, _ in tables), self.dynamic.tags.get(c.DT_PLTGOT, 0)]
+            self.table_bases = sorted(set(bases) - {0})
+
+    def _obstacle(self) -> Obstacle | None:
+        symbols, tags = self._table, self.dynamic.tags
+        if self._described.optimised_whole or (
+            _LTO.search(b"\0".join([b"", *symbols.raw_names(~symbols.starting("_Z"))]))
+            or _LTO_SUFFIX.search(symbols.strings.raw.data)
+        ):
+            return OPTIMISED_WHOLE
+        if self.sized and not self.sources and not self.whole_units and self._is_from_clang():
+            return Obstacle(
+                "its symbol table names no source file, so it may be link-time optimised",
+                "strip with --keep-file-symbols, or repair before stripping",
+            )
+        if c.DT_TEXTREL in tags or tags.get(c.DT_FLAGS, 0) & c.DF_TEXTREL:
+            return Obstacle("the loader writes addresses into its code", "compile with -fPIC")
+        return None
+
+    def _is_from_clang(self) -> bool:
+        """gcc's optimiser leaves other traces."""
+        named = zip(self.elf.sections, self.elf.section_names, strict=True)
+        comments = (s for s, name in named if name == ".comment")
+        return any(b"clang" in self.elf.data[s.offset : s.offset + s.size] for s in comments)
+
+    def is_internal(self, address: int, name: str) -> bool:
+        return has_internal_linkage(name) and name not in self._exported
+
+    def may_be_internal(self, address: int, name: str) -> bool:
+        unmangled = self._described.from_map and self.names_variables and not is_cxx(name)
+        return self.is_internal(address, name) or (unmangled and name not in self._exported)
+
+    def unit_at(self, address: int) -> int:
+        return self._units.at(address)
+
+    @cached_property
+    def _exported(self) -> frozenset[str]:
+        symbols = self.dynamic.symbols
+        return frozenset(compress(symbols.names, symbols.exported.tolist()))
+
+    @cached_property
+    def _looked_up(self) -> frozenset[str]:
+        symbols = self.dynamic.symbols
+        return frozenset(
+            compress(symbols.names, (symbols.exported & looked_up(self.dynamic)).tolist())
+        )
+
+    def is_looked_up(self, name: str) -> bool:
+        return name in self._looked_up
+
+    def is_default_visibility(self, name: str) -> bool:
+        return name in self._exported
+
+    def records(self, start: int, end: int) -> list[Record]:
+        return self._records.between(start, end) if self._records else []
+
+    def pointer_table(self) -> tuple[Column, Column]:
+        table, entries = self._relocations, self.dynamic.symbols.entries
+        inside = (table["sym"] == 0) | (entries["shndx"][table["sym"]] != c.SHN_UNDEF)
+        table = table[inside & ~np.isin(table["type"], list(self._thread_kinds))]
+        targets = entries["value"][table["sym"]].astype(np.int64) + table["addend"]
+        return table["offset"].astype(np.int64), targets
 
     def read(self, address: int, size: int) -> bytes:
         return self.elf.read(address, size)
-
-    def is_code(self, address: int) -> bool:
-        return address in self._code
 
     def is_state(self, address: int) -> bool:
         return address >= THREAD_LOCAL or address in self._state
@@ -111,18 +217,23 @@ class ElfImage:
             name, value = None, 0
         if module and not name:
             addend = self.elf.unpack_at("<q", place + 8, "a relocation")[0]
+        holds = self._thread_kinds.get(kind, Holds.ADDRESS)
         if name and section == c.SHN_UNDEF:
-            return Pointer(place, name, None, module)
-        if kind in self._thread_kinds:
+            return Pointer(place, name, None, holds)
+        if holds is not Holds.ADDRESS:
             value += THREAD_LOCAL
-        return Pointer(place, name, value + addend, module)
+        indirect = kind == self.dynamic.types.IRELATIVE
+        fixed = "{} is an indirect function that the linker already bound" * indirect
+        return Pointer(place, name, value + addend, holds, fixed)
 
     def _routines(self, start: int, size: int) -> dict[int, int]:
         address = self.dynamic.tags.get(start, 0)
         pointers = self.pointers(address, address + self.dynamic.tags.get(size, 0))
+        if any((pointer.place - address) % 8 for pointer in pointers):
+            raise damaged("a relocation straddles two of its initialisers")
         return {p.place: p.address for p in pointers if p.address is not None}
 
-    def _unwound_functions(self) -> list[int]:
+    def _unwound_functions(self) -> list[tuple[int, int]]:
         segment = self.elf.segment(c.PT_GNU_EH_FRAME)
         header = self.read(segment.vaddr, 12) if segment else b""
         if segment is None or len(header) < 12 or header[:4] != _SORTED_TABLE:
@@ -135,7 +246,7 @@ class ElfImage:
         for start, entry in (table.reshape(-1, 2) + np.int64(segment.vaddr)).tolist():
             # An FDE gives its function's start again, relative to that field, and then its size.
             again, size = self.elf.unpack_at("<iI", entry + 8, "the unwind table")
-            edges += [start, start + size] if entry + 8 + again == start else [start]
+            edges.append((start, start + size if entry + 8 + again == start else start))
         return edges
 
 
@@ -155,34 +266,4 @@ def _relocations(dynamic: Dynamic) -> Table:
 
 
 def _columns(table: Table, *fields: str) -> list[Sequence[int]]:
-    return [_integers(table[field]) for field in fields]
-
-
-def _integers(column: Table) -> Sequence[int]:
-    """A copy that gives out Python's integers, without making one for every row."""
-    return column.astype(column.dtype.newbyteorder("=").char).data
-
-
-def _definitions(symbols: Symbols) -> Definitions:
-    """Local symbols follow the STT_FILE entry of their object file.
-
-    Those that were global until the linker hid them come after an empty STT_FILE (GNU ld), or keep
-    their visibility (lld), or come last (gold).
-    """
-    entries = symbols.entries
-    is_file = symbols.type == c.STT_FILE
-    named_file = np.concatenate([[False], entries["name"][is_file] != 0])
-    units = np.cumsum(is_file)
-    local = (symbols.binding == c.STB_LOCAL) & (symbols.visibility == c.STV_DEFAULT)
-    units = units * (local & named_file[units])
-    addresses = entries["value"] + (symbols.type == c.STT_TLS) * np.uint64(THREAD_LOCAL)
-    # Labels without a type or size mark places, such as aarch64's `$x`; they define nothing.
-    mask = symbols.defined & ((symbols.type != c.STT_NOTYPE) | (entries["size"] != 0))
-    rows = np.flatnonzero(mask)
-    rows = rows[np.lexsort((entries["size"][rows], addresses[rows]))]
-    return Definitions(
-        _integers(addresses[rows]),
-        _integers(entries["size"][rows]),
-        symbols.strings.packed(entries["name"][rows]),
-        units[rows],
-    )
+    return [integers(table[field]) for field in fields]

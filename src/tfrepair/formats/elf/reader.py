@@ -12,7 +12,7 @@ from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
-from tfrepair.formats.elf.symbols import Symbols
+from tfrepair.formats.elf.symbols import Symbols, source_files
 from tfrepair.formats.listing import Listing, Mask
 from tfrepair.model import NO_NAMES, Binary, Descriptor, Platform
 from tfrepair.symbols.interning import HashedNames
@@ -92,7 +92,7 @@ def read(
             "exports": rows(exported),
             "weak": rows(exported & (symbols.binding != c.STB_GLOBAL)),
             "unique": rows(exported & (symbols.binding == c.STB_GNU_UNIQUE)),
-            "replaceable": rows(exported & _looked_up(dynamic)),
+            "replaceable": rows(exported & looked_up(dynamic)),
             "hidden": rows(symbols.defined & ~exported),
             "imports": rows(undefined & ~optional),
             "optional_imports": rows(undefined & optional & ~marks),
@@ -117,7 +117,7 @@ def _descriptors(elf: ElfFile) -> tuple[Descriptor, ...]:
     return find_descriptors(elf.data, spans or [(s.offset, s.offset + s.filesz) for s in elf.loads])
 
 
-def _looked_up(dynamic: Dynamic) -> Mask:
+def looked_up(dynamic: Dynamic) -> Mask:
     """The symbols that the library's own references reach through the loader's search."""
     referenced = np.zeros(len(dynamic.symbols.entries), bool)
     if c.DT_SYMBOLIC not in dynamic.tags and not dynamic.tags.get(c.DT_FLAGS, 0) & c.DF_SYMBOLIC:
@@ -152,4 +152,5 @@ def exports(data: Data, arch: str) -> Exports:
         sizes=(symbols.entries["size"] * symbols.data)[exported],
         version=version,
         descriptors=_descriptors(elf),
+        sources=source_files(elf),
     )

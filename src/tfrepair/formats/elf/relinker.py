@@ -64,8 +64,6 @@ def redirect(dynamic: Dynamic, relinking: Relinking, tables: Tables, extension: 
             thread_pair(place, name, addend)
         elif kind in (types.TPOFF, types.TLSDESC, types.DTPOFF):
             tables.relocate(place, kind, tables.imported(name, c.STT_TLS), addend)
-        elif kind == types.IRELATIVE:
-            raise UnsafeRepair(f"{name} is an indirect function that the linker already bound")
         else:
             tables.relocate(place, types.ABS64, tables.imported(name), addend)
 

@@ -65,5 +65,20 @@ class Symbols:
     def starting(self, prefix: str) -> Mask:
         return self.strings.starting(self.entries["name"].astype(np.intp), prefix)
 
+    def source_files(self) -> list[str]:
+        """The name of each STT_FILE entry, without its folder."""
+        names = self.raw_names(self.type == c.STT_FILE)
+        return [name.decode("latin-1").rpartition("/")[2] for name in names]
+
     def raw_names(self, mask: Mask) -> list[bytes]:
         return self.strings.some(self.entries["name"][mask])
+
+
+def source_files(elf: ElfFile) -> list[str]:
+    """The files that the library's own symbol table says it was compiled from."""
+    section = elf.section(c.SHT_SYMTAB)
+    if section is None or section.link >= len(elf.sections):
+        return []
+    entries = elf.table(c.Sym, section.offset, section.size // c.Sym.itemsize, "the symbol table")
+    strings = Strings(elf, elf.sections[section.link].offset, elf.sections[section.link].size)
+    return Symbols(entries[entries["info"] == c.STT_FILE], strings).source_files()

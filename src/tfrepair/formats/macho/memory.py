@@ -1,7 +1,7 @@
-"""A Mach-O library as the relinker's `Image`.
+"""A Mach-O library as the proof's `Image`.
 
 Unlike ELF's, its symbols have no size, and it says which object file a symbol came from only if
-it was built with debug information. `attribution` makes up for both.
+it was built with debug information or comes with a linker map.
 """
 
 from __future__ import annotations
@@ -9,19 +9,22 @@ from __future__ import annotations
 import struct
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from tfrepair.formats import Data
 from tfrepair.formats.definitions import Definition, Definitions
-from tfrepair.formats.image import Pointer, Spans
+from tfrepair.formats.described import Contributions, Described
+from tfrepair.formats.image import OPTIMISED_WHOLE, Column, Image, Obstacle, Pointer, Spans, column
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.debug import describe
 from tfrepair.formats.macho.encoding import MASK, damaged
 from tfrepair.formats.macho.file import MachOFile, Section
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.symbols import Symbols
+from tfrepair.isa.machines import MACHINES
 
 # A pointer's top byte can carry a tag, as in the name of a type that is not unique.
 ADDRESS_BITS = MASK >> 8
@@ -33,37 +36,43 @@ _SLOTS = (
 )
 # Sections that dyld or a language's runtime reads, though no code of the library refers to them.
 _READ_FROM_OUTSIDE = ("__objc_", "__swift", "__interpose")
+_LTO_OBJECTS = ("lto.o", "ld-temp.o")
+_LONGEST_NAME = 1 << 14
 _NOPS = {"x86_64": b"\x90", "aarch64": b"\0"}
 
 
 def image(data: Data, arch: str, debug_files: Sequence[Path]) -> MachOImage:
     linkage = Linkage(MachOFile(data, arch))
-    return MachOImage(linkage, describe(linkage.macho, linkage.symbols, debug_files).symbols)
+    return MachOImage(linkage, describe(linkage.macho, linkage.symbols, debug_files))
 
 
-class MachOImage:
+class MachOImage(Image):
     exact_adr = True
+    share_at_source = "link libtensorflow_framework instead of the copy"
+    unit_advice = "link with -Wl,-map,FILE and pass that map with --debug-file"
 
-    def __init__(self, linkage: Linkage, full: Symbols | None) -> None:
+    def __init__(self, linkage: Linkage, described: Described[Symbols]) -> None:
         macho, fixups = linkage.macho, linkage.fixups
         self.linkage, self.macho, self.arch = linkage, macho, macho.arch
-        self.stripped = full is None
+        self.stripped = described.lack("after strip -x")
         self._memory = [(s.vmaddr, bytearray(macho.content(s))) for s in macho.segments[:-1]]
         self._blank_data_in_code()
-        self._code, self._state = Spans(macho.code_spans), Spans(macho.state_spans)
+        self.code, self._state = Spans(macho.code_spans), Spans(macho.state_spans)
         self._slots = Spans((section.addr, section.end) for section in macho.typed(*_SLOTS))
         self._places = sorted(set(fixups.rebases).union(*fixups.tables))
 
-        symbols = full or linkage.symbols
-        objects = symbols.pick(symbols.entries["type"] == c.N_OSO)
-        self.optimised_whole = any(name.endswith(("lto.o", "ld-temp.o")) for name in objects)
-        self.debug_map = _debug_map(symbols)
-        self.definitions = _definitions(symbols, self.debug_map)
-        # Where the symbols lie that only their own object file can name.
-        self.private: set[int] = set(symbols.entries["value"][symbols.private].tolist())
-        self.copy_units: frozenset[int] = frozenset()
+        symbols = described.symbols or linkage.symbols
+        self._units = Contributions(described.contributions)
+        self._private = set(compress(symbols.names, symbols.private.tolist()))
+        self.definitions = self._definitions(symbols)
+        self.whole_units = frozenset(self.definitions.units.tolist()) - {0}
+        self.sections = [range(section.addr, section.end) for section in macho.sections]
+        self.function_starts = macho.function_starts()
         self.boundaries = [edge for s in macho.sections for edge in (s.addr, s.end)]
-        self.boundaries += macho.function_starts()
+        self.boundaries += [*self.function_starts, *self._units.edges]
+        objects = symbols.pick(symbols.entries["type"] == c.N_OSO)
+        whole = described.optimised_whole or any(name.endswith(_LTO_OBJECTS) for name in objects)
+        self.obstacle = OPTIMISED_WHOLE if whole else self._strange_stub()
 
         self.routines = self._routines(macho.typed(*INITIALISERS))
         self.routines |= self._routines(macho.typed(c.S_MOD_TERM_FUNC_POINTERS))
@@ -76,6 +85,44 @@ class MachOImage:
             ):
                 self.entry_points += [p.place for p in self.pointers(section.addr, section.end)]
         self._add_caught_types()
+
+    def _definitions(self, symbols: Symbols) -> Definitions:
+        addresses = symbols.entries["value"][symbols.defined].tolist()
+        names = symbols.pick(symbols.defined)
+        if self._units.units:
+            units = self._units.at_each(column(addresses)).tolist()
+        else:
+            units = _debug_map(symbols, addresses, names)
+        # A type's name is a string, so its end is known.
+        sizes = (
+            self.read(address, _LONGEST_NAME).find(b"\0") + 1 if name.startswith("_ZTS") else 0
+            for address, name in zip(addresses, names, strict=True)
+        )
+        return Definitions.of(map(Definition, addresses, sizes, names, units))
+
+    def _strange_stub(self) -> Obstacle | None:
+        """A call through a stub that is not understood would pass for a call to nameless code."""
+        for section in self.macho.typed(c.S_SYMBOL_STUBS):
+            for address in range(section.addr, section.end, max(section.stub_size, 4)):
+                slot = MACHINES[self.arch].stub_slot(self, address)
+                if slot is None or not self.is_slot(slot):
+                    return Obstacle(
+                        f"its stub at {address:#x} is of a kind that no known linker writes", ""
+                    )
+        return None
+
+    def is_internal(self, address: int, name: str) -> bool:
+        return name in self._private
+
+    def unit_at(self, address: int) -> int:
+        return self._units.at(address)
+
+    def is_default_visibility(self, name: str) -> bool:
+        return name in self.linkage.addresses
+
+    def pointer_table(self) -> tuple[Column, Column]:
+        inside = [p for p in map(self._pointer, self._places) if p.address is not None]
+        return column(p.place for p in inside), column(p.address or 0 for p in inside)
 
     def _blank_data_in_code(self) -> None:
         """x86_64 keeps its jump tables inside functions, where they would decode as anything."""
@@ -100,9 +147,6 @@ class MachOImage:
             if start <= address < start + len(content):
                 return bytes(content[address - start : address - start + size])
         return b""
-
-    def is_code(self, address: int) -> bool:
-        return address in self._code
 
     def is_state(self, address: int) -> bool:
         return address in self._state
@@ -136,19 +180,17 @@ class MachOImage:
         return found
 
 
-def _debug_map(symbols: Symbols) -> dict[tuple[int, str], int]:
-    """The object file of each function and static. An N_OSO entry names one; its symbols follow."""
+def _debug_map(symbols: Symbols, addresses: list[int], names: list[str]) -> list[int]:
+    """The object file of each of these definitions, or 0. An N_OSO entry names one, and its symbols
+    follow: functions and statics with their addresses, and global variables by name alone."""
     kinds = symbols.entries["type"]
-    mapped = np.isin(kinds, (c.N_FUN, c.N_STSYM)) & (symbols.entries["sect"] != 0)
-    keys = zip(symbols.entries["value"][mapped].tolist(), symbols.pick(mapped), strict=True)
-    return dict(zip(keys, np.cumsum(kinds == c.N_OSO)[mapped].tolist(), strict=True))
-
-
-def _definitions(symbols: Symbols, units: dict[tuple[int, str], int]) -> Definitions:
-    defined = symbols.defined
-    addresses = symbols.entries["value"][defined].tolist()
-    rows = zip(addresses, symbols.pick(defined), symbols.private[defined], strict=True)
-    return Definitions.of(
-        Definition(address, 0, name, units.get((address, name), 0) if private else 0)
-        for address, name, private in rows
+    units = np.cumsum(kinds == c.N_OSO)
+    placed = np.isin(kinds, (c.N_FUN, c.N_STSYM)) & (symbols.entries["sect"] != 0)
+    keys = zip(symbols.entries["value"][placed].tolist(), symbols.pick(placed), strict=True)
+    by_place = dict(zip(keys, units[placed].tolist(), strict=True))
+    by_name = dict(
+        zip(symbols.pick(kinds == c.N_GSYM), units[kinds == c.N_GSYM].tolist(), strict=True)
     )
+    return [
+        by_place.get(key) or by_name.get(key[1], 0) for key in zip(addresses, names, strict=True)
+    ]

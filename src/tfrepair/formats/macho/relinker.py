@@ -21,8 +21,7 @@ def relink(
     providers: Mapping[str, int],
 ) -> None:
     """`fixups` already binds to `providers` whatever dyld looked up; this does the rest."""
-    if relinking.needed is not None:
-        _make_optional(fixups, exported - relinking.needed)
+    _make_optional(fixups, exported - relinking.needed)
     for place, (name, addend) in relinking.data.items():
         tag = fixups.rebases.pop(place) & ~ADDRESS_BITS
         fixups.binds[place] = Bind(name, providers[name], signed(addend + tag))

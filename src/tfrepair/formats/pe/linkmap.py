@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +57,21 @@ class LinkMap:
         """The C runtime calls each pointer of `.CRT$XC*` that is not null, in order."""
         groups = (group for group in self.groups if group.name.startswith(".CRT$XC"))
         return sorted({p for group in groups for p in range(group.start, group.end - 7, 8)})
+
+    def repeated_sources(self) -> set[str]:
+        """An object file's functions stay together, so two runs are two files of one name."""
+        aliases = Counter(symbol.address for symbol in self.symbols)
+        repeated: set[str] = set()
+        for group in self.groups:
+            if group.name in (".text", ".text$mn"):
+                runs = groupby(
+                    symbol.source
+                    for symbol in self.symbols
+                    if group.start <= symbol.address < group.end and aliases[symbol.address] == 1
+                )
+                counts = Counter(source for source, _ in runs)
+                repeated.update(source for source, count in counts.items() if count > 1)
+        return repeated
 
 
 def find_maps(

@@ -1,4 +1,4 @@
-"""A PE library and its linker map as the relinker's `Image`."""
+"""A PE library and its linker map as the proof's `Image`."""
 
 from __future__ import annotations
 
@@ -10,19 +10,21 @@ from pathlib import Path
 
 from tfrepair.formats import Data
 from tfrepair.formats.definitions import Definition, Definitions
-from tfrepair.formats.image import MOST_BIAS, Pointer
+from tfrepair.formats.image import Column, Holds, Image, Pointer, Spans, column
 from tfrepair.formats.pe import code
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.export_table import ExportTable
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.formats.pe.imports import Dependency, read_imports
 from tfrepair.formats.pe.linkmap import LinkMap, Symbol, find_maps
+from tfrepair.formats.pe.obstacles import lists_static_variables, obstacle
 from tfrepair.formats.pe.unwind import FunctionTable, thrown_places
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols import msvc
 
 _THROW_INFO = re.compile(r"_TI[CVU]*\d")
-_LLD_LTO = re.compile(r"\.lto\b|^lto\.tmp")
+_COMPANION = re.compile(r"\$|\?(?:dtor|catch|fin|filt)\$")
+_BY_OFFSET = "the code at {:#x} reaches {{}} by a fixed offset"
 
 
 def image(data: Data, arch: str, debug_files: Sequence[Path]) -> PeImage:
@@ -41,40 +43,51 @@ def image(data: Data, arch: str, debug_files: Sequence[Path]) -> PeImage:
     return PeImage(pe, dependencies, maps[0])
 
 
-class PeImage:
+class PeImage(Image):
     arch = "x86_64"
-    stripped = False
-    exact_adr = False
+    share_at_source = "link TensorFlow's import library instead of the copy's objects"
+    unit_advice = "give the wheel's object files names of their own"
+    completes_pointers = True
 
     def __init__(self, pe: PeFile, dependencies: Sequence[Dependency], link_map: LinkMap) -> None:
-        self.pe, self.dependencies, self.link_map = pe, dependencies, link_map
+        self.pe = pe
         self.symbols_at: dict[int, list[Symbol]] = defaultdict(list)
         for symbol in (*link_map.symbols, *link_map.thunks):
             self.symbols_at[symbol.address].append(symbol)
         self._starts = sorted(self.symbols_at)
         self._functions = FunctionTable(pe, self._names_at)
         self._slots = {item.slot: item.name for d in dependencies for item in d.imports}
-        self.thread_data, self.thread_callbacks = _thread_storage(pe)
-        self.optimised_whole = _has_link_time_code(pe) or any(
-            map(_LLD_LTO.search, {symbol.source for symbol in link_map.symbols})
-        )
+        self.thread_data, self.early_code = _thread_storage(pe)
+        self.code = Spans((s.start, s.end) for s in pe.sections if s.is_code)
+        self.sections = [range(section.start, section.end) for section in pe.sections]
 
-        self.copy_units: frozenset[int] = frozenset()
-        self.symbols = [s for s in link_map.symbols if not self._functions.is_inside(s.address)]
-        self.definitions = Definitions.of(Definition(s.address, 0, s.name, 0) for s in self.symbols)
+        symbols = [s for s in link_map.symbols if not self._functions.is_inside(s.address)]
+        sources = sorted({symbol.source for symbol in symbols} - link_map.repeated_sources())
+        units = {source: unit for unit, source in enumerate(sources, 1)}
+        self.whole_units = frozenset(units.values())
+        self.definitions = Definitions.of(
+            Definition(s.address, 0, s.name, 0 if _is_companion(s) else units.get(s.source, 0))
+            for s in symbols
+        )
+        # Only link.exe marks inline functions, so in lld-link's maps only variables prove a copy.
+        self.maybe_inline = frozenset(
+            s.name
+            for s in symbols
+            if (msvc.is_from_header(s.name) if self.is_state(s.address) else s.inline is not False)
+        )
         self.boundaries = self._functions.boundaries() + [s.address for s in link_map.thunks]
         self.boundaries += [edge for s in pe.sections for edge in (s.start, s.end)]
         self.boundaries += [edge for g in link_map.groups for edge in (g.start, g.end)]
         self._edges = sorted({*self.boundaries, *self.definitions.addresses})
 
-        # The C runtime walks these tables, and the relinker decides which entries stay live.
+        # The C runtime walks these tables, and the proof decides which entries stay live.
         self.routines = {
             place: address
             for place in link_map.initialiser_places()
             if (address := pe.pointer(place)) is not None
         }
         self._places = sorted({*pe.relocations, *self._slots}.difference(self.routines))
-        self.entry_points = [*self.thread_callbacks, *ExportTable(pe).nameless]
+        self.entry_points = [*self.early_code, *ExportTable(pe).nameless]
         self.entry_points += filter(None, [int(pe.header["AddressOfEntryPoint"])])
         self.entry_points += [
             place
@@ -83,17 +96,19 @@ class PeImage:
             for place in self._places_in(group.start, group.end)
         ]
 
-        self.table_fields: set[int] = set()  # the places of exception tables' 32-bit addresses
+        self.names_variables = lists_static_variables(pe, link_map)
+        self.obstacle = obstacle(pe, dependencies, link_map, self.routines.values())
         self._code_ends: dict[int, int] = {}
 
     def _names_at(self, address: int) -> list[str]:
         return [symbol.name for symbol in self.symbols_at.get(address, ())]
 
-    def size(self, symbol: Symbol, shared: bool) -> int:
-        """A map has no sizes, and lacks some constants: what follows a shared one stays local."""
-        return int(
-            shared and not self.is_code(symbol.address) and not self.is_state(symbol.address)
-        )
+    def is_internal(self, address: int, name: str) -> bool:
+        return any(s.static and s.name == name for s in self.symbols_at.get(address, ()))
+
+    def pointer_table(self) -> tuple[Column, Column]:
+        places = [place for place in self._places if place not in self._slots]
+        return column(places), column(self.pe.pointer(place) or 0 for place in places)
 
     def read(self, address: int, size: int) -> bytes:
         """A function is read only up to its jump tables, and such a table not at all."""
@@ -107,9 +122,6 @@ class PeImage:
                 self._code_ends |= {table: table for table in tables}
             size = self._code_ends[address] - address
         return self.pe.read(address, size)
-
-    def is_code(self, address: int) -> bool:
-        return self.pe.is_code(address)
 
     def is_state(self, address: int) -> bool:
         if not self.pe.is_writable(address):
@@ -129,7 +141,7 @@ class PeImage:
         found = [
             Pointer(place, self._slots[place], None)
             if place in self._slots
-            else Pointer(place, None, self.pe.pointer(place))
+            else Pointer(place, None, self.pe.pointer(place), fixed=self._fixed(place))
             for place in self._places_in(start, end)
         ]
         if self.is_code(start):
@@ -142,19 +154,26 @@ class PeImage:
         for place in fields:
             (address,) = self.pe.unpack("<I", place, "an exception table")
             if self.is_code(address):
-                self.table_fields.add(place)
-                found.append(Pointer(place, None, address))
+                found.append(Pointer(place, None, address, Holds.CODE_OFFSET))
         return found
+
+    def _fixed(self, place: int) -> str:
+        if place in self.thread_data:
+            return "a thread-local variable starts as a pointer to {}"
+        return _BY_OFFSET.format(place) if self.is_code(place) else ""
 
     def _offsets(self, instructions: bytes, start: int) -> Iterator[Pointer]:
         for site, address in code.image_offsets(instructions, start):
             if self.pe.section(address) and not self.is_code(address):
-                yield Pointer(site, None, address)
-                if address not in self.symbols_at:
-                    yield Pointer(site, None, address + MOST_BIAS)
+                yield Pointer(site, None, address, Holds.INDEX_BASE, _BY_OFFSET.format(site))
         for site, offset in code.thread_offsets(instructions, start):
             if 0 < offset < len(self.thread_data):
-                yield Pointer(site, None, self.thread_data[offset])
+                yield Pointer(site, None, self.thread_data[offset], fixed=_BY_OFFSET.format(site))
+
+
+def _is_companion(symbol: Symbol) -> bool:
+    """Funclets and their tables are static, but go with a function that any file may define."""
+    return symbol.static and bool(_COMPANION.match(symbol.name))
 
 
 def _thread_storage(pe: PeFile) -> tuple[range, list[int]]:
@@ -168,13 +187,3 @@ def _thread_storage(pe: PeFile) -> tuple[range, list[int]]:
         callbacks.append(callback)
         place += 8
     return range(start, min(end, int(pe.header["SizeOfImage"]))), callbacks
-
-
-def _has_link_time_code(pe: PeFile) -> bool:
-    """link.exe starts this debug entry with a tag such as `LTCG` if it generated the code."""
-    address, size = pe.directory(c.IMAGE_DIRECTORY_ENTRY_DEBUG)
-    entries = pe.table(c.DWORD, address, size // 28 * 7, "the debug directory").reshape(-1, 7)
-    return any(
-        kind == c.IMAGE_DEBUG_TYPE_POGO and any(pe.read(data, 4))
-        for kind, data in entries[:, [3, 5]].tolist()
-    )

@@ -3,11 +3,9 @@
 import re
 import struct
 
-from tfrepair.isa.aarch64.scan import disassembler, scan, stub_slot
+from tfrepair.isa.aarch64.scan import disassembler
 from tfrepair.model.references import Reference, Use
 from tfrepair.support.errors import UnsafeRepair
-
-__all__ = ["address", "rewrite", "scan", "stub_slot", "words"]
 
 _B, _BR_X17 = 0x14000000, 0xD61F0220
 _SP = 31

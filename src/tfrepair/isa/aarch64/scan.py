@@ -1,7 +1,7 @@
 """aarch64: finding references.
 
 An address takes two instructions, `adrp` for its page and another for the rest, which may be far
-apart. So the values that each register may hold are followed along the function's branches.
+apart. So the pages that each register may hold are followed along the function's branches.
 """
 
 import re
@@ -11,18 +11,16 @@ import capstone
 
 from tfrepair.model.references import Code, Reference, Scan, Use
 
-# What a register or stack slot may hold: addresses, each with whether it is only a page.
-Values = frozenset[tuple[int, bool]]
+Values = frozenset[int]  # the pages that a register or stack slot may hold
 State = dict[str, Values]
 Instruction = tuple[str, str]
 
 _MEMORY = re.compile(r"\[(x\d+|sp)(?:, #(-?\w+))?\](!|, )?")
 _REGISTER = re.compile(r"\b[xw](\d+)\b")
 _ADD = re.compile(r"(x\d+), (x\d+), #(\w+)(, lsl #12)?$")
-_CONDITIONAL = ("b.", "cbz", "cbnz", "tbz", "tbnz")
-_WRITES_NOTHING = ("cmp", "cmn", "tst", "ccm", "fcmp", "prf", "msr", "nop", "hint", "bti", "dmb")
-_CALL_CLOBBERS = frozenset(f"x{number}" for number in (*range(19), 30))
-_MOST_VALUES = 16
+CONDITIONAL = ("b.", "cbz", "cbnz", "tbz", "tbnz")
+WRITES_NOTHING = ("cmp", "cmn", "tst", "ccm", "fcmp", "prf", "msr", "nop", "hint", "bti", "dmb")
+_LEAF = 256  # bytes of a callee that are read to see whether it spares x0
 
 
 @cache
@@ -44,7 +42,7 @@ def _decode(image: Code, start: int, end: int) -> dict[int, Instruction]:
     return found
 
 
-def _destination(operands: str) -> int:
+def destination(operands: str) -> int:
     return int(operands.rpartition("#")[2], 0)
 
 
@@ -52,17 +50,18 @@ def stub_slot(image: Code, address: int) -> int | None:
     """The slot that the code here does nothing but jump through, as a PLT entry does."""
     steps = [step for step in _decode(image, address, address + 24).values() if step[0] != "bti"]
     if [step[0] for step in steps[:3]] == ["nop", "ldr", "br"] and steps[2][1] == "x16":
-        return _destination(steps[1][1]) if steps[1][1].startswith("x16, #") else None
+        return destination(steps[1][1]) if steps[1][1].startswith("x16, #") else None
     if len(steps) < 3 or (steps[0][0], steps[1][0]) != ("adrp", "ldr"):
         return None
     memory = _MEMORY.search(steps[1][1])
     jump = next((step for step in steps[2:] if step[0] not in ("add", "autia1716")), ("", ""))
     if memory and jump in (("br", "x16"), ("br", "x17")):
-        return _destination(steps[0][1]) + int(memory[2] or "0", 0)
+        return destination(steps[0][1]) + int(memory[2] or "0", 0)
     return None
 
 
 def scan(image: Code, start: int, end: int) -> Scan:
+    """Return what the code from `start` to `end` refers to, apart from its own branches."""
     return _Flow(image, start, end).run()
 
 
@@ -110,26 +109,36 @@ class _Flow:
             site = self.pending.pop()
             self._step(site, *self.code[site], dict(self.states[site]))
 
-    def _note(self, site: int, use: Use, target: int, base: tuple[int, bool] | None = None) -> None:
-        derived = base is not None and not base[1]
-        self.references[Reference(site, 4, use, target, base and base[0], derived)] = None
+    def _note(self, site: int, use: Use, target: int, page: int | None = None) -> None:
+        self.references[Reference(site, 4, use, target, page)] = None
+
+    def _spares_result(self, callee: int) -> bool:
+        """gcc keeps a value in any register that it knows the callee not to change."""
+        for mnemonic, operands in _decode(self.image, callee, callee + _LEAF).values():
+            if mnemonic.startswith("ret"):
+                return True
+            if mnemonic.startswith(("b", "cb", "tb")) or "0" in _REGISTER.findall(operands):
+                break
+        return False
 
     def _step(self, site: int, mnemonic: str, operands: str, state: State) -> None:
-        if mnemonic in ("b", "bl") or mnemonic.startswith(_CONDITIONAL):
-            target = _destination(operands)
+        if mnemonic in ("b", "bl") or mnemonic.startswith(CONDITIONAL):
+            target = destination(operands)
             if mnemonic != "bl" and (target in self.code or self._is_veneer(site, target)):
                 self._reach(target, state)
             elif not self.start <= target < self.end:
                 self._note(site, Use.BRANCH, target)
         if mnemonic == "bl" or mnemonic.startswith("blr"):
-            state = {key: value for key, value in state.items() if key not in _CALL_CLOBBERS}
+            # Correct code reads no other register after a call unless the call has spared it.
+            if "x0" in state and not (mnemonic == "bl" and self._spares_result(target)):
+                del state["x0"]
             _merge(self.elsewhere, state)
         elif mnemonic.startswith("br") and mnemonic != "brk":
             _merge(self.elsewhere, state)
             return
         elif mnemonic in ("b", "brk", "udf") or mnemonic.startswith("ret"):
             return
-        elif not mnemonic.startswith(_CONDITIONAL):
+        elif not mnemonic.startswith(CONDITIONAL):
             self._compute(site, mnemonic, operands, state)
         self._reach(site + 4, state)
 
@@ -137,7 +146,7 @@ class _Flow:
         """For Cortex-A53 erratum 843419, linkers move one instruction out of line."""
         veneer = _decode(self.image, target, target + 8)
         back = veneer.get(target + 4, ("", ""))
-        if back[0] == "b" and _destination(back[1]) == site + 4:
+        if back[0] == "b" and destination(back[1]) == site + 4:
             self.code.update(veneer)
             return True
         return False
@@ -146,21 +155,17 @@ class _Flow:
         first = operands.partition(",")[0]
         result: Values = frozenset()
         if mnemonic in ("adrp", "adr"):
-            target = _destination(operands)
+            target = destination(operands)
             # For the same erratum, a linker turns `adrp` into `adr` where the page is near.
             erratum = target % 4096 == 0 and site % 4096 >= 0xFF8 and not self.image.exact_adr
             is_page = mnemonic == "adrp" or erratum
-            result = frozenset([(target, is_page)])
+            result = frozenset([target] if is_page else [])
             if not is_page and not self.start <= target < self.end:
                 self._note(site, Use.ADDRESS, target)
         elif mnemonic == "add" and (add := _ADD.match(operands)):
             offset = int(add[3], 0) << (12 if add[4] else 0)
-            for base in state.get(add[2], ()):
-                self._note(site, Use.ADDRESS, base[0] + offset, base)
-            if add[1] != add[2]:  # a pointer that steps through a loop stays in its object
-                result = frozenset((base + offset, False) for base, _ in state.get(add[2], ()))
-            else:
-                result = frozenset((b + offset, False) for b, page in state.get(add[2], ()) if page)
+            for page in state.get(add[2], ()):
+                self._note(site, Use.ADDRESS, page + offset, page)
         elif mnemonic == "mov":
             result = state.get(operands.rpartition(" ")[2], result)
         elif mnemonic == "csel":
@@ -169,9 +174,9 @@ class _Flow:
             self._access(site, mnemonic, operands, state)
             return
         elif mnemonic.startswith("ldr") and "#" in operands:
-            if not self.start <= _destination(operands) < self.end:
-                self._note(site, Use.LOAD, _destination(operands))
-        if not mnemonic.startswith(_WRITES_NOTHING) and (register := _REGISTER.fullmatch(first)):
+            if not self.start <= destination(operands) < self.end:
+                self._note(site, Use.LOAD, destination(operands))
+        if not mnemonic.startswith(WRITES_NOTHING) and (register := _REGISTER.fullmatch(first)):
             _assign(state, f"x{register[1]}", result)
 
     def _access(self, site: int, mnemonic: str, operands: str, state: State) -> None:
@@ -181,8 +186,8 @@ class _Flow:
         slots: list[str] = []
         if memory:
             offset = int(memory[2] or "0", 0)
-            for base in state.get(memory[1], ()):
-                self._note(site, Use.STORE if stores else Use.LOAD, base[0] + offset, base)
+            for page in state.get(memory[1], ()):
+                self._note(site, Use.STORE if stores else Use.LOAD, page + offset, page)
             if memory[3]:
                 state.pop(memory[1], None)
             elif memory[1] in ("sp", "x29") and operands[0] == "x":
@@ -206,9 +211,7 @@ def _merge(into: State, other: State) -> bool:
     changed = False
     for key, values in other.items():
         known = into.get(key, frozenset())
-        # Pages are few. Addresses computed in a loop are not, and are capped so that this ends.
-        new = {value for value in values - known if value[1] or len(known) < _MOST_VALUES}
-        if new:
+        if new := values - known:
             into[key] = known | new
             changed = True
     return changed

@@ -5,21 +5,14 @@ import struct
 
 import capstone
 
-from tfrepair.isa.x86_64.scan import RIP, disassembler, scan, stub_slot
+from tfrepair.isa.x86_64.scan import RIP, disassembler
 from tfrepair.model.references import Reference, Use
 from tfrepair.support.errors import UnsafeRepair
-
-__all__ = ["is_module_base", "jump_through", "relative", "retarget", "rewrite", "scan", "stub_slot"]
 
 # The number in ModRM, and every name, of the registers that a trampoline may borrow.
 _SCRATCH = ((6, "si"), (7, "di"), (3, "b"))
 _RED_ZONE = 128
 _MOV = 0x8B
-
-
-def is_module_base(reference: Reference) -> bool:
-    """The general-dynamic sequence pads its `lea` with a prefix; the local-dynamic one does not."""
-    return reference.use is Use.ADDRESS and reference.size == 7
 
 
 def relative(target: int, end: int) -> bytes:

@@ -10,8 +10,11 @@ from tfrepair.isa.x86_64.common import STEP
 from tfrepair.model.references import Code, Reference, Scan, Use
 
 RIP = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
-_ONLY_READS = ("cmp", "test", "push", "call", "jmp", "bt", "prefetch", "fld", "mul", "div", "idiv")
-_LONGEST = 15  # bytes in an instruction
+LONGEST = 15  # bytes in an instruction
+# Instructions that do not write their first operand. `bts`, `btr` and `btc` do.
+_ONLY_READS = re.compile(
+    r"cmp|cmps[bwdq]|test|push|call|jmp|bt|prefetch.*|fi?ld.*|mul|i?div|v?u?comis[sd]|v?ptest"
+)
 _BYTE, _WORD = struct.Struct("<b"), struct.Struct("<i")
 _KINDS = {
     "short": (Use.BRANCH, _BYTE),
@@ -28,7 +31,12 @@ def disassembler(detail: bool = False) -> capstone.Cs:
     return disassembler
 
 
+def only_reads(operation: str) -> bool:
+    return bool(_ONLY_READS.fullmatch(operation))
+
+
 def scan(image: Code, start: int, end: int) -> Scan:
+    """Return what the code from `start` to `end` refers to, apart from its own branches."""
     references = []
     code = image.read(start, end - start)
     position = 0
@@ -42,7 +50,7 @@ def scan(image: Code, start: int, end: int) -> Scan:
                 references.append(Reference(start + site, position - site, use, target))
         elif step and step.end() > position:
             position = step.end()
-        elif decoded := decode(code[position : position + _LONGEST], start + position):
+        elif decoded := decode(code[position : position + LONGEST], start + position):
             size, reference = decoded
             position += size
             if reference and (
@@ -61,8 +69,8 @@ def decode(code: bytes, site: int) -> tuple[int, Reference | None] | None:
         operation = mnemonic.rpartition(" ")[2]
         if match := RIP.search(operands):
             target = site + size + (int(match[1] + match[2], 0) if match[1] else 0)
-            reads = operation.startswith(_ONLY_READS) and "xchg" not in operation
-            use = Use.LOAD if reads or "," in operands[: match.start()] else Use.STORE
+            reads = only_reads(operation) or "," in operands[: match.start()]
+            use = Use.LOAD if reads else Use.STORE
             return size, Reference(site, size, Use.ADDRESS if operation == "lea" else use, target)
         if operands[:2] == "0x" and operation.startswith(("j", "call")):
             return size, Reference(site, size, Use.BRANCH, int(operands, 16))
@@ -72,10 +80,11 @@ def decode(code: bytes, site: int) -> tuple[int, Reference | None] | None:
 
 def stub_slot(image: Code, address: int) -> int | None:
     """The slot that the code here does nothing but jump through, as a PLT entry does."""
-    code = image.read(address, 16)
-    for site, size, mnemonic, operands in disassembler().disasm_lite(code, address, 2):
+    code = image.read(address, 20)
+    for site, size, mnemonic, operands in disassembler().disasm_lite(code, address, 3):
         if mnemonic.endswith("jmp") and (match := RIP.search(operands)) and match[1]:
             return int(site + size + int(match[1] + match[2], 0))
-        if mnemonic != "endbr64":
+        # mold's entries first load their own number, for lazy binding.
+        if mnemonic != "endbr64" and not (mnemonic == "mov" and operands.startswith("r11d, ")):
             break
     return None

@@ -1,0 +1,80 @@
+"""An ELF symbol table's definitions, each with its object file as far as that is recorded."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfrepair.formats import Table
+from tfrepair.formats.definitions import Definitions
+from tfrepair.formats.described import Contributions
+from tfrepair.formats.elf import constants as c
+from tfrepair.formats.elf.symbols import Symbols
+from tfrepair.formats.image import THREAD_LOCAL, Spans
+
+_INITIALISER = "_GLOBAL__sub_I_"
+_FIRST_FILE = 1 << 32  # files are numbered from here, apart from a map's object files
+
+
+def definitions(
+    symbols: Symbols, generated: Spans, mapped: Contributions
+) -> tuple[Definitions, dict[int, str]]:
+    """Return the definitions outside the linker's `generated` tables, and each file's name.
+
+    Local symbols follow the STT_FILE entry of their object file. Those that were global until the
+    linker hid them come after an empty STT_FILE (GNU ld), or with their file (lld), or last (gold).
+    """
+    entries = symbols.entries
+    is_file = symbols.type == c.STT_FILE
+    sources = symbols.source_files()
+    named_file = np.array([False, *map(bool, sources)])
+    files = np.cumsum(is_file)
+    local = (symbols.binding == c.STB_LOCAL) & (symbols.visibility == c.STV_DEFAULT)
+    files = (files + _FIRST_FILE) * (local & named_file[files])
+    _drop_strays(files, symbols, sources)
+    addresses = entries["value"] + (symbols.type == c.STT_TLS) * np.uint64(THREAD_LOCAL)
+    signed = addresses.astype(np.int64)
+    # Labels without a type or size mark places, such as aarch64's `$x`; they define nothing.
+    sizeless = entries["size"] == 0
+    label = sizeless & ((symbols.type == c.STT_NOTYPE) | symbols.starting("_TLS_MODULE_BASE_"))
+    rows = np.flatnonzero(symbols.defined & ~label & ~generated.hold(signed))
+    rows = rows[np.lexsort((entries["size"][rows], addresses[rows]))]
+    units = mapped.at_each(signed[rows])
+    found = Definitions(
+        integers(addresses[rows]),
+        integers(entries["size"][rows]),
+        symbols.strings.packed(entries["name"][rows]),
+        np.where(units, units, files[rows]),
+    )
+    return found, {unit: name for unit, name in enumerate(sources, _FIRST_FILE + 1) if name}
+
+
+def _drop_strays(files: Table, symbols: Symbols, sources: list[str]) -> None:
+    """Take the symbols of an object file without an STT_FILE entry from the file before it.
+
+    Stripped archives have such members, and only GNU ld makes up for that. An initialiser that
+    is not the file's own gives one away. Only what precedes the file's own is then certain.
+    """
+    rows = np.flatnonzero(symbols.starting(_INITIALISER) & (files != 0))
+    last_sure: dict[int, int] = {}
+    for row, raw in zip(
+        rows.tolist(), symbols.strings.some(symbols.entries["name"][rows]), strict=True
+    ):
+        name, unit = raw.decode("latin-1")[len(_INITIALISER) :], int(files[row])
+        if not unit or ".cold" in name:
+            continue
+        source = sources[unit - _FIRST_FILE - 1]
+        foreign = "." in name and not source.endswith(".o") and _plain(name) != _plain(source)
+        if unit in last_sure or foreign:
+            later = files[last_sure.get(unit, -1) + 1 :]
+            later[later == unit] = 0
+        last_sure[unit] = row
+
+
+def _plain(file_name: str) -> str:
+    return re.sub("[^A-Za-z0-9]", "_", file_name)
+
+
+def integers(column: Table) -> Sequence[int]:
+    """A copy that gives out Python's integers, without making one for every row."""
+    return column.astype(column.dtype.newbyteorder("=").char).data

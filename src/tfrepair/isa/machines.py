@@ -1,0 +1,51 @@
+"""What the proof can ask of an instruction set."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfrepair.isa.aarch64 import scan as aarch64_scan
+from tfrepair.isa.aarch64 import steps as aarch64_steps
+from tfrepair.isa.aarch64 import sweep as aarch64_sweep
+from tfrepair.isa.flow import Stepper
+from tfrepair.isa.x86_64 import scan as x86_scan
+from tfrepair.isa.x86_64 import steps as x86_steps
+from tfrepair.isa.x86_64 import sweep as x86_sweep
+from tfrepair.model.references import Code, Scan
+
+Column = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Machine:
+    scan: Callable[[Code, int, int], Scan]
+    stub_slot: Callable[[Code, int], int | None]
+    stepper: Stepper
+    suspects: Callable[[bytes, int], tuple[Column, Column]]
+    slack: int  # how far past a suspect's target the real one may lie
+    plain_references: Callable[[bytes, int], Iterator[tuple[int, int]]]
+    anchors: bool  # compilers reach several objects of one file by offsets from one address
+
+
+MACHINES = {
+    "x86_64": Machine(
+        x86_scan.scan,
+        x86_scan.stub_slot,
+        x86_steps,
+        x86_sweep.suspects,
+        x86_sweep.SLACK,
+        x86_sweep.plain_references,
+        anchors=False,
+    ),
+    "aarch64": Machine(
+        aarch64_scan.scan,
+        aarch64_scan.stub_slot,
+        aarch64_steps,
+        aarch64_sweep.suspects,
+        aarch64_sweep.SLACK,
+        aarch64_sweep.plain_references,
+        anchors=True,
+    ),
+}

@@ -1,0 +1,62 @@
+"""x86_64: references found without the scan, for looking backwards and for checking it."""
+
+from collections.abc import Iterable, Iterator
+
+import capstone
+import numpy as np
+from capstone import x86_const as x86
+from numpy.typing import NDArray
+
+from tfrepair.isa.x86_64.scan import disassembler
+
+# A displacement counts from the instruction's end, and up to four bytes of constant follow it.
+SLACK = 4
+
+
+def suspects(code: bytes, start: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the sites and targets of every reference, among many that are none.
+
+    Any byte that could be a ModRM for %rip, or the opcode of a call or jump, is taken for one.
+    """
+    raw = np.frombuffer(code + bytes(5), np.uint8)
+    words: NDArray[np.int32] = np.ndarray(len(code) + 1, "<i4", raw, strides=(1,))
+    byte = raw[: len(code)]
+    near = (byte & 0xC7 == 0x05) | (byte & 0xFE == 0xE8)
+    near[1:] |= (byte[:-1] == 0x0F) & (byte[1:] & 0xF0 == 0x80)
+    wide, short = np.flatnonzero(near), np.flatnonzero(byte == 0xEB)
+    targets = (wide + 5 + words[wide + 1], short + 2 + raw[short + 1].view(np.int8))
+    return np.concatenate([wide, short]) + start, np.concatenate(targets) + start
+
+
+def plain_references(code: bytes, start: int) -> Iterator[tuple[int, int]]:
+    """Yield a function's sites and targets, from the operands that capstone decodes."""
+    for instruction in disassembler(True).disasm(code, start):
+        for operand in instruction.operands:
+            if operand.type == x86.X86_OP_MEM and operand.mem.base == x86.X86_REG_RIP:
+                yield instruction.address, instruction.address + instruction.size + operand.mem.disp
+            elif (
+                operand.type == x86.X86_OP_IMM
+                and capstone.CS_GRP_BRANCH_RELATIVE in instruction.groups
+            ):
+                yield instruction.address, operand.imm
+
+
+def wide_constants(code: bytes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the offset and the constant of whatever could be a `movabs` into a register."""
+    raw = np.frombuffer(code + bytes(10), np.uint8)
+    constants: NDArray[np.int64] = np.ndarray(len(code), "<i8", raw[2:], strides=(1,))
+    prefixed = raw[: len(code)] & 0xFE == 0x48
+    sites = np.flatnonzero(prefixed & (raw[1 : len(code) + 1] & 0xF8 == 0xB8))
+    return sites, constants[sites]
+
+
+def computes_base(code: bytes, start: int, bases: Iterable[int]) -> int | None:
+    """Return a site that may compute one of `bases` from a 64-bit distance, as `movabs` does.
+
+    The distance counts from a label in the function's prologue, just before it.
+    """
+    sites, constants = wide_constants(code)
+    for base in bases:
+        for site in sites[np.abs(base - constants - sites - start) <= 64].tolist():
+            return int(site + start)
+    return None

@@ -1,0 +1,35 @@
+"""Doing without a repair that cannot be shown to be safe, where its finding is only a warning."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tfrepair.model import Finding, Policy, Severity
+from tfrepair.plan.state import Diagnosis
+
+
+def withholding(plan: Diagnosis, policy: Policy, blockers: Iterable[Finding]) -> Policy | None:
+    """Return the policy under which these refusals no longer arise, or None if an error needs one.
+
+    Libraries that pass objects to one another go without the repair together. Sharing is given up
+    first, and a library's other repairs only if it is refused again.
+    """
+    withheld: dict[tuple[str, str | None], Finding] = {}
+    for blocker in blockers:
+        repairs = [
+            f for f in plan.findings if f.member == blocker.member and f.code != blocker.code
+        ]
+        sharing = [f for f in repairs if f.code == "split-runtime"]
+        codes = {
+            f.code
+            for f in ([f for f in sharing if (f.code, f.member) not in policy.withheld] or repairs)
+            if f.repair or f in sharing
+        }
+        group = next((group for group in plan.groups if blocker.member in group), {blocker.member})
+        given_up = [f for f in plan.findings if f.code in codes and f.member in group]
+        new = {(f.code, f.member): blocker for f in given_up}
+        if blocker.code != "repair-refused" or new.keys() <= policy.withheld.keys():
+            return None
+        if any(finding.severity is Severity.ERROR for finding in given_up):
+            return None
+        withheld |= new
+    return replace(policy, withheld={**withheld, **policy.withheld}) if withheld else None

@@ -1,0 +1,107 @@
+"""What a name says about whose definition it is."""
+
+import re
+from functools import lru_cache
+
+from tfrepair.facts.tensorflow import PROTO_PATH
+from tfrepair.model import Component, Names, Share
+from tfrepair.symbols.components import classify, proto_file
+from tfrepair.symbols.names import demangle, enclosing_functions, is_from_header, scope
+
+_C_RUNTIME = re.compile(r"__|_Unwind|_Init_thread_|(?:mem(?:cpy|set|move)|strlen|atexit|abort)$")
+_RUNTIME_NAMESPACES = ("std", "__gnu_cxx", "__cxxabiv1")
+_WITH_COMPILER = re.compile(r"_Z(?:NK?)?(?:St|9__gnu_cxx|10__cxxabiv1)|(?:de)?register_tm_clones$")
+# Code that a linker writes, which runs only as part of whatever branches to it.
+_VENEER = re.compile(
+    r"e843419@|__CortexA53843419|__erratum_|__AArch64\w+Thunk_|.*(?:_veneer|\$thunk)$"
+)
+_LIBRARIES = (Component.PROTOBUF, Component.MESSAGES, Component.ABSEIL)
+_PROTOBUF_VARIABLE = re.compile(r"_ZN6google8protobuf|\??descriptor_table_google_2fprotobuf_2f")
+_FILE_TABLE = re.compile(rf"\??(?:descriptor_table|scc_info_\w+?)_{PROTO_PATH}")
+
+
+class Naming:
+    def __init__(self, share: Share, shared: Names, replaced: frozenset[Component]) -> None:
+        """`replaced` holds the components of which TensorFlow's copy takes over all state."""
+        self._share, self._shared, self._replaced = share, shared, replaced
+        self.strong = share.strong & shared
+        self.sources = share.sources if Component.PROTOBUF in replaced else {}
+
+    def _component(self, name: str) -> Component:
+        return _component(name.partition(".")[0] or name, self._share.messages)
+
+    def is_part_of(self, name: str, functions: Names) -> bool:
+        """Whether it is a static variable, a clone or a cold part of one of these functions."""
+        return not functions.isdisjoint(enclosing_functions(name))
+
+    def is_library_code(self, name: str) -> bool:
+        """Whether it comes from the copy's sources or headers, and so runs only if referred to."""
+        return (
+            name in self._shared
+            or name in self._share.inline
+            or self._component(name) in _LIBRARIES
+            or self.is_part_of(name, self._shared)
+            or bool(_VENEER.match(name))
+        )
+
+    def is_inline(self, name: str) -> bool:
+        return name in self._share.inline
+
+    def is_left(self, name: str) -> bool:
+        """Whether it was to be shared, and this proof leaves it in use."""
+        return name in self._share.hidden and name not in self._shared
+
+    def stays(self, name: str) -> bool:
+        """Whether it is a duplicate that stays in use."""
+        return self.is_left(name) or name in self._share.others
+
+    def is_wheels(self, name: str, *, surely: bool = False) -> bool:
+        """Whether none of the copy's object files can define or use this external name.
+
+        Ops are often written in TensorFlow's namespace, but so are helpers that it keeps hidden.
+        """
+        if name in self._shared or self.stays(name) or self.is_inline(name):
+            return False
+        if file := proto_file(name):
+            return not file.startswith("google/protobuf/") and not self.is_stray(name)
+        component = self._component(name)
+        if component is Component.CORE:
+            return not surely and Component.CORE not in self._share.components
+        return component is Component.OTHER and not is_runtime(name) and not _VENEER.match(name)
+
+    def is_stray(self, name: str) -> bool:
+        """Whether a variable of this name is the copy's, though TensorFlow does not export it."""
+        if name.startswith("?"):  # TensorFlow for Windows exports only a part of each component
+            if _FILE_TABLE.match(name):
+                return Component.MESSAGES in self._replaced
+            parts = scope(name)
+            if parts[:1] == ("absl",) or parts[:2] == ("google", "protobuf"):
+                return self._component(name) in self._replaced
+        return (
+            Component.PROTOBUF in self._replaced
+            and bool(_PROTOBUF_VARIABLE.match(name))
+            and self._component(name) is Component.PROTOBUF
+        )
+
+
+@lru_cache(maxsize=1 << 15)
+def _component(name: str, messages: Names) -> Component:
+    """Sibling libraries repeat most of their names."""
+    return classify(name, messages)
+
+
+@lru_cache(maxsize=4096)
+def is_compiled_apart(name: str) -> bool:
+    """Whether it is code that came with the compiler, and so names no variable of the copy."""
+    return bool(_WITH_COMPILER.match(name)) and "<" not in demangle(name)
+
+
+def in_protobuf(name: str) -> bool:
+    """Whether it is defined in protobuf's own namespace, and by no template."""
+    return scope(name)[:2] == ("google", "protobuf") and not is_from_header(name)
+
+
+@lru_cache(maxsize=4096)
+def is_runtime(name: str) -> bool:
+    """Whether it is the C or C++ runtime's, or the compiler's."""
+    return next(iter(scope(name)), "") in _RUNTIME_NAMESPACES or bool(_C_RUNTIME.match(name))

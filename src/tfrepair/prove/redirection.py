@@ -1,0 +1,242 @@
+"""Following all code that is not the copy's, and sending each way into the copy to TensorFlow."""
+
+import re
+from collections.abc import Iterable
+
+from tfrepair.formats.image import THREAD_LOCAL, Holds
+from tfrepair.model import Names
+from tfrepair.model.references import Reference, Use
+from tfrepair.model.relinking import Redirect
+from tfrepair.prove.addresses import Addresses
+from tfrepair.prove.graph import Edge, Graph, Node
+from tfrepair.prove.naming import is_compiled_apart
+from tfrepair.prove.ownership import Ownership
+from tfrepair.prove.threads import thread_variables
+from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.names import demangle
+
+_SHORTEST_JUMP = 5  # x86_64's with a 32-bit displacement
+_THREAD_KINDS = (Holds.THREAD_MODULE, Holds.THREAD_DESCRIPTOR, Holds.THREAD_OFFSET)
+# What tells apart the names that a compiler gives to one function.
+_VARIANT = re.compile(r"(?<=[CD])[0-25](?=[EI])|\.localalias.*|(?<=^\?\?_)[EG]")
+_VTABLE = ("_ZTV", "_ZTC", "??_7")
+_ADDRESS_POINT = 16  # objects point into a vtable just after its offset and type information
+
+
+class Redirection:
+    """Grows with each call of `trace`. Whatever is not `live` in the end is never entered."""
+
+    def __init__(self, graph: Graph, ownership: Ownership, addresses: Addresses) -> None:
+        self._graph, self._image = graph, graph.image
+        self._ownership, self._addresses = ownership, addresses
+        self.live: dict[Node, None] = {}
+        self.code: dict[Reference, Redirect] = {}
+        self.data: dict[int, Redirect] = {}
+        self.offsets: dict[int, Redirect] = {}
+        self.thread_bases: dict[Reference, Redirect] = {}
+        self.needed: set[str] = set()
+        # Instructions and pointers whose bytes will still seem to lead into the copy, and why not.
+        self.excused: set[int] = set()
+        self._thread_slots: dict[int, Redirect | None] = {}
+        self._checked: set[Node | int] = set()
+
+    def trace(self, roots: Iterable[Node], *, firm: bool = True) -> None:
+        """Add the roots, and whatever of the copy's own code they lead to.
+
+        Nameless code that nothing is seen to use is not `firm`: it is the copy's dead code as a
+        rule, so it is redirected as far as it can be, and is no reason to refuse.
+        """
+        pending = [root for root in dict.fromkeys(roots) if root not in self.live]
+        self.live.update(dict.fromkeys(pending))
+        while pending:
+            user = pending.pop()
+            for edge in self._graph.edges(user):
+                for node in self._follow(user, edge, firm):
+                    if node not in self.live:
+                        self.live[node] = None
+                        pending.append(node)
+            if firm:
+                self._check_code(user)
+
+    def redirect_pointers(self, holders: Iterable[Node]) -> None:
+        """Redirect the pointers in nameless data that only the runtime reads, as in `catch`."""
+        for holder in holders:
+            for edge in self._graph.edges(holder) if holder not in self.live else ():
+                if self._graph.is_shared(edge):
+                    self._follow(holder, edge, firm=False)
+
+    def _check_code(self, node: Node) -> None:
+        if node.undecoded is not None:
+            raise UnsafeRepair(
+                f"{node} holds bytes at {node.undecoded:#x} that are no known instruction"
+            )
+        if self._image.has_records:
+            self._check_records(node)
+
+    def _check_records(self, node: Node) -> None:
+        """The linker's records name each use of a shared definition, however it is encoded."""
+        graph = self._graph
+        seen = {name for edge in graph.edges(node) if edge.node for name in edge.node.names}
+        for record in self._image.records(node.start, node.end):
+            name = record.name
+            if name in graph.shared and name not in seen and name not in node.names:
+                if name not in self.needed:
+                    reason = f"the linker records a use of {demangle(name)} in {node}"
+                    raise UnsafeRepair(f"{reason}, in a form that tfrepair does not know")
+
+    def _follow(self, user: Node, edge: Edge, firm: bool) -> list[Node]:
+        """Redirect an edge if it is to something shared. Return what it keeps alive instead."""
+        try:
+            staying = self._resolve(user, edge)
+        except UnsafeRepair:
+            if firm:
+                raise
+            self._excuse(edge)
+            return []
+        for node in staying if firm else ():
+            self._check_state(user, node, edge.address if node is edge.node else node.start)
+        return staying
+
+    def _resolve(self, user: Node, edge: Edge) -> list[Node]:
+        home, pointer = edge.node, edge.pointer
+        if edge.name in self._graph.shared:
+            self.needed.add(edge.name)
+            return []
+        if pointer and pointer.holds in _THREAD_KINDS and not edge.name:
+            return self._resolve_thread_local(user, edge)
+        if home is None:
+            return []
+        if not home.code and not edge.name and is_compiled_apart(user.name):
+            self._excuse(edge)
+            return [] if home.shared or home.internal else [home]
+        meanings = self._addresses.meanings(user, edge, home)
+        if home not in meanings or len(meanings) > 1:
+            self._excuse(edge)
+        (node, *others) = sorted(meanings, key=lambda node: node.start)
+        name = None if others or edge.name else self._shared_name(user, edge, node)
+        if name is None:
+            return self._plausible(edge, [node, *others])
+        self._redirect(user, edge, node, Redirect(name, edge.address - node.start))
+        return []
+
+    def _plausible(self, edge: Edge, nodes: list[Node]) -> list[Node]:
+        """The copy's statics are out of another file's reach, so the wheel's array is meant."""
+        private = self._ownership.is_private_state
+        own = [n for n in nodes if len(nodes) == 1 or not (n.internal and private(n, n.start))]
+        return own or nodes
+
+    def _shared_name(self, user: Node, edge: Edge, node: Node) -> str | None:
+        """The name that takes over this edge, or None if the library's own bytes must serve."""
+        if node.shared is None:
+            return None
+        if not node.code:
+            return None if self._may_be_another_constant(node, edge.address) else node.shared
+        if len({_VARIANT.sub("", name) for name in node.names}) == 1:
+            return node.shared
+        # The linker has folded different functions into one. Any of them does the same work.
+        record = self._addresses.record(edge)
+        if record:
+            return record.name if record.name in self._graph.shared else None
+        table = edge.pointer and edge.pointer.holds is Holds.CODE_OFFSET
+        if edge.use is Use.BRANCH or table or user.name.startswith(_VTABLE):
+            return node.shared if self._graph.shared.issuperset(node.names) else None
+        other = next(n for n in node.names if _VARIANT.sub("", n) != _VARIANT.sub("", node.name))
+        reason = (
+            f"{user} takes an address that the linker gave to both {node} and {demangle(other)}"
+        )
+        raise UnsafeRepair(reason, self._image.record_advice or "link without folding equal code")
+
+    def _may_be_another_constant(self, node: Node, address: int) -> bool:
+        """Without sizes, a nameless constant after a named one seems to be a part of it."""
+        image = self._image
+        if image.is_state(node.start):
+            return False
+        if not self._graph.shared.issuperset(node.names) or not node.start <= address <= node.end:
+            return True
+        if self._graph.has_size(node) or address == node.start:
+            return False
+        if not node.name.startswith(_VTABLE):
+            return True
+        before = image.pointers(address - 8, address - 7)
+        types = (p.name or self._graph.node(p.address or 0).name for p in before)
+        return address - node.start != _ADDRESS_POINT and not any(
+            n.startswith("_ZTI") for n in types
+        )
+
+    def _redirect(self, user: Node, edge: Edge, node: Node, redirect: Redirect) -> None:
+        reference, pointer = edge.reference, edge.pointer
+        if node.code and redirect.addend:
+            raise UnsafeRepair(f"{user} enters {node} past its start")
+        if redirect.addend and not self._image.names_variables and not self._graph.has_size(node):
+            reason = f"{user} uses an address past the start of {node}, where a static may lie"
+            raise UnsafeRepair(f"{reason}: its linker map lists no static variables")
+        if pointer and pointer.fixed:
+            raise UnsafeRepair(pointer.fixed.replace("{}", str(node)))
+        self.needed.add(redirect.name)
+        if pointer:
+            table = self.offsets if pointer.holds is Holds.CODE_OFFSET else self.data
+            table[pointer.place] = redirect
+        elif reference:
+            if (
+                reference.use is Use.BRANCH
+                and reference.size < _SHORTEST_JUMP
+                and self._image.arch == "x86_64"
+            ):
+                self._check_short_jump(user, node)
+                self._excuse(edge)
+            self.code[reference] = redirect
+
+    def _check_short_jump(self, user: Node, node: Node) -> None:
+        """It cannot reach a stub, so the function that it reaches is made to jump on."""
+        if node.end - node.start < _SHORTEST_JUMP:
+            reason = f"{user} reaches {node} by a short jump, and neither has room for a long one"
+            raise UnsafeRepair(reason, "compile with -ffunction-sections")
+
+    def _excuse(self, edge: Edge) -> None:
+        self.excused.update([edge.reference.site] if edge.reference else [])
+        self.excused.update([edge.pointer.place] if edge.pointer else [])
+
+    def _check_state(self, user: Node, node: Node, address: int) -> None:
+        key = node if node.names else address
+        if key not in self._checked:
+            self._checked.add(key)
+            if self._ownership.is_private_state(node, address):
+                what = node if node.names else f"the data at {address:#x}"
+                reason = f"{user} uses {what}, state of the copy that TensorFlow does not export"
+                raise UnsafeRepair(reason)
+
+    def _resolve_thread_local(self, user: Node, edge: Edge) -> list[Node]:
+        """A base that lies a variable's offset before TensorFlow's leaves the code as it is."""
+        found = thread_variables(self._graph, self._addresses, user, edge)
+        variables = sorted(found, key=lambda node: (not node.shared, node.start))
+        redirect = None
+        if variables and (name := variables[0].shared):
+            if len(variables) > 1:
+                reason = f"{user} reaches the thread-local {variables[0]} and {variables[1]}"
+                raise UnsafeRepair(f"{reason} from one base", _ONE_BY_ONE[self._image.arch])
+            base = THREAD_LOCAL if edge.is_thread_base else edge.address
+            redirect = Redirect(name, base - variables[0].start)
+            self.needed.add(name)
+        if edge.reference and edge.is_thread_base:
+            self.thread_bases |= {edge.reference: redirect} if redirect else {}
+            self._excuse(edge)
+        elif edge.pointer:
+            if self._thread_slots.setdefault(edge.pointer.place, redirect) != redirect:
+                reason = (
+                    f"{user} shares one descriptor between thread-local variables of both sides"
+                )
+                raise UnsafeRepair(reason, _ONE_BY_ONE[self._image.arch])
+            self.data |= {edge.pointer.place: redirect} if redirect else {}
+            if not redirect:
+                self._excuse(edge)
+        return [] if redirect else self._plausible(edge, variables)
+
+    def kept(self, inline: Names) -> Names:
+        """Those of these definitions that live code uses."""
+        return inline.intersection(name for node in self.live for name in node.names)
+
+
+_ONE_BY_ONE = {
+    "x86_64": "compile with -mtls-dialect=gnu, and do not declare the copy's variables hidden",
+    "aarch64": "compile with -fno-section-anchors",
+}

@@ -1,0 +1,297 @@
+"""Which initialisers and finalisers to retire.
+
+The copy's would run a second time on TensorFlow's objects, and the wheel's must still run. So one
+is retired only on evidence that it is the copy's, and one that acts on the copy is kept only on
+evidence that it is the wheel's. Anything between is a refusal.
+"""
+
+import re
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+
+from tfrepair.facts.tensorflow import registers_op
+from tfrepair.isa.flow import Act, Handling
+from tfrepair.model.references import Use
+from tfrepair.prove.graph import Edge, Graph, Node
+from tfrepair.prove.naming import Naming, is_runtime
+from tfrepair.prove.ownership import Owner, Ownership
+from tfrepair.prove.redirection import Redirection
+from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.names import demangle, is_from_header
+
+_CONSTRUCTOR = re.compile(r"C[12]E")
+_DESTRUCTOR = re.compile(r"D[012]Ev$|^\?\?1")
+_ADDS_FILE = re.compile(r"6google8protobuf8internal\d+AddDescriptors")
+_AT_EXIT = "__cxa_atexit"  # its second argument is the object to destroy
+# protobuf guards these with a flag or a `once`, so that any file may call them (see
+# generated_message_util.cc and common.cc).
+_REPEATABLE = re.compile(r"AddDescriptors|InitProtobufDefaults|InitSCC|VerifyVersion")
+_SEPARATE = "compile the wheel's own code apart from the copy"
+
+
+@dataclass
+class _Routine:
+    node: Node
+    uses: list[tuple[Node, Edge]]  # of itself and of the statics that it calls, each with its user
+
+
+class Routines:
+    def __init__(
+        self, graph: Graph, naming: Naming, ownership: Ownership, sources: Mapping[str, int]
+    ) -> None:
+        self._graph, self._image = graph, graph.image
+        self._naming, self._ownership, self._sources = naming, ownership, sources
+        nodes = dict.fromkeys(map(graph.node, graph.image.routines.values()))
+        self._all = [_Routine(node, self._uses(node, deep=False)) for node in nodes]
+        self._owners = {routine.node: self._owner(routine) for routine in self._all}
+        copys = (routine for routine in self._all if Owner.COPY in self._owners[routine.node])
+        self._parts = {*nodes, *(user for routine in copys for user, _ in routine.uses)}
+
+    def holds(self, node: Node) -> bool:
+        """Whether this is a routine, or a static that one calls and that may have to go with it."""
+        return node in self._parts
+
+    def settle(self, redirection: Redirection) -> dict[int, str]:
+        """Trace those that stay, and return the others by their place in the loader's list."""
+        going = [routine for routine in self._all if self._must_go(routine)]
+        while True:
+            kept = [routine for routine in self._all if routine not in going]
+            redirection.trace(routine.node for routine in kept)
+            # Keeping one makes more code live, which may need what another sets up.
+            guards = {edge.label for routine in kept for _, edge in routine.uses}
+            needed = [r for r in going if self._is_needed(r, redirection.live, guards)]
+            if not needed:
+                break
+            going = [routine for routine in going if routine not in needed]
+        names = {routine.node.start: str(routine.node) for routine in going}
+        retired = {place: names[at] for place, at in self._image.routines.items() if at in names}
+        if len(retired) > len(going):
+            listed = list(retired.values())
+            reason = (
+                f"the linker has folded {max(listed, key=listed.count)} with another initialiser"
+            )
+            raise UnsafeRepair(reason, "link without folding equal code")
+        return retired
+
+    def _uses(self, routine: Node, *, deep: bool) -> list[tuple[Node, Edge]]:
+        """Follow the code of its own file; if `deep`, any that TensorFlow's does not replace."""
+        parts, uses = {routine: None}, []
+        pending = [routine]
+        for part in pending:
+            for edge in self._graph.edges(part):
+                uses.append((part, edge))
+                node = edge.node
+                if node and node.code and node not in parts and not self._graph.is_shared(edge):
+                    if deep or (node.internal and not edge.name and self._is_helper(part, edge)):
+                        parts[node] = None
+                        pending.append(node)
+        return uses
+
+    def _is_helper(self, user: Node, edge: Edge) -> bool:
+        """Whether `user` calls it or hands it to `atexit`, and does not just keep its address."""
+        return edge.use is Use.BRANCH or any(
+            "atexit" in name for name, _ in self._passes(user, edge)
+        )
+
+    def _handlings(self, user: Node, edge: Edge) -> list[Handling]:
+        if edge.reference is None or edge.use is not Use.ADDRESS:
+            return []
+        return self._graph.handlings(user, edge.reference)
+
+    def _passes(self, user: Node, edge: Edge) -> Iterator[tuple[str, int]]:
+        """The functions that are given this very address, each with the argument's number."""
+        passed = [h for h in self._handlings(user, edge) if h.act is Act.PASS and not h.is_indexed]
+        calls = (
+            {e.reference.site: e.label for e in self._graph.edges(user) if e.reference}
+            if passed
+            else {}
+        )
+        return ((calls.get(h.site, ""), h.argument) for h in passed if not h.value.offset)
+
+    def _constructed(self, routine: _Routine) -> set[Node]:
+        """The copy's variables that it sets up. C++ leaves that to the file that defines them."""
+        found = set()
+        for user, edge in routine.uses:
+            node, name = edge.node, edge.label
+            if not node or node.code or edge.address != node.start or node.internal:
+                continue
+            if name in self._naming.strong or (
+                self._naming.is_stray(name) and not is_from_header(name)
+            ):
+                for callee, argument in self._passes(user, edge):
+                    if (
+                        (callee == _AT_EXIT and argument == 1)
+                        or (_ADDS_FILE.search(callee) and "descriptor_table_" in name)
+                        or (
+                            argument == 0
+                            and _CONSTRUCTOR.search(callee)
+                            and self._image.is_state(node.start)
+                        )
+                    ):
+                        found.add(node)
+        return found
+
+    def _owner(self, routine: _Routine) -> Owner:
+        node, ownership = routine.node, self._ownership
+        if node.shared:
+            return Owner.COPY
+        owner = ownership.unit_owner(node.unit) | ownership.named_owner(node)
+        if node.unit in self._image.whole_units and owner is Owner.WHEEL:
+            return owner
+        if self._constructed(routine):
+            owner |= Owner.COPY
+        if owner is Owner.UNKNOWN:
+            owner = ownership.owner_of_statics(self._statics(routine))
+        return owner
+
+    def _statics(self, routine: _Routine) -> Iterator[range]:
+        for _, edge in routine.uses:
+            node = edge.node
+            if node and node.internal and not node.code and self._image.is_state(edge.address):
+                if not node.names and edge.use is Use.STORE:
+                    yield range(edge.address, edge.address + 1)
+                elif (
+                    node.names
+                    and not is_runtime(node.name)
+                    and (edge.use is not Use.ADDRESS or edge.address == node.start)
+                ):
+                    yield range(node.start, node.end)
+
+    def _must_go(self, routine: _Routine) -> bool:
+        """Whether it is the copy's alone. Raises UnsafeRepair if it can neither go nor stay."""
+        node, owner = routine.node, self._owners[routine.node]
+        work = self._own_work(routine)
+        if Owner.COPY in owner:
+            work = work or self._unexplained(routine)
+            if owner is Owner.COPY and not work:
+                return self._touches_copy(routine)
+            if self._act_on_copy(routine, sparing=False):
+                work = work or "lies in one object file with the wheel's own code"
+                way_out = self._image.stripped.way_out if self._image.stripped else _SEPARATE
+                raise UnsafeRepair(f"{node} initialises the copy, and also {work}", way_out)
+            return False
+        if owner is Owner.WHEEL or work or not (act := self._act_on_copy(routine, sparing=True)):
+            return False
+        if self._is_new_to_tensorflow(node) or self._is_guarded(routine):
+            return False
+        stripped = self._image.stripped
+        raise UnsafeRepair(
+            f"{node} {act} at start-up or exit, and nothing shows whether that initialiser is the"
+            " copy's or the wheel's" + (f": {stripped.reason}" if stripped else ""),
+            stripped.way_out if stripped else self._image.unit_advice,
+        )
+
+    def _touches_copy(self, routine: _Routine) -> bool:
+        """Whether there is any reason to retire it. One that is left to run does as it did."""
+        return (
+            bool(routine.node.shared)
+            or any(
+                self._graph.is_shared(edge)
+                or (
+                    edge.node
+                    and not is_runtime(edge.label)
+                    and self._naming.is_library_code(edge.label)
+                )
+                or (edge.node and self._ownership.is_private_state(edge.node, edge.address))
+                for _, edge in routine.uses
+            )
+            or any(self._graph.is_shared(edge) for _, edge in self._uses(routine.node, deep=True))
+        )
+
+    def _own_work(self, routine: _Routine) -> str | None:
+        """What it does that no file of the copy could."""
+        for _, edge in routine.uses:
+            node = edge.node
+            if registers_op(edge.label):
+                return "registers an op or a kernel"
+            if node and not self._graph.is_shared(edge) and self._ownership.is_wheels(node):
+                return f"uses {node}"
+        return None
+
+    def _unexplained(self, routine: _Routine) -> str | None:
+        """Without names, one routine may be of many files, so it must do nothing but construct."""
+        if not self._image.stripped:
+            return None
+        constructed = self._constructed(routine)
+        for user, edge in routine.uses:
+            name, node = edge.label, edge.node
+            if node and not node.code:
+                if node.names and node not in constructed and self._changes(user, edge):
+                    return f"changes {node}"
+            elif name and edge.use is Use.BRANCH and not is_runtime(name):
+                if not any(p.search(name) for p in (_CONSTRUCTOR, _REPEATABLE, _DESTRUCTOR)):
+                    if not self._naming.is_inline(name):
+                        return f"calls {demangle(name)}"
+        return None
+
+    def _changes(self, user: Node, edge: Edge) -> bool:
+        if not self._image.is_state(edge.address):
+            return False
+        return edge.use is Use.STORE or any(h.act is Act.STORE for h in self._handlings(user, edge))
+
+    def _act_on_copy(self, routine: _Routine, *, sparing: bool) -> str | None:
+        """What it does that could change TensorFlow's state; if `sparing`, on a second run."""
+        for user, edge in self._uses(routine.node, deep=True):
+            node = edge.node
+            if not node or not self._graph.is_shared(edge):
+                continue
+            if node.code:
+                if not (sparing and _REPEATABLE.search(edge.label)):
+                    return f"calls {node}"
+            elif self._image.is_state(edge.address):
+                if self._changes(user, edge):
+                    return f"changes {node}"
+                if any(
+                    not is_runtime(name) or name == _AT_EXIT for name, _ in self._passes(user, edge)
+                ):
+                    return f"passes on {node}"
+        return None
+
+    def _is_new_to_tensorflow(self, node: Node) -> bool:
+        """Whether TensorFlow has no source file of its name left over, and so cannot have run it.
+
+        That counts only if it does have the names of the files that are shown to be the copy's.
+        """
+        sources = self._image.sources
+        name = sources.get(node.unit, ".o")  # GNU ld calls a file that has no name by its object
+        if not self._sources or name.endswith(".o"):
+            return False
+        units = {other.unit for other, owner in self._owners.items() if Owner.COPY in owner}
+        known = [sources[unit] for unit in units if unit in sources]
+        if known and self._sources.keys().isdisjoint(known):
+            return False
+        return known.count(name) >= self._sources.get(name, 0)
+
+    def _is_guarded(self, routine: _Routine) -> bool:
+        """Whether it is clang's routine for one inline variable, which a rebuild has too."""
+        guards = [
+            e
+            for _, e in routine.uses
+            if e.label.startswith("_ZGV") and not e.label.startswith("_ZGVZ")
+        ]
+        return bool(guards) and routine.node.name.startswith("__cxx_global_var_init")
+
+    def _is_needed(self, routine: _Routine, live: Container[Node], guards: Container[str]) -> bool:
+        """Whether one of the copy's must stay after all. Raises UnsafeRepair if it cannot."""
+        for user, edge in routine.uses:
+            node = edge.node
+            if not node or node.code or node.shared or not self._image.is_state(edge.address):
+                continue
+            if not node.names:
+                span = [range(edge.address, edge.address + 1)]
+                used = self._changes(
+                    user, edge
+                ) and Owner.WHEEL in self._ownership.owner_of_statics(span)
+            else:
+                used = node in live and not is_runtime(node.name) and edge.use is not Use.LOAD
+                used = used and (
+                    node.internal or self._changes(user, edge) or not self._naming.stays(node.name)
+                )
+            guard = node.name if node.name.startswith("_ZGV") else "_ZGV" + node.name[2:]
+            if not used or guard in guards or guard.startswith("_ZGVZ"):
+                continue  # every user of an inline variable sets it up, under a guard
+            if self._is_guarded(routine) or not self._act_on_copy(routine, sparing=False):
+                return True
+            reason = f"{routine.node} initialises the copy, and also sets up {node}"
+            raise UnsafeRepair(f"{reason}, which the wheel's code uses", _SEPARATE)
+        return False

@@ -1,0 +1,53 @@
+"""Which thread-local variables a reference is used for.
+
+One call can find the library's whole block, or one variable that serves as an anchor. Constants in
+the code then pick the variables, and no relocation is left to say which.
+"""
+
+from tfrepair.formats.image import THREAD_LOCAL, Holds
+from tfrepair.isa.flow import Act, Handling
+from tfrepair.prove.addresses import Addresses
+from tfrepair.prove.graph import Edge, Graph, Node
+
+
+def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge) -> set[Node]:
+    """Return the variables that `user` may reach from a slot that names no symbol."""
+    reference, pointer = edge.reference, edge.pointer
+    home = {edge.node} if edge.node else set()
+    if reference is None or pointer is None:
+        return home
+    function = graph.function(user)
+    if graph.machine.anchors:
+        by_call = pointer.holds is not Holds.THREAD_OFFSET
+        follow = function.handlings_after_call if by_call else function.handlings
+        offsets = {_reach(h) for h in follow(reference.site) if not h.value.stepped or _is_first(h)}
+        found = {graph.node(edge.address + offset) for offset in offsets if offset >= 0}
+        return home | {node for node in found if node.names}
+    # x86_64's descriptor of the whole block looks like that of the first variable in it.
+    descriptor = pointer.holds is Holds.THREAD_DESCRIPTOR and edge.address == THREAD_LOCAL
+    if not edge.is_thread_base and not descriptor:
+        return home
+    variables: set[Node] = set()
+    for handling in function.handlings_after_call(reference.site):
+        first = handling.value.first
+        if first is None and not handling.is_access:
+            continue  # the base itself, on its way
+        address = THREAD_LOCAL + (handling.displacement if first is None else first)
+        # A descriptor gives a distance, and adding the thread's own address to it is no index.
+        if handling.stride > descriptor or (handling.value.indexed and not descriptor):
+            variables |= addresses.when_indexed(user, address, handling.stride)
+        elif handling.is_access:
+            variables.add(
+                graph.node(THREAD_LOCAL + _reach(handling) if _is_first(handling) else address)
+            )
+        else:
+            variables |= addresses.when_kept(user, address)
+    return {node for node in variables if node.start >= THREAD_LOCAL} or home
+
+
+def _reach(handling: Handling) -> int:
+    return handling.value.offset + handling.displacement
+
+
+def _is_first(handling: Handling) -> bool:
+    return handling.value.offset == (handling.value.first or 0) and handling.act is not Act.COMPARE
