@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
+export PATH := $(PATH):$(CURDIR)/$(BIN)
 
 .PHONY: demo test quick corpus lint bench setup
 
 demo: .venv/installed
-	$(BIN)/tfrepair fix testdata/wheels/*.whl -w wheelhouse
+	@$(BIN)/python -m scripts.demo
 
 test: setup
 	$(PYTEST) -m "sample or not corpus" --durations=15
@@ -30,6 +31,9 @@ bench: setup
 
 setup: .venv/installed
 	scripts/system-packages.sh
+	@command -v micromamba >/dev/null || \
+	  { $(BIN)/uv pip install -q --python $(BIN)/python 'py-rattler>=0.30,<1' && \
+	    $(BIN)/python -m scripts.micromamba; }
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
