@@ -28,11 +28,13 @@ def test_from_source_to_a_correct_result(tmp_path):
 
     # cibuildwheel fills in the line, runs it with `sh -c` in the project, and wants one wheel.
     line = tomli.loads((project / "pyproject.toml").read_text())["tool"]["cibuildwheel"]
-    assert line["repair-wheel-command"] == "tfrepair fix -w {dest_dir} {wheel}"
     (tmp_path / "repaired").mkdir()
-    filled = line["repair-wheel-command"].format(dest_dir=tmp_path / "repaired", wheel=built)
+    filled = line["repair-wheel-command"].format(
+        package=project, dest_dir=tmp_path / "repaired", wheel=built
+    )
     variables["PATH"] = f"{sysconfig.get_path('scripts')}:/usr/bin:/bin"
     variables["PYTHONPATH"] = str(package_folder(env).parent)  # TensorFlow beside tfrepair
+    variables["TFREPAIR_VERIFY"] = "0"  # it is verified below, without the library's original
     assert "installed beside tfrepair" in run("sh", "-c", filled, cwd=project, env=variables)
     (repaired,) = (tmp_path / "repaired").iterdir()
     assert "manylinux" in repaired.name
