@@ -21,7 +21,7 @@ from tfrepair.model import Binary, Platform, Policy
 from tfrepair.plan.diagnose import diagnose
 from tfrepair.plan.pins import mismatches
 from tfrepair.plan.state import Diagnosis
-from tfrepair.support.errors import TargetError
+from tfrepair.support.errors import InputError, TargetError
 from tfrepair.support.progress import Progress
 from tfrepair.wheel.archive import Wheel
 
@@ -52,6 +52,8 @@ class Examiner:
         """Fill in what is found. With `scratch`, the libraries are unpacked there."""
         wheel, chooser = self.wheel, self.chooser
         platforms = sorted({platform for found in self._native.values() for platform in found})
+        if wheel.is_tensorflow:  # it replaces any target, so the two never meet
+            platforms = []
         targets = chooser.targets(wheel, [p for p in platforms if chooser.has_tensorflow(wheel, p)])
         self.progress(f"{wheel.path.name}: reading {len(self._native)} libraries")
         loaded, catalogs, examinations = self._beside(targets, scratch)
@@ -69,6 +71,10 @@ class Examiner:
 
     def targets_on(self, platform: Platform) -> list[Target]:
         """Those that `examine` would choose."""
+        if self.wheel.is_tensorflow:
+            raise InputError(
+                "it is TensorFlow itself; pass it as --tensorflow, beside another wheel"
+            )
         targets = self.chooser.targets(self.wheel, [platform])
         if not (self.options.search and self.chooser.guessed(self.wheel, platform)):
             return targets

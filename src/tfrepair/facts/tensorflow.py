@@ -5,6 +5,7 @@ Whatever differs between releases is read from the target instead. Symbol names 
 
 import re
 
+from tfrepair.facts import gpu
 from tfrepair.facts.libraries import LIBRARY_NAME
 
 # Distributions
@@ -64,7 +65,8 @@ ENGINE_DEPENDENCY = re.compile(r"(?:lib)?tensorflow\.(?:so|dll|dylib|\d)")
 ENGINE_FILE = re.compile(r"(?:lib)?tensorflow[.-]")
 # Libraries that ops commonly link, and that hold no C++ of TensorFlow's, protobuf's or abseil's.
 UNRELATED_LIBRARY = re.compile(
-    r"lib(?:cu|nv|nccl|hip|roc|amdhip|z\.|bz2|lzma|ssl|crypto|mpi|omp|iomp)"
+    rf"lib(?:{gpu.LIBRARIES}|z|bz2|lzma|ssl|crypto|mpi(?:_cxx|cxx|ch)?|omp|iomp5)"
+    r"(?:-[0-9a-f]{8,})*\."
 )
 
 
@@ -73,6 +75,11 @@ def library_role(path: str) -> str | None:
     name = path.rpartition("/")[2]
     match = _LIBRARY.match(name)
     return match[1] if match and LIBRARY_NAME.search(name) else None
+
+
+def is_own_module(path: str) -> bool:
+    """Return whether this is TensorFlow's main extension module, in the place where it belongs."""
+    return path.split("/")[-2:-1] == ["python"] and library_role(path) == LIBRARY_ROLES[-1]
 
 
 # Loading

@@ -5,6 +5,7 @@ from tfrepair.hosts.index import Library
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.plan.compatibility import build_evidence, mismatch
 from tfrepair.plan.state import Case
+from tfrepair.plan.unresolved import report_unresolved
 from tfrepair.symbols.components import is_tensorflow_api, mentions_tensorflow
 from tfrepair.symbols.names import examples, is_cxx
 
@@ -17,10 +18,12 @@ def check_imports(case: Case, binary: Binary) -> dict[Library, Names]:
     unlinked = loader.unlinked(binary)
     required, wanted = _expected(case, binary, unlinked)
     available = catalog.provided(wanted)
-    if absent := required - catalog.provided(required):
-        _report_absent(case, binary, absent)
-        if loader.lists_dependencies and not _unknown_libraries(case, binary):
-            available = NO_NAMES  # no further dependency would make it load
+    absent, unknown = required - catalog.provided(required), bool(_unknown_libraries(case, binary))
+    doubted = bool(absent and _doubt(case, binary))
+    if rest := absent - report_unresolved(case, binary, unlinked, absent, unknown, doubted):
+        _report_absent(case, binary, rest)
+    if absent and loader.lists_dependencies and not unknown:
+        available = NO_NAMES  # no further dependency would make it load
     to_bind = {}
     for library in catalog.providers(available):
         names = catalog.provided_by(library, available)

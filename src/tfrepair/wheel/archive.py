@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from tfrepair.facts.tensorflow import PACKAGE, is_own_module
 from tfrepair.model import Platform
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError
@@ -58,6 +59,12 @@ class Wheel:
         """That of its system, whatever the architecture."""
         systems = (tag.platform.partition("_")[0] for tag in self.tags)
         return min((f for s in systems for name, f in _FORMATS.items() if name in s), default=None)
+
+    @property
+    def is_tensorflow(self) -> bool:
+        """Whether it is a build of TensorFlow itself, under any name."""
+        paths = filter(None, map(self.installed_path, self.members))
+        return any(path.startswith(f"{PACKAGE}/") and is_own_module(path) for path in paths)
 
     def with_digests(self, digests: Mapping[str, str]) -> Wheel:
         """The wheel once its content is known: `digests` replace those that RECORD has wrong."""

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tfrepair import formats
 from tfrepair.facts.libraries import LIBRARY_NAME
+from tfrepair.facts.tensorflow import is_own_module
 from tfrepair.model import Platform
 from tfrepair.support.atomic import atomic_link, atomic_write
 from tfrepair.support.errors import InputError
@@ -51,6 +52,8 @@ class Loose:
         if not tags:
             hint = "; name its wheels, as in *.whl" * any(f.suffix == ".whl" for f in files)
             raise InputError(f"it holds no library for x86_64 or 64-bit Arm{hint}")
+        if any(is_own_module(file.absolute().as_posix()) for file in self.libraries.values()):
+            raise InputError("it holds TensorFlow itself; name the op's libraries, or run doctor")
         # Renamed symbols carry a hash of the wheel's name, which must differ from other repairs'.
         identity = repr((self.folder.resolve().name, sorted(self.libraries))).encode()
         name = f"libraries_{hashlib.sha256(identity).hexdigest()[:8]}"

@@ -36,7 +36,12 @@ def metadata_findings(wheel: Wheel, unexamined: bool, policy: Policy) -> list[Fi
         )
     if unexamined:
         tags = ", ".join(sorted({tag.platform for tag in wheel.tags}))
-        message = f"there is no TensorFlow for {tags}, so its libraries were not examined or run"
+        cause = (
+            "it is TensorFlow itself"
+            if wheel.is_tensorflow
+            else f"there is no TensorFlow for {tags}"
+        )
+        message = f"{cause}, so its libraries were not examined or run"
         found.append(Finding("not-examined", Severity.INFO, None, message))
     return [finding for finding in found if not policy.ignores(finding.code, None)]
 
