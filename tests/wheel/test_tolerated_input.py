@@ -12,8 +12,8 @@ from tests.features.fakes import EMBEDS_PROTOBUF, library
 from tests.support import command
 from tests.support.cache import download, run
 from tests.support.mini import OP, mini_tensorflow
-from tests.support.tensorflow import tensorflow
-from tests.support.wheels import make_wheel, members, record_line, wheel_files, write_zip
+from tests.support.tensorflow import assert_passes, package_folder, tensorflow
+from tests.support.wheels import install, make_wheel, members, record_line, wheel_files, write_zip
 from tfrepair.hosts.requirement import wanted_tensorflow
 from tfrepair.wheel.archive import open_wheel
 
@@ -126,9 +126,13 @@ def test_a_program_whose_dynamic_table_lies_in_the_rest_of_a_page(tmp_path):
 
 
 @pytest.mark.corpus
-def test_the_published_wheel_that_has_such_a_program():
-    (result,) = tfrepair.check(download("deepmd-kit==3.2.0"), tensorflow=tensorflow("2.21.0"))[
-        "wheels"
-    ]
-    assert result["error"] is None
-    assert "deepmd/lib/dp_ipi" in [found["library"] for found in result["libraries"]]
+def test_the_published_wheel_that_has_such_a_program(tmp_path):
+    wheel, env, program = download("deepmd-kit==3.2.0"), tensorflow("2.21.0"), "deepmd/lib/dp_ipi"
+    (result,) = tfrepair.fix(wheel, tensorflow=env, wheel_dir=tmp_path / "out")["wheels"]
+    assert result["status"] == "repaired"
+    assert program in [found["library"] for found in result["libraries"]]
+    assert members(result["output"])[program] == members(wheel)[program]
+    site = install(result["output"], tmp_path / "site", env)
+    (site / "tensorflow").symlink_to(package_folder(env))
+    script = f"assert tf.load_op_library('{site}/deepmd/lib/libdeepmd_op.so').prod_env_mat_a"
+    assert_passes(env, script)
