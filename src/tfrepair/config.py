@@ -21,6 +21,7 @@ IGNORABLE = (
     *("exposed-copy", "split-runtime", "missing-dependency", "unresolved-import", "missing-rpath"),
     *("private-copy", "grafted-tensorflow", "plugin-double-load", "version-mismatch", "loose-pin"),
     *("signature-replaced", "faulty-metadata", "not-examined", "unused-debug-file"),
+    *("shared-registry", "other-distribution"),
 )
 PROJECT_FILE = "pyproject.toml"
 _PREFIX = "TFREPAIR_"

@@ -9,6 +9,7 @@ from tests.support.mini import (
     SOURCES,
     compile_mini,
     embedding_op,
+    linked_library,
     mini_tensorflow,
     right,
     simple_op,
@@ -30,12 +31,6 @@ def repaired(mini, tmp_path, files, *arguments):
     return mini.install(wheel, tmp_path / "before"), mini.install(fixed, tmp_path / "after"), result
 
 
-def library(folder, name, text, *link):
-    return simple_op(
-        folder / name, text, f"-Wl,-soname,{name},-rpath,$ORIGIN,--no-as-needed", *link
-    )
-
-
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
 @pytest.mark.parametrize("mode", ["local", "global"])
 def test_runtime_of_a_wheel_that_does_not_use_tensorflow(arch, mode, tmp_path):
@@ -53,15 +48,18 @@ def test_runtime_of_a_wheel_that_does_not_use_tensorflow(arch, mode, tmp_path):
 def test_siblings_that_import_the_copy_keep_one_copy(tmp_path):
     mini = mini_tensorflow(mode="global")
     build = tmp_path / "build"
-    runtime = library(build, "libprotobuf.so.30.1.0", "", compile_mini(GCC, "runtime.cc"))
-    middle = library(
+    runtime = linked_library(build, "libprotobuf.so.30.1.0", "", compile_mini(GCC, "runtime.cc"))
+    middle = linked_library(
         build, "libmiddle.so", "EXPORT int Next() { return internal::NextId(); }", runtime
     )
     text = (
         PRIVATE
         + "int Next();\nCHECK(one) { int id = Next(); return internal::NextId() == id + 1; }"
     )
-    files = {f"demo/{f.name}": f for f in (runtime, middle, library(build, "_op.so", text, middle))}
+    files = {
+        f"demo/{f.name}": f
+        for f in (runtime, middle, linked_library(build, "_op.so", text, middle))
+    }
     before, after, result = repaired(mini, tmp_path, files)
     checks = ("private_copy", "one")
     assert mini.run("global", before / "demo/_op.so", *checks) != right(*checks)
@@ -70,7 +68,7 @@ def test_siblings_that_import_the_copy_keep_one_copy(tmp_path):
     assert all(change["renamed"] for change in result["changes"])
     for name in files:
         run("strip", after / name)
-    user = library(
+    user = linked_library(
         after / "demo",
         "user.so",
         "int Next();\nCHECK(go) { return Next(); }",
@@ -84,7 +82,7 @@ def test_siblings_that_import_the_copy_keep_one_copy(tmp_path):
 def test_executable_follows_its_librarys_renames(kind, tmp_path):
     """It holds the library's variables through copy relocations, which name them."""
     mini, build = mini_tensorflow(mode="global"), tmp_path / "build"
-    runtime = library(build, "libprotobuf.so.30.1.0", "", compile_mini(GCC, "runtime.cc"))
+    runtime = linked_library(build, "libprotobuf.so.30.1.0", "", compile_mini(GCC, "runtime.cc"))
     main = source(build, "int main() { return internal::starts + internal::NextId() - 2; }")
     run("g++", kind, f"-I{SOURCES}", main, runtime, "-Wl,-rpath,$ORIGIN", "-o", build / "tool")
     assert "R_X86_64_COPY" in run("readelf", "-r", build / "tool")
@@ -98,14 +96,14 @@ def test_executable_follows_its_librarys_renames(kind, tmp_path):
 def test_sibling_that_takes_the_name_from_a_system_library(tmp_path):
     mini = mini_tensorflow(mode="global")
     build = tmp_path / "build"
-    system = library(tmp_path / "system", "libz.so.9", CRC.replace("5", "6"))
-    bundled = library(build, "libz-0123abcd.so.1", CRC)
+    system = linked_library(tmp_path / "system", "libz.so.9", CRC.replace("5", "6"))
+    bundled = linked_library(build, "libz-0123abcd.so.1", CRC)
     outsider = simple_op(
         build / "_outsider.so", CALLS_CRC.replace("5", "6"), system, f"-Wl,-rpath,{system.parent}"
     )
     files = {
         f"demo/{f.name}": f
-        for f in (bundled, outsider, library(build, "_op.so", CALLS_CRC, bundled))
+        for f in (bundled, outsider, linked_library(build, "_op.so", CALLS_CRC, bundled))
     }
     before, after, _ = repaired(mini, tmp_path, files)
     assert mini.run("global", before / "demo/_op.so", "crc") != right("crc")
@@ -113,14 +111,15 @@ def test_sibling_that_takes_the_name_from_a_system_library(tmp_path):
     assert mini.run("local", after / "demo/_outsider.so", "crc") == right("crc")
 
 
-def test_c_library_under_its_public_name_is_not_renamed(tmp_path):
+def test_c_library_under_its_public_name_is_not_taken_for_the_systems(tmp_path):
     """The system's library of that name may be loaded already, and would lack the new names."""
     mini = mini_tensorflow(mode="global")
-    system = library(tmp_path / "system", "libz.so.1", CRC)
-    op = library(tmp_path / "build", "_op.so", CALLS_CRC, system)
+    system = linked_library(tmp_path / "system", "libz.so.1", CRC)
+    op = linked_library(tmp_path / "build", "_op.so", CALLS_CRC, system)
     _, after, result = repaired(mini, tmp_path, {"demo/libz.so.1": system, "demo/_op.so": op})
-    assert result["status"] == "unchanged"
-    assert mini.run("local", system, after / "demo/_op.so", "crc") == right("crc")
+    assert result["changes"][1]["new_name"].startswith("libz-")
+    for mode in ("local", "global"):
+        assert mini.run(mode, system, after / "demo/_op.so", "crc") == right("crc")
 
 
 def test_name_that_python_looks_up_stays_exported(tmp_path):

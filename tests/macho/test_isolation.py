@@ -135,3 +135,31 @@ def test_a_healthy_op_is_left_alone(tmp_path):
     output, result = fix(wheel, ARM.tensorflow(), tmp_path / "out")
     assert findings(result) == []
     assert output.read_bytes() == wheel.read_bytes()
+
+
+@pytest.mark.parametrize("build", BOTH_FORMATS, ids=str)
+def test_a_renamed_weak_import_resolves_in_a_sibling_that_was_opened_locally(build, tmp_path):
+    after, _ = repaired(embedding_wheel(build, tmp_path), build.tensorflow(), tmp_path)
+    process = Process()
+    process.open(after / TENSORFLOW)
+    images = [process.open(after / path, local=True) for path in (CORE, OP)]
+    assert [process.call(image, "add_hook") for image in images] == [1, 2]
+
+
+@slow
+def test_a_neighbours_library_of_the_same_install_name_stays_its_own(tmp_path):
+    wheel = embedding_wheel(ARM, tmp_path)
+    neighbour = install(wheel, ARM.tensorflow(), tmp_path / "neighbour") / OP
+    after, _ = repaired(wheel, ARM.tensorflow(), tmp_path, apple=True)
+    for order in ((after / OP, neighbour), (neighbour, after / OP)):
+        assert hooks(tmp_path, *order) == [1, 1]
+
+
+@slow
+def test_a_weak_name_that_python_mentions_stays_exported(tmp_path):
+    library = ARM.link("shutdown.cc", name="libcore.dylib")
+    exports = objdump(library, "--exports-trie").splitlines()
+    name = next(line.split()[1] for line in exports if "Hooks" in line and "weak" in line)
+    wheel = ARM.wheel(tmp_path, {CORE: library, "demo/api.py": f"lib.{name[1:]}()"})
+    after, _ = repaired(wheel, ARM.tensorflow(), tmp_path, apple=True)
+    assert name in Process().open(after / CORE).exports

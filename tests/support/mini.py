@@ -121,6 +121,12 @@ def simple_op(output, text, *link, tools=None):
     return tools.link(output, compile_mini(tools, file), *link)
 
 
+def linked_library(folder, name, text, *link):
+    """The same, with a soname, and an rpath to the libraries beside it."""
+    flags = f"-Wl,-soname,{name},-rpath,$ORIGIN,--no-as-needed"
+    return simple_op(folder / name, text, flags, *link)
+
+
 def faulty_op(arch="x86_64"):
     """A cached op that needs a relink and an rpath, for tests about the wheel around it."""
     texts = [file.read_bytes() for file in sorted(SOURCES.iterdir())]

@@ -12,7 +12,13 @@ from tfrepair.hosts.choose import Chooser
 from tfrepair.hosts.requirement import Minor, Wanted, minor_of, wanted_tensorflow
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Platform, Policy
-from tfrepair.plan.pins import admitted_minors, calls_cxx_interface, judge, mismatches
+from tfrepair.plan.pins import (
+    admitted_minors,
+    calls_cxx_interface,
+    judge,
+    mismatches,
+    other_distribution,
+)
 from tfrepair.plan.state import Diagnosis
 from tfrepair.support.errors import TargetError
 from tfrepair.wheel.archive import Wheel
@@ -52,7 +58,7 @@ def review_fit(
     policy: Policy,
     search: Search | None,
 ) -> None:
-    """Add the pins and `loose-pin`, and tell each mismatch which release would fit."""
+    """Add the pins and the findings about them, and tell each mismatch which release would fit."""
     for platform in dict.fromkeys(catalog.target.platform for catalog in catalogs):
         wanted = wanted_tensorflow(wheel, platform)
         examinations = [e for e in result.examinations if e.target.platform == platform]
@@ -71,8 +77,12 @@ def review_fit(
         fits = list(dict.fromkeys(target.version for target in fitting))
         pin, finding = judge(wanted, platform, fits, [t.version for t in misfits], bound)
         result.pins.append(pin)
-        if finding and finding not in result.findings and not policy.ignores(finding.code, None):
-            result.findings.append(finding)
+        # Which symbols a build exports matters if the wheel uses them, or is edited to suit them.
+        matters = bound or any(e.diagnosis.edits for e in examinations)
+        other = other_distribution(wanted, [e.target for e in examinations]) if matters else None
+        for found in filter(None, (finding, other)):
+            if found not in result.findings and not policy.ignores(found.code, None):
+                result.findings.append(found)
 
 
 def _only_other_minor(wanted: Wanted, misfits: Sequence[Target]) -> Minor | None:

@@ -10,6 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from tfrepair.commands.common import tasks
+from tfrepair.commands.common.assembly import write_repaired
 from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
 from tfrepair.commands.common.workers import Workers
@@ -23,8 +24,7 @@ from tfrepair.plan.withholding import withholding
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.support.progress import Progress
-from tfrepair.wheel.marker import marker, marker_name
-from tfrepair.wheel.writer import Packed, pack, write_wheel
+from tfrepair.wheel.writer import Packed
 
 
 class Repair:
@@ -168,14 +168,10 @@ class Repair:
     def write(self, output: Path, scratch: Path) -> None:
         wheel, changes = self.loaded.wheel, self.result.changes
         changed = dict(zip(self._edited(), self._packing, strict=True))
-        removed = [change.before.member for change in changes if change.after is None]
         with atomic_write(output) as file:
-            if changes:
-                targets = [str(examination.target) for examination in self.result.examinations]
-                note = marker(wheel, targets, [*changed, *removed])
-                changed[marker_name(wheel)] = pack(note, scratch / "marker.z")
             if changes or wheel.record_faults:
-                write_wheel(wheel, file, changed, removed, scratch)
+                targets = [str(examination.target) for examination in self.result.examinations]
+                write_repaired(wheel, file, changes, changed, targets, scratch)
             else:
                 with wheel.path.open("rb") as original:
                     shutil.copyfileobj(original, file)

@@ -4,3 +4,9 @@ import re
 
 # The end of a shared library's file name, on any system.
 LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
+# auditwheel puts eight digits of the content's hash before the first dot of a library that it
+# bundles, so one library has one name in every wheel.
+BUNDLED_HASH = re.compile(r"-[0-9a-f]{8}(?=\.|$)")
+EXTENSION_MODULE = re.compile(r"\.(?:cpython-|abi3\.)")
+# A library that imports one of these can find a symbol or a file by a string.
+LOOKUP_FUNCTIONS = frozenset(("dlsym", "dlvsym", "dlopen", "dlmopen"))

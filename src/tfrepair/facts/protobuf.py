@@ -41,7 +41,13 @@ THREAD_CACHE = "_ZN6google8protobuf8internal15ThreadSafeArena13thread_cache_E"
 THREAD_CACHE_CXX14, THREAD_CACHE_CXX17 = 32, 64
 
 _LIBRARY = re.compile(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?(?:\.so)?\.(\d+)(?:\.(\d+))?")
+_RUNTIME = re.compile(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?\.")
 _LIBTOOL_AHEAD = 11  # up to 3.21, whose library is libprotobuf.so.32
+
+
+def is_runtime_library(name: str) -> bool:
+    """Return whether a library of this name is protobuf's runtime, and nothing else."""
+    return bool(_RUNTIME.match(name.rpartition("/")[2]))
 
 
 def minors_of_library(name: str) -> frozenset[int]:

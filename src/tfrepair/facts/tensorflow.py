@@ -31,6 +31,8 @@ PUBLISHED_AS: dict[tuple[str, str], tuple[str, ...]] = {
     ("macho", "x86_64"): ("tensorflow", "tensorflow-macos"),
     ("pe", "x86_64"): ("tensorflow", "tensorflow-intel", "tensorflow-cpu"),
 }
+# What such an empty `tensorflow` installs on one platform or another.
+STAND_INS = ("tensorflow-macos", "tensorflow-intel", "tensorflow-aarch64", "tensorflow-cpu-aws")
 # The name and version in an installed distribution's metadata folder.
 DIST_INFO = re.compile(
     rf"({'|'.join(name.replace('-', '_') for name in DISTRIBUTIONS)}|tf_nightly\w*)"

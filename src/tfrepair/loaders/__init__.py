@@ -5,16 +5,19 @@ A loader answers questions. It makes no finding and plans no edit.
 
 from collections.abc import Sequence
 
+from tfrepair.facts.libc import Libc
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.loaders.base import Loader
-from tfrepair.loaders.elf import ElfLoader
+from tfrepair.loaders.elf import ElfLoader, MuslLoader, OldGlibcLoader
 from tfrepair.loaders.macho import MachOLoader
 from tfrepair.loaders.pe import PeLoader
 from tfrepair.model import Binary
 
-_LOADERS: dict[str, type[Loader]] = {"elf": ElfLoader, "macho": MachOLoader, "pe": PeLoader}
+_LINUX = {Libc.GLIBC: ElfLoader, Libc.OLD_GLIBC: OldGlibcLoader, Libc.MUSL: MuslLoader}
+_OTHERS: dict[str, type[Loader]] = {"macho": MachOLoader, "pe": PeLoader}
 
 
-def loader_for(binaries: Sequence[Binary], catalog: Catalog) -> Loader:
+def loader_for(binaries: Sequence[Binary], catalog: Catalog, libc: Libc = Libc.GLIBC) -> Loader:
     """Return the rules of the target's system, applied to these libraries."""
-    return _LOADERS[catalog.target.platform.format](binaries, catalog)
+    system = catalog.target.platform.format
+    return (_LINUX[libc] if system == "elf" else _OTHERS[system])(binaries, catalog)

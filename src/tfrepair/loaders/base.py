@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.facts.tensorflow import library_role
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.index import Library
@@ -23,6 +24,7 @@ class Scope:
     siblings: tuple[Binary, ...]  # itself first
     tensorflow: frozenset[Library]
     foreign: tuple[str, ...]  # neither the wheel's, nor TensorFlow's, nor the base system's
+    order: tuple[Binary | str, ...]  # the siblings, among the TensorFlow and foreign dependencies
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Loader(ABC):
     # Whether dependencies stand in a list of their own, and are not just what the imports name.
     lists_dependencies = True
     marks_inline = True  # whether an export table tells an inline function from any other
+    name_is_file = True  # whether a dependency must be the name of a file, and cannot be its path
+    hides = True  # whether a symbol can be taken out of the exports and keep its name
+    protects = True  # whether a library can be bound to a symbol that it goes on exporting
+    protecting_isolates = False  # whether libraries loaded later then leave that symbol alone
+    has_resolvers = False  # whether dlsym runs an STT_GNU_IFUNC symbol's resolver
 
     def __init__(self, binaries: Sequence[Binary], catalog: Catalog) -> None:
         self.binaries = binaries
@@ -81,9 +88,18 @@ class Loader(ABC):
         """Return whether a lookup from outside can end in this copy."""
         return copy.is_exported
 
-    def is_replaceable_file(self, binary: Binary) -> bool:
-        """Return whether a system library of its name, loaded earlier, would be used instead."""
-        return False
+    def public_name(self, binary: Binary) -> str | None:
+        """Return the name by which it and another package's library can pass for each other."""
+        return None
+
+    def private_name(self, name: str, digits: str) -> str:
+        """Return a name for a library that has these eight digits in it."""
+        stem, dot, rest = BUNDLED_HASH.sub("", self.key(name)).partition(".")
+        return f"{stem}-{digits}{dot}{rest}"
+
+    def dependency_by(self, user: Binary, dependency: str, library: Binary, name: str) -> str:
+        """Return what a dependency of `user` must become once `library` has this new name."""
+        return posixpath.join(posixpath.dirname(dependency), name)
 
     def must_rename(self, binary: Binary, names: Names) -> Names:
         """Return those of these exports that hiding would not isolate."""
@@ -135,17 +151,21 @@ class Loader(ABC):
         order, seen = [root], {root}
         linked: set[Library] = set()
         foreign: dict[str, None] = {}
+        searched: list[Binary | str] = [root]
         for binary in order:
             for dependency, sibling in zip(binary.needed, self._direct[binary], strict=True):
                 if sibling:
                     if sibling not in seen:
                         seen.add(sibling)
                         order.append(sibling)
+                        searched.append(sibling)
                 elif library_role(dependency):
                     linked.update(self.loaded_with(dependency))
+                    searched.append(dependency)
                 elif not self.is_system(dependency):
                     foreign[dependency] = None
-        return Scope(tuple(order), frozenset(linked), tuple(foreign))
+                    searched.append(dependency)
+        return Scope(tuple(order), frozenset(linked), tuple(foreign), tuple(searched))
 
     def loaded_with(self, dependency: str) -> list[Library]:
         """Return TensorFlow's libraries that a dependency loads: its own, and those before it."""
@@ -160,6 +180,14 @@ class Loader(ABC):
             for binary in scope.siblings:
                 users[binary].append(root)
         return users
+
+    @cached_property
+    def dependents(self) -> dict[Binary, list[Binary]]:
+        """For each library, those that link it directly."""
+        return {
+            binary: [user for user in users if binary in self._direct[user]]
+            for binary, users in self.loaded_by.items()
+        }
 
     @cached_property
     def exported(self) -> Names:

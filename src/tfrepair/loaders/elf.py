@@ -9,30 +9,34 @@ import re
 from collections import Counter
 from functools import cached_property
 
+from tfrepair.facts.libraries import EXTENSION_MODULE
 from tfrepair.facts.tensorflow import SYMBOL_VERSION
 from tfrepair.loaders.base import Exposure, Loader
 from tfrepair.model import NO_NAMES, Binary, Copy, Names, Severity
 
 _SYSTEM = re.compile(
     r"(?:lib(?:c|m|dl|rt|util|pthread|resolv|nsl|anl|mvec|gcc_s|stdc\+\+|atomic|gomp|python3[\d.]*)"
-    r"|ld-linux[\w-]*)\.so"
+    r"|ld-linux[\w-]*|libc\.musl-\w+)\.so"
 )
-# auditwheel puts eight digits of a hash in the name of a library that it bundles.
-_VENDORED = re.compile(r"-[0-9a-f]{8}[.-]")
 
 
 class ElfLoader(Loader):
     origin = "$ORIGIN"
+    protecting_isolates = True
+    has_resolvers = True
 
     def is_system(self, dependency: str) -> bool:
         return bool(_SYSTEM.match(self.key(dependency)))
 
-    def is_replaceable_file(self, binary: Binary) -> bool:
-        name = binary.name or ""
-        return bool(re.search(r"\.so\.\d", name)) and not _VENDORED.search(name)
+    def public_name(self, binary: Binary) -> str | None:
+        """A loaded library answers to its soname, and to the name that it was asked for by."""
+        if self.dependents[binary]:
+            return binary.name or binary.file_name
+        # `-l` finds only names that start so. The rest are modules and ops, opened by path.
+        return binary.name if (binary.name or "").startswith("lib") else None
 
     def exposure(self, binary: Binary, names: Names, copy: Copy | None) -> Exposure | None:
-        looked_up = names & binary.replaceable | names & binary.imports
+        looked_up = names & binary.replaceable | names & (binary.imports | binary.optional_imports)
         if exposed := looked_up - self._other_version(binary, looked_up):
             severity = Severity.ERROR if self.target.loads_globally else Severity.WARNING
             return Exposure(exposed, severity, "when TensorFlow loads in global mode")
@@ -65,7 +69,7 @@ class ElfLoader(Loader):
     def unlinked(self, binary: Binary) -> Names:
         # A library that is only ever a dependency may lean on what its users load.
         roots = [root for root in self.loaded_by[binary] if len(self.loaded_by[root]) == 1]
-        if ".cpython-" in binary.file_name or ".abi3." in binary.file_name or not roots:
+        if EXTENSION_MODULE.search(binary.file_name) or not roots:
             roots = [binary]
         missing: set[str] = set()
         for root in roots:
@@ -80,3 +84,18 @@ class ElfLoader(Loader):
         return frozenset(
             name for name in missing if binary.qualifiers.get(name) in (None, SYMBOL_VERSION)
         )
+
+
+class OldGlibcLoader(ElfLoader):
+    hides = False
+
+
+class MuslLoader(ElfLoader):
+    """musl searches in the same order, by name alone (ldso/dynlink.c, find_sym)."""
+
+    hides = False
+    protects = False
+    has_resolvers = False
+
+    def _other_version(self, binary: Binary, names: Names) -> Names:
+        return NO_NAMES

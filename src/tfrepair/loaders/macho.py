@@ -23,12 +23,29 @@ _SELF_CONTAINED = (Component.ABSEIL, Component.GRPC, Component.LLVM)
 class MachOLoader(Loader):
     origin = "@loader_path"
     two_level = True
+    name_is_file = False
 
     def is_system(self, dependency: str) -> bool:
         return dependency.startswith(("/usr/lib/", "/System/")) or self.key(dependency) == "Python"
 
     def dependency_on(self, library: Library) -> str:
         return "@rpath/" + self.key(library.path)
+
+    def public_name(self, binary: Binary) -> str | None:
+        """dyld answers an @rpath dependency with any loaded library of that install name."""
+        name = binary.name or ""
+        linkable = self.dependents[binary] or self.key(name).startswith("lib")
+        return name if linkable and name.startswith("@rpath/") else None
+
+    def private_name(self, name: str, digits: str) -> str:
+        """A path that leads nowhere, as delocate gives the libraries that it bundles."""
+        return f"/{digits}/{self.key(name)}"
+
+    def dependency_by(self, user: Binary, dependency: str, library: Binary, name: str) -> str:
+        if not (user.path and library.path and dependency.startswith("@rpath/")):
+            return dependency
+        path = posixpath.relpath(f"/{library.path}", posixpath.dirname(f"/{user.path}"))
+        return f"{self.origin}/{path}"
 
     def sibling(self, binary: Binary, dependency: str) -> Binary | None:
         if self.is_system(dependency):

@@ -109,6 +109,7 @@ class Binary:
     protobuf_generation: str | None = None  # where the loader model needs it
     protobuf_landmarks: Names = NO_NAMES  # the keys of `facts.protobuf.LANDMARKS` that it names
     descriptors: tuple[Descriptor, ...] = ()
+    texts: Names = NO_NAMES  # if it calls dlsym or dlopen: the last word of each of its strings
     initialisers: int = 0
     marks: Names = NO_NAMES  # left by an earlier repair; see `mark`
 

@@ -36,6 +36,7 @@ class Edit:
     hide: Names = NO_NAMES
     protect: Names = NO_NAMES  # bind to its own definition, and keep exporting it
     rename: Mapping[str, str] = field(default_factory=dict)
+    alias: Names = NO_NAMES  # renamed exports that a lookup by their old names must still find
     share: Share | None = None
     relinking: Relinking | None = None  # what the proof made of `share`; editors need both
     # Imports that must now come from TensorFlow, and the library that provides each.
@@ -43,7 +44,11 @@ class Edit:
     guard: Names = NO_NAMES
     add_needed: tuple[str, ...] = ()
     replace_needed: Mapping[str, str] = field(default_factory=dict)
+    remove_needed: tuple[str, ...] = ()
     rpaths: tuple[str, ...] | None = None  # the whole new list
+    name: str | None = None  # its new soname or install name
+    file_name: str | None = None  # its new one, in the same folder
+    forward: bool = False  # a library that only loads the renamed file takes the old path
 
     def keeping(self, definitions: Names) -> Edit:
         """The same edit, but for these definitions, which do not become imports."""

@@ -8,8 +8,8 @@ def unplanned_change(before: Binary, after: Binary, edit: Edit) -> str | None:
     """Return how the edited library differs from what the edit should have made, or None."""
     shared = edit.share.exported if edit.share else NO_NAMES
     renamed = frozenset(edit.rename.values())
-    exports = before.exports - edit.hide - shared - edit.rename.keys()
-    needed = [edit.replace_needed.get(name, name) for name in before.needed]
+    exports = before.exports - edit.hide - shared - edit.rename.keys() | edit.alias
+    needed = [edit.replace_needed.get(n, n) for n in before.needed if n not in edit.remove_needed]
     lost = exports - after.exports or before.imports - after.imports - edit.rename.keys()
     if lost:
         return f"it lost {examples(lost)}"
@@ -23,6 +23,8 @@ def unplanned_change(before: Binary, after: Binary, edit: Edit) -> str | None:
         before.qualifiers.values(), after.needed
     ):
         return f"its symbols now name {', '.join(sorted(strange))}"
+    if after.name != (edit.name or before.name):
+        return f"its name became {after.name}"
     if after.rpaths != (before.rpaths if edit.rpaths is None else edit.rpaths):
         return f"its rpath became {':'.join(after.rpaths)}"
     return None

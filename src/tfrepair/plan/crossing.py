@@ -4,6 +4,7 @@ Each rule gives its evidence with a strength, and a component is shared on the f
 is strong enough for the system.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -129,7 +130,8 @@ def _of_runtime(case: Case, runtime: Runtime) -> Iterator[Crossing]:
         why = "it holds part of the runtime's state, and takes the rest from TensorFlow"
         yield Crossing(f"{why}: {examples(runtime.borrowed)}", Strength.IMPLIED)
     exported = any(copy.is_exported for copy in runtime.copies)
-    # With messages of its own, a library may well use TensorFlow's through TensorFlow's code.
+    if runtime.own_messages and runtime.uses and (exported or has_state):
+        yield from _despite_own_messages(case, runtime, exported)
     if not (exported or has_state) or runtime.own_messages or not runtime.legible:
         return
     why = "the wheel has no messages of its own, so the runtime works on TensorFlow's"
@@ -139,6 +141,21 @@ def _of_runtime(case: Case, runtime: Runtime) -> Iterator[Crossing]:
         yield Crossing(why, Strength.IMPLIED)
     if exported:
         yield Crossing(why, Strength.POSSIBLE)
+
+
+def _despite_own_messages(case: Case, runtime: Runtime, exported: bool) -> Iterator[Crossing]:
+    """Yield the evidence for a runtime whose callers work on both sides' messages.
+
+    Once TensorFlow's symbols are global, an exported runtime is TensorFlow's already, and isolating
+    it would break a library that works.
+    """
+    counts = Counter(file for binary in case.binaries for file in case.contents[binary].own_protos)
+    if any(counts[file] > 1 for file in runtime.own_protos):
+        return  # one runtime would abort on the second, so the wheel only ever worked with its own
+    # A lite runtime registers no file, and TensorFlow's messages cannot run on it.
+    if runtime.own_protos or (exported and case.target.loads_globally):
+        why = f"besides its own messages, it works on TensorFlow's: {examples(runtime.uses)}"
+        yield Crossing(why, Strength.IMPLIED if exported else Strength.POSSIBLE)
 
 
 def _of_core(case: Case, copies: list[Copy], imports: Names) -> Iterator[Crossing]:

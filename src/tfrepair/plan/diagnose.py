@@ -8,11 +8,15 @@ from tfrepair.plan.crossing import crossings, report_doubts
 from tfrepair.plan.grafts import grafted, plan_removal
 from tfrepair.plan.isolation import plan_isolation
 from tfrepair.plan.links import plan_links
+from tfrepair.plan.naming import plan_names
 from tfrepair.plan.plugins import plan_guards
+from tfrepair.plan.probes import plan_probes
+from tfrepair.plan.registries import report_registries
 from tfrepair.plan.rpaths import plan_rpaths
 from tfrepair.plan.sharing import Shared, plan_sharing, settle
 from tfrepair.plan.signatures import report_signatures
 from tfrepair.plan.state import Case, Diagnosis, WheelFacts
+from tfrepair.plan.surplus import find_surplus, plan_dropping
 from tfrepair.plan.withholding import withholding
 
 
@@ -36,6 +40,9 @@ def _diagnose(
         b for b in grafted(native, facts) if not policy.ignores("grafted-tensorflow", b.member)
     ]
     case = Case([binary for binary in native if binary not in bundled], facts, catalog, policy)
+    if (surplus := find_surplus(case)).findings:
+        case = Case(surplus.without(case.binaries), facts, catalog, policy)
+        plan_dropping(case, surplus)
 
     groups = case.loader.groups(lambda binary: _carries_objects(case, binary))
     shared: Shared = {}
@@ -46,11 +53,14 @@ def _diagnose(
 
     plan_removal(case, bundled)
     plan_sharing(case, shared)
+    report_registries(case)
     doubted = report_doubts(case)
     plan_isolation(case, shared, groups, doubted)
+    plan_probes(case)
     plan_guards(case)
     plan_links(case)
     plan_rpaths(case)
+    plan_names(case)
     report_signatures(case)
     order = list(Severity)
     case.result.findings.sort(key=lambda f: (order.index(f.severity), f.code, f.member or ""))

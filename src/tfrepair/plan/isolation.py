@@ -3,8 +3,7 @@
 The aim is that every reference ends where it would if TensorFlow were not in the process.
 """
 
-import hashlib
-from fnmatch import fnmatchcase
+from collections import Counter
 
 from tfrepair.model import (
     NO_NAMES,
@@ -18,9 +17,12 @@ from tfrepair.model import (
     mark,
     refusal,
 )
+from tfrepair.plan.importers import importers
+from tfrepair.plan.lookups import kept, looked_up, named_by_sibling
+from tfrepair.plan.naming import is_bundled
 from tfrepair.plan.sharing import Shared
 from tfrepair.plan.state import Case
-from tfrepair.symbols.names import is_cxx, scope
+from tfrepair.symbols.names import examples, scope
 
 # These may be in other TensorFlow releases even where this one lacks the name.
 _WHOLE = (Component.PROTOBUF, Component.ABSEIL, Component.GRPC, Component.LLVM)
@@ -37,44 +39,78 @@ def plan_isolation(
     for group in groups:
         offered |= _offered(case, group, frozenset(shared[group[0]]))
     everything = {binary: NO_NAMES.union(*offered[binary].values()) for binary in case.binaries}
-    taken, loose = _importers(case, everything)
+    taken, unclear = importers(case, everything)
     linked = _linked(case, everything, taken)
-    kept = _kept(case, NO_NAMES.union(*everything.values()))
-    # A name that siblings share, and that must stay as it is, cannot be isolated.
-    fixed = linked & (kept | loose)
-    fixed |= NO_NAMES.union(
-        *(
-            (name for name in everything[binary] & linked if not is_cxx(name))
-            for binary in case.binaries
-            if case.loader.is_replaceable_file(binary)
-        )
-    )
+    # The user keeps a name for another package, which links the library by its name too.
+    fixed = kept(case, linked)
+    everything = {binary: names - fixed for binary, names in everything.items()}
+    taken = {binary: names - fixed for binary, names in taken.items()}
+    # These must stay exported under their own names.
+    visible = looked_up(case, NO_NAMES.union(*everything.values())).union(*unclear.values())
     exposed = {
-        binary: _report(case, binary, offered[binary], taken[binary], fixed, kept | loose)
+        binary: _report(case, binary, offered[binary], taken[binary], fixed, visible)
         for binary in case.binaries
     }
     renamed: set[str] = set()
+    alone = dict.fromkeys(case.binaries, NO_NAMES)
     for group in groups:
         components = set().union(*(exposed[binary] for binary in group))
         for binary in group:
             names = NO_NAMES.union(*(offered[binary].get(c, NO_NAMES) for c in components)) - fixed
-            if case.policy.ignores("exposed-copy", binary.member):
-                continue
-            renamed |= names & linked
-            alone = NO_NAMES if binary.executable else names - linked
-            protect = alone & (kept | loose) & binary.replaceable
-            case.edit(binary, hide=alone - kept - loose, protect=protect)
+            if not case.policy.ignores("exposed-copy", binary.member):
+                renamed |= names & linked
+                alone[binary] = NO_NAMES if binary.executable else names - linked
     # An imported name can be exposed in the importer alone, which may be in another group.
     for binary in case.binaries:
-        wanted = case.catalog.split(taken[binary] - fixed)
+        wanted = case.catalog.split(taken[binary])
         renamed.update(*(wanted[component] for component in exposed[binary]))
-    _rename(case, {b: (everything[b] | taken[b]) & renamed for b in case.binaries})
+    _refuse_splits(case, unclear, NO_NAMES.union(renamed, *alone.values()))
+    for binary in case.binaries:
+        _bind_to_itself(case, binary, alone[binary], visible)
+    _rename(case, {b: (everything[b] | taken[b]) & renamed for b in case.binaries}, visible)
     for binary in case.binaries:
         if binary not in doubted:
             _report_private(case, binary, exposed[binary] | shared[binary].keys())
 
 
-def _rename(case: Case, names: dict[Binary, Names]) -> None:
+def _bind_to_itself(case: Case, binary: Binary, names: Names, visible: Names) -> None:
+    """Plan to isolate exports that no sibling uses, in the ways that the loader honours."""
+    loader = case.loader
+    hide = NO_NAMES if _keeps_exports(case, binary) else names - visible
+    protect = (names - hide) & binary.replaceable
+    alias = NO_NAMES if loader.protects else protect
+    # A loader that looks a hidden symbol up all the same finds only this library's by a new name.
+    rename = {name: case.private(name) for name in alias | (NO_NAMES if loader.hides else hide)}
+    case.edit(binary, hide=hide, protect=protect - alias, rename=rename, alias=alias)
+
+
+def _keeps_exports(case: Case, binary: Binary) -> bool:
+    """Return whether other packages may link it, and its exports can stay without doing harm.
+
+    It then keeps its name too. They do harm where TensorFlow is loaded as a dependency behind it.
+    """
+    loader = case.loader
+    return (
+        loader.protecting_isolates
+        and loader.public_name(binary) is not None
+        and not is_bundled(binary)
+        and not any(loader.scopes[root].tensorflow for root in loader.loaded_by[binary])
+    )
+
+
+def _refuse_splits(case: Case, unclear: dict[Binary, Names], isolated: Names) -> None:
+    """Refuse where a library may share a runtime with a sibling, or else use TensorFlow's."""
+    for binary, names in unclear.items():
+        parts = case.catalog.split(case.catalog.provided(names & isolated))
+        if split := NO_NAMES.union(*(parts[component] for component in _WHOLE)):
+            reason = (
+                f"what was loaded first decides whether it takes {examples(split)} from a sibling"
+                " that it does not link, so isolation could give the two a copy each"
+            )
+            case.report(refusal(binary.member, reason, "link it with the library that it means"))
+
+
+def _rename(case: Case, names: dict[Binary, Names], visible: Names) -> None:
     """Plan to rename these, and the same names wherever the loader would merge them."""
     loader, changed = case.loader, True
     while changed:
@@ -88,11 +124,13 @@ def _rename(case: Case, names: dict[Binary, Names]) -> None:
                 if behind := behind - (edit.share.exported if edit.share else NO_NAMES):
                     names[binary] |= behind
                     changed = True
-    suffix = ".tfr" + hashlib.sha256(case.facts.name.encode()).hexdigest()[:6]
     for binary in filter(names.get, case.binaries):
         # An import from outside the wheel keeps its name, though a sibling has a namesake.
         own = names[binary].difference(loader.bound_elsewhere(binary))
-        case.edit(binary, rename={name: name + suffix for name in own})
+        edit = case.edit_of(binary)
+        alias = NO_NAMES if binary.executable else own & visible & binary.exports
+        rename = {**edit.rename, **{name: case.private(name) for name in own}}
+        case.edit(binary, rename=rename, alias=edit.alias | alias)
 
 
 def _offered(
@@ -127,31 +165,6 @@ def _offered(
     return offered
 
 
-def _importers(case: Case, offered: dict[Binary, Names]) -> tuple[dict[Binary, Names], Names]:
-    """What each library takes from a sibling's copy, and the names whose source is unclear."""
-    loader = case.loader
-    everything = NO_NAMES.union(*offered.values()) & loader.exported
-    taken: dict[Binary, Names] = {}
-    loose: set[str] = set()
-    for binary in case.binaries:
-        wanted = (binary.imports | binary.optional_imports) & everything
-        own_scope = loader.scopes[binary]
-        found = NO_NAMES.union(*(wanted & offered[sibling] for sibling in own_scope.siblings))
-        rest = (wanted - found).difference(*(sibling.exports for sibling in own_scope.siblings))
-        if binary in loader.users:
-            rest -= case.catalog.provided(rest)
-        # With nowhere else to come from, these lean on a sibling that something else loads.
-        if own_scope.foreign:
-            roots = loader.loaded_by[binary]
-            near = {sibling for root in roots for sibling in loader.scopes[root].siblings}
-            preloads = "RTLD_GLOBAL" in case.facts.python_names
-            loose.update(*(rest & offered[other] for other in (offered if preloads else near)))
-        else:
-            found |= rest.difference(binary.qualifiers)
-        taken[binary] = found
-    return taken, frozenset(loose)
-
-
 def _linked(case: Case, offered: dict[Binary, Names], taken: dict[Binary, Names]) -> Names:
     """Return the names that tie two libraries together, which must be renamed and not hidden."""
     linked = set().union(*taken.values())
@@ -162,13 +175,13 @@ def _linked(case: Case, offered: dict[Binary, Names], taken: dict[Binary, Names]
             for sibling in own_scope.siblings:
                 linked |= offered[sibling] & seen
                 seen |= offered[sibling]
+    # A library that is opened with RTLD_GLOBAL lends its copy to each that has one too.
+    if case.facts.mentions.preloaded or any(
+        named_by_sibling(case, b) for b in offered if offered[b]
+    ):
+        counts = Counter(name for names in offered.values() for name in names)
+        linked.update(name for name, count in counts.items() if count > 1)
     return frozenset(linked)
-
-
-def _kept(case: Case, names: Names) -> Names:
-    """Those that Python may look up, and those that the user asked to keep."""
-    asked = {name for pattern in case.policy.keep for name in names if fnmatchcase(name, pattern)}
-    return names & case.facts.python_names | asked
 
 
 def _report(

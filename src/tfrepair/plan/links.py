@@ -79,7 +79,8 @@ def _added(
     if not loader.lists_dependencies:  # exactly those that its imports name
         have = {replaced.get(dependency, dependency) for dependency in binary.needed}
         return tuple(sorted(set(rebind.values()) - have))
-    shares = case.edit_of(binary).share is not None
+    edit = case.edit_of(binary)
+    shares = edit.share is not None or bool(edit.remove_needed)
     wanted = [*unlinked, *(case.catalog.providers(rebind) if shares or loader.two_level else ())]
     if wanted or shares:
         # The framework is what `tf.sysconfig.get_link_flags()` names, and the others need it.

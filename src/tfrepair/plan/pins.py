@@ -1,4 +1,4 @@
-"""The `loose-pin` finding, and the requirement that would be true.
+"""The `loose-pin` and `other-distribution` findings, and the requirement that would be true.
 
 TensorFlow's C++ interface changes with every minor release, so a library that calls it is known to
 fit only the minors that it was checked against. The C interface is stable.
@@ -7,9 +7,18 @@ fit only the minors that it was checked against. The C interface is stable.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from tfrepair.facts.tensorflow import C_API_PREFIXES, DISTRIBUTIONS, library_role
+from packaging.utils import canonicalize_name
+
+from tfrepair.facts.tensorflow import (
+    C_API_PREFIXES,
+    DISTRIBUTIONS,
+    PACKAGE,
+    STAND_INS,
+    library_role,
+)
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.requirement import Minor, Wanted, minor_of
+from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Finding, Platform, Severity
 from tfrepair.plan.state import Diagnosis
 from tfrepair.symbols.components import is_tensorflow_api
@@ -75,6 +84,23 @@ def judge(
     if suggested:
         advice = f"declare Requires-Dist: {suggested}" + (" outside any extra" * bool(wanted.extra))
     return pin, Finding("loose-pin", severity, None, message, at_source=advice)
+
+
+def other_distribution(wanted: Wanted, targets: Sequence[Target]) -> Finding | None:
+    """Return a warning if none of the targets is a distribution that the wheel requires."""
+    checked = {canonicalize_name(target.distribution): target for target in targets}
+    admitted = {*wanted.names, *(STAND_INS if PACKAGE in wanted.names else ())}
+    if not wanted.names or not checked or not admitted.isdisjoint(checked):
+        return None
+    target, name = targets[0], wanted.names[0]
+    return Finding(
+        "other-distribution",
+        Severity.WARNING,
+        None,
+        f"{wanted}, but it was checked against {target}; builds of one release export different"
+        " symbols, so it may fail to load on the one that users install",
+        at_source=f"add --tensorflow {name}=={target.version}",
+    )
 
 
 def admitted_minors(wanted: Wanted, known: Collection[Minor] = ()) -> list[Minor]:

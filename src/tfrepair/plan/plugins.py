@@ -33,7 +33,7 @@ def plan_guards(case: Case) -> None:
 
 
 def _guard(case: Case, binary: Binary, names: Names) -> None:
-    repairable = binary.platform.format == "elf"
+    repairable = case.loader.has_resolvers
     listed = ", ".join(sorted(names & binary.exports))
     finding = Finding(
         "plugin-double-load",
@@ -41,7 +41,9 @@ def _guard(case: Case, binary: Binary, names: Names) -> None:
         binary.member,
         f"has {listed} called twice when two paths lead to site-packages",
         repair="guard" if repairable else None,
-        at_source="make each entry point an IFUNC whose resolver answers only once",
+        at_source="make each entry point an IFUNC whose resolver answers only once"
+        if repairable
+        else "leave one path to site-packages: this system's loader allows no guard",
         symbols=names & binary.exports,
     )
     if not case.report(finding) or not repairable:

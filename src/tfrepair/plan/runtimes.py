@@ -24,6 +24,7 @@ class Runtime:
     uses: Names  # those imports that work on a message
     borrowed: Names  # parts of the runtime that it lacks, and takes from TensorFlow
     own_messages: bool  # the wheel has messages of its own for it
+    own_protos: Names  # the files of those that it registers
     legible: bool  # if the wheel had, they would show
 
 
@@ -62,6 +63,7 @@ def _runtime(
         uses,
         _borrowed(case, holders),
         own_messages=any(_has_own_messages(case, user) for user in users),
+        own_protos=NO_NAMES.union(*(case.contents[user].own_protos for user in users)),
         legible=all(_shows_messages(case, holder) for holder in holders),
     )
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product, repeat
 from typing import Any
 
+from tfrepair.facts.libc import Libc
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.loaders import loader_for
 from tfrepair.model import Binary, Copy, Edit, Finding, Names, Policy, Severity
+from tfrepair.model.mentions import Mentions
 from tfrepair.plan.advice import ADVICE
 from tfrepair.plan.copies import Contents, survey
 
@@ -35,7 +38,8 @@ class WheelFacts:
     name: str
     folders: frozenset[str]  # installed ones that hold a library
     requires_tensorflow: bool = False
-    python_names: frozenset[str] = frozenset()  # words in Python files that use ctypes or cffi
+    mentions: Mentions = field(default_factory=Mentions)
+    libc: Libc = Libc.GLIBC
 
 
 class Case:
@@ -49,10 +53,11 @@ class Case:
         self.catalog = catalog
         self.target = catalog.target
         self.policy = policy
-        self.loader = loader_for(binaries, catalog)
+        self.loader = loader_for(binaries, catalog, facts.libc)
         self.advice = ADVICE[self.target.platform.format]
         self.contents: dict[Binary, Contents] = {b: survey(b, catalog) for b in binaries}
         self._providers: dict[tuple[Names, ...], dict[str, str]] = {}
+        self._suffix = ".tfr" + hashlib.sha256(facts.name.encode()).hexdigest()[:6]
         self.result = Diagnosis(
             copies={b.member: list(found.copies.values()) for b, found in self.contents.items()}
         )
@@ -73,6 +78,10 @@ class Case:
             return False
         self.result.findings.append(finding)
         return True
+
+    def private(self, symbol: str) -> str:
+        """Return the name that a symbol takes throughout this wheel, and in no other."""
+        return symbol + self._suffix
 
     def findings_of(self, binary: Binary) -> list[Finding]:
         """Return what has been reported of this library so far."""

@@ -118,6 +118,9 @@ def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
     if after is None:
         return [("file", "removed")]
     lines = []
+    if name := change.get("new_name"):
+        kept = "; its old path still opens it" * change.get("forwarded", False)
+        lines.append(("name", f"{name}, so that no other package's copy is taken for it{kept}"))
     for label, old, new in (
         ("needed", before["needed"], after["needed"]),
         ("rpath", before["rpaths"], after["rpaths"]),

@@ -66,7 +66,16 @@ class Assured(TypedDict, total=False):
     assurance: Literal["loader", "exact", "inferred"]
 
 
-class ChangeReport(Assured):
+class Renaming(TypedDict, total=False):
+    """Reports that earlier releases stored lack these."""
+
+    aliased: list[str]  # renamed symbols that are still exported under their old names too
+    new_name: str | None  # the library's new soname or install name
+    moved_to: str | None  # its new path in the wheel
+    forwarded: bool  # its old path holds a library that only loads it
+
+
+class ChangeReport(Assured, Renaming):
     library: str
     arch: str
     actions: list[str]

@@ -98,11 +98,12 @@ class Loose:
     def unwrap(self, wheel: Wheel, folder: Path) -> Path:
         """Write the libraries that `wheel` still has. None takes its name until all are written."""
         with ExitStack() as stack:
-            for name in self.libraries.keys() & wheel.members.keys():
+            for name in (n for n in wheel.members if not n.startswith(f"{wheel.dist_info}/")):
                 file = stack.enter_context(atomic_write(folder / name))
                 file.write(wheel.members[name].read())
                 file.close()
-                Path(file.name).chmod(stat.S_IMODE(self.libraries[name].stat().st_mode))
+                source = self.libraries.get(name)  # a renamed library has none
+                Path(file.name).chmod(stat.S_IMODE(source.stat().st_mode) if source else 0o755)
         for name, library in self.links.items():
             if library in wheel.members:
                 atomic_link(

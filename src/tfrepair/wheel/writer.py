@@ -70,12 +70,20 @@ def write_wheel(
     changed: Mapping[str, Packed],
     removed: Collection[str],
     scratch: Path,
+    moved: Mapping[str, str] | None = None,
 ) -> None:
-    """Write `wheel` with `changed` members replaced or added, and a RECORD to match."""
+    """Write `wheel` with `changed` members replaced or added, and a RECORD to match.
+
+    `moved` gives the new name of a member, which inherits its place, mode and date.
+    """
     record = f"{wheel.dist_info}/RECORD"
     # A signature covers RECORD, so none survives a change.
     dropped = {*removed, *unhashed(wheel.dist_info)}
-    originals = {entry.filename: entry for entry in wheel.entries}
+    originals = {
+        name: entry
+        for entry in wheel.entries
+        for name in (entry.filename, (moved or {}).get(entry.filename, entry.filename))
+    }
     names = [name for name in {**originals, **changed} if name not in dropped]
     rows = io.StringIO()
     table = csv.writer(rows, lineterminator="\n")

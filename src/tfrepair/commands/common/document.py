@@ -166,13 +166,15 @@ def library_state(binary: Summary) -> types.LibraryState:
 
 def _change(change: Change) -> types.ChangeReport:
     edit, outcome = change.edit, change.outcome
+    links = edit.add_needed or edit.replace_needed or edit.remove_needed
     actions = {
         "remove": edit.remove,
         "isolate": edit.hide or edit.protect or edit.rename,
         "share": edit.share,
         "relink": outcome.relinked,
         "guard": edit.guard,
-        "link": edit.add_needed or edit.replace_needed or (edit.rebind and not edit.share),
+        "link": links or (edit.rebind and not edit.share),
+        "rename": edit.name,
         "rpath": edit.rpaths is not None,
     }
     return {
@@ -184,6 +186,10 @@ def _change(change: Change) -> types.ChangeReport:
         "hidden": _in_order(edit.hide),
         "protected": sorted(edit.protect),
         "renamed": dict(sorted(edit.rename.items())),
+        "aliased": sorted(edit.alias),
+        "new_name": edit.name,
+        "moved_to": change.moved_to,
+        "forwarded": edit.forward,
         "shared": _in_order(edit.share.exported) if edit.share else [],
         "guarded": sorted(edit.guard),
         "retired": list(outcome.retired),

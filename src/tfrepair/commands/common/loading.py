@@ -14,17 +14,20 @@ from pathlib import Path
 from tfrepair import formats
 from tfrepair.commands.common import tasks
 from tfrepair.commands.common.workers import Workers
+from tfrepair.facts.libc import promised_libc
 from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.facts.tensorflow import PUBLISHED_AS
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.requirement import wanted_tensorflow
-from tfrepair.model import NO_NAMES, Binary, Platform
+from tfrepair.model import Binary, Platform
+from tfrepair.model.mentions import Mentions
 from tfrepair.plan.state import WheelFacts
 from tfrepair.support.errors import InputError
 from tfrepair.support.folders import scratch_folder
 from tfrepair.symbols.interning import Interner
 from tfrepair.wheel.archive import Wheel, open_wheel
 from tfrepair.wheel.loose import Loose
+from tfrepair.wheel.mentions import PYTHON_FILES
 from tfrepair.wheel.splice import Digests
 
 _BATCH_FILES = 200
@@ -121,12 +124,18 @@ def load(
                 catalog.duplicates(binary.hidden)
     checked = list(checking)
     wheel = wheel.with_digests({name: true for _, found in checked for name, true in found.items()})
+    mentions = Mentions.of_all([found for found, _ in checked])
+    if native and "cdef" in mentions.words:
+        rest = [[m for m in batch if not m.name.endswith(PYTHON_FILES)] for batch in batches]
+        work = [(b[0].name, partial(tasks.read_declarations, b)) for b in rest if b]
+        mentions = Mentions.of_all([mentions, *workers.start(work)])
     paths = (wheel.installed_path(name) for name in native)
     facts = WheelFacts(
         wheel.name,
         frozenset(posixpath.dirname(path) or "." for path in paths if path),
         any(wanted_tensorflow(wheel, platform).names for platform in wheel.platforms),
-        NO_NAMES.union(*(words for words, _ in checked)),
+        mentions,
+        promised_libc(tag.platform for tag in wheel.tags),
     )
     return Loaded(
         wheel, facts, readings, {name: read[name] for name in native}, files, digests, interner

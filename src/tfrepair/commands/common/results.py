@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -86,6 +87,12 @@ class Change:
     after: Summary | None  # None if it was removed
     edit: Edit
     outcome: Outcome
+
+    @property
+    def moved_to(self) -> str | None:
+        """Its member's new name, if it has one."""
+        folder = posixpath.dirname(self.before.member)
+        return self.edit.file_name and posixpath.join(folder, self.edit.file_name)
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,15 +17,14 @@ from tfrepair.formats.debug_files import DebugFiles
 from tfrepair.formats.listing import Listing
 from tfrepair.hosts.exports import ExportsOf
 from tfrepair.hosts.target import Target
-from tfrepair.model import Edit, Names, Outcome, Platform
+from tfrepair.model import Edit, Outcome, Platform
+from tfrepair.model.mentions import Mentions
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError, UnsafeRepair
 from tfrepair.wheel.members import Member
+from tfrepair.wheel.mentions import PYTHON_FILES, mentions_in, words_in
 from tfrepair.wheel.splice import Digests, chunk_digests
 from tfrepair.wheel.writer import Packed, pack
-
-_FOREIGN_CALLS = re.compile(rb"ctypes|cffi")
-_WORD = re.compile(rb"[A-Za-z_]\w+")
 
 
 @dataclass(frozen=True)
@@ -91,20 +89,27 @@ def read_library(
     return listings, digests
 
 
-def check_files(members: Sequence[Member]) -> tuple[Names, dict[str, str]]:
-    """The symbols that Python might look up, and the digests that RECORD has wrong or lacks."""
-    words: set[bytes] = set()
+def check_files(members: Sequence[Member]) -> tuple[Mentions, dict[str, str]]:
+    """What Python files mention, and the digests that RECORD has wrong or lacks."""
+    mentions = []
     digests = {}
     for member in members:
         if member.size > limits.METADATA_BYTES:
             digest = member.verify()
         else:
             digest = member.check(data := member.unchecked())
-            if member.name.endswith(".py") and _FOREIGN_CALLS.search(data):
-                words.update(_WORD.findall(data))
+            if member.name.endswith(PYTHON_FILES):
+                mentions.append(mentions_in(member.name, bytes(data)))
         if digest != member.digest:
             digests[member.name] = digest
-    return frozenset(word.decode() for word in words), digests
+    return Mentions.of_all(mentions), digests
+
+
+def read_declarations(members: Sequence[Member]) -> Mentions:
+    """The words of those that are text: cffi can be given declarations from any file."""
+    small = (member for member in members if member.size <= limits.METADATA_BYTES)
+    texts = (member.read() for member in small if b"\0" not in member.head(formats.HEAD))
+    return Mentions.of_all([Mentions(words_in(bytes(text))) for text in texts])
 
 
 def edit_library(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfrepair.formats import mapped
+from tfrepair.formats import Table, mapped
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf import patchelf
 from tfrepair.formats.elf.dynamic import Dynamic
@@ -14,13 +14,15 @@ from tfrepair.formats.elf.extension import Extension
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.rpath import overwrite_rpath
 from tfrepair.formats.elf.sections import with_sections
+from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.formats.elf.tables import Tables
+from tfrepair.formats.elf.vacated import dropping_vacated
 from tfrepair.model import GUARDED, Edit, Names
 from tfrepair.model.relinking import Relinking
 
 
 def apply(file: Path, arch: str, edit: Edit) -> tuple[str, ...]:
-    with with_sections(file):
+    with dropping_vacated(file), with_sections(file):
         _apply(file, edit)
     return ()
 
@@ -32,6 +34,8 @@ def _apply(file: Path, edit: Edit) -> None:
         # patchelf rebuilds the hash tables when it renames, which makes a new export findable.
         added = _guard(file, edit.guard)
         edit = replace(edit, rename={**edit.rename, **{name: name for name in added}})
+    if edit.alias:
+        edit = replace(edit, rename={**edit.rename, **_add_aliases(file, edit.alias)})
     with mapped(file, writable=True) as data:
         dynamic = Dynamic(ElfFile(data))
         old_style_rpath = c.DT_RPATH in dynamic.tags and c.DT_RUNPATH not in dynamic.tags
@@ -55,6 +59,33 @@ def _set_visibility(dynamic: Dynamic, names: Names, visibility: int) -> None:
         symbols = dynamic.symbols
         chosen = symbols.named(names) & symbols.defined
         symbols.entries["other"][chosen] = symbols.entries["other"][chosen] & 0xFC | visibility
+        if visibility == c.STV_PROTECTED:
+            symbols.entries["info"][chosen] = _not_unique(symbols)[chosen]
+
+
+def _not_unique(symbols: Symbols) -> Table:
+    """Each symbol's st_info, with weak for STB_GNU_UNIQUE, which glibc merges by name alone."""
+    weak = c.STB_WEAK << 4 | symbols.type
+    return np.where(symbols.binding == c.STB_GNU_UNIQUE, weak, symbols.entries["info"])
+
+
+def _add_aliases(file: Path, names: Names) -> dict[str, str]:
+    """Give each export a second symbol that no relocation names, and return what to call each."""
+    renames = {}
+    with mapped(file, writable=True) as data:
+        dynamic = Dynamic(ElfFile(data))
+        symbols, tables, extension = dynamic.symbols, Tables(dynamic), Extension(dynamic)
+        chosen = symbols.named(names) & symbols.exported
+        # Of several versions of a name, dlsym finds the default one, which is listed last here.
+        older = dynamic.version_indices >> 15 if len(dynamic.version_indices) else chosen
+        indices = sorted(np.flatnonzero(chosen).tolist(), key=lambda index: not older[index])
+        info = _not_unique(symbols)
+        for name, index in sorted({symbols.names[index]: index for index in indices}.items()):
+            renames[f"{name}.alias"] = name
+            tables.add_symbol(f"{name}.alias", int(info[index]), *symbols.entries[index].item()[2:])
+        tail = _finish(tables, extension, frozenset())
+    _append(file, tail)
+    return renames
 
 
 def _drop_versions(dynamic: Dynamic, names: Collection[str]) -> None:

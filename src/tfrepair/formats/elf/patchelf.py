@@ -1,4 +1,4 @@
-"""The edits that patchelf makes: dependencies, rpaths and renamed symbols."""
+"""The edits that patchelf makes: sonames, dependencies, rpaths and renamed symbols."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,8 @@ from tfrepair.support.programs import find_program, run_program
 
 
 def is_needed(edit: Edit) -> bool:
-    return bool(edit.add_needed or edit.replace_needed or edit.rename) or edit.rpaths is not None
+    links = edit.add_needed or edit.replace_needed or edit.remove_needed or edit.name
+    return bool(links or edit.rename) or edit.rpaths is not None
 
 
 def run(file: Path, edit: Edit, *, old_style_rpath: bool) -> None:
@@ -17,6 +18,8 @@ def run(file: Path, edit: Edit, *, old_style_rpath: bool) -> None:
     arguments = [word for name in edit.add_needed for word in ("--add-needed", name)]
     for old, new in edit.replace_needed.items():
         arguments += ["--replace-needed", old, new]
+    arguments += [word for name in edit.remove_needed for word in ("--remove-needed", name)]
+    arguments += ["--set-soname", edit.name] if edit.name else []
     if edit.rpaths is not None:
         # DT_RPATH is inherited by dependencies and DT_RUNPATH is not, so the kind is kept.
         arguments += ["--force-rpath"] * old_style_rpath + ["--set-rpath", ":".join(edit.rpaths)]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tfrepair.facts.libraries import LOOKUP_FUNCTIONS
 from tfrepair.formats import LIBRARY_NAME, Data, Exports, traces
 from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.elf import constants as c
@@ -14,7 +15,8 @@ from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.elf.symbols import Symbols, source_files
 from tfrepair.formats.listing import Listing, Mask
-from tfrepair.model import NO_NAMES, Binary, Descriptor, Platform
+from tfrepair.formats.texts import string_ends
+from tfrepair.model import NO_NAMES, Binary, Descriptor, Names, Platform
 from tfrepair.symbols.interning import HashedNames
 from tfrepair.symbols.landmarks import landmarks_in_tables
 from tfrepair.symbols.packed import Bytes
@@ -67,6 +69,7 @@ def read(
             *(table.strings.raw.data for table in (symbols, full) if table)
         ),
         descriptors=_descriptors(elf),
+        texts=_texts(dynamic),
         initialisers=len(
             dynamic.array(c.Xword, c.DT_INIT_ARRAY, c.DT_INIT_ARRAYSZ, "the initialisers")
         ),
@@ -107,14 +110,31 @@ def read(
     )
 
 
+def _texts(dynamic: Dynamic) -> Names:
+    elf, symbols = dynamic.elf, dynamic.symbols
+    names = symbols.raw_names(symbols.starting("dl") & symbols.undefined)
+    if LOOKUP_FUNCTIONS.isdisjoint(name.decode("latin-1") for name in names):
+        return NO_NAMES
+    # Without sections, the constants include the names of its symbols and dependencies.
+    start = elf.offset(dynamic.tags[c.DT_STRTAB], 0, "the names")
+    end = start + len(dynamic.strings.raw)
+    spans = (((a, min(b, start)), (max(a, end), b)) for a, b in _constants(elf))
+    return string_ends(elf.data, (span for pair in spans for span in pair))
+
+
 def _descriptors(elf: ElfFile) -> tuple[Descriptor, ...]:
+    return find_descriptors(elf.data, _constants(elf))
+
+
+def _constants(elf: ElfFile) -> list[tuple[int, int]]:
+    """The parts of the file that can hold a program's constants."""
     spans = [
         (section.offset, section.offset + section.size)
         for section, name in zip(elf.sections, elf.section_names, strict=True)
         if section.type == c.SHT_PROGBITS and section.flags & c.SHF_ALLOC
         if not section.flags & c.SHF_EXECINSTR and not name.startswith((".eh_frame", ".gcc_except"))
     ]
-    return find_descriptors(elf.data, spans or [(s.offset, s.offset + s.filesz) for s in elf.loads])
+    return spans or [(s.offset, s.offset + s.filesz) for s in elf.loads]
 
 
 def looked_up(dynamic: Dynamic) -> Mask:

@@ -52,6 +52,16 @@ def set_dependencies(draft: Draft, edit: Edit) -> tuple[list[str], dict[int, int
     return needed + added, ordinals
 
 
+def set_name(draft: Draft, name: str) -> None:
+    """The versions stay, since dependents are checked against them."""
+    draft.commands = [
+        _with_path(c.LC_ID_DYLIB, command.data[12:24], name)
+        if command.cmd == c.LC_ID_DYLIB
+        else command
+        for command in draft.commands
+    ]
+
+
 def set_rpaths(draft: Draft, rpaths: Sequence[str]) -> None:
     draft.commands = [command for command in draft.commands if command.cmd != c.LC_RPATH]
     _insert(draft, [_with_path(c.LC_RPATH, b"", path) for path in rpaths])

@@ -6,7 +6,7 @@ from pathlib import Path
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho import fat
 from tfrepair.formats.macho.chains import write_chains
-from tfrepair.formats.macho.commands import set_dependencies, set_rpaths
+from tfrepair.formats.macho.commands import set_dependencies, set_name, set_rpaths
 from tfrepair.formats.macho.draft import Draft
 from tfrepair.formats.macho.encoding import MASK
 from tfrepair.formats.macho.file import MachOFile
@@ -31,11 +31,14 @@ def apply(file: Path, arch: str, edit: Edit) -> tuple[str, ...]:
         raise UnsafeRepair(f"it exports {examples(special)} by a resolver or from another library")
 
     needed, ordinals = set_dependencies(draft, edit)
+    if edit.name:
+        set_name(draft, edit.name)
     if edit.rpaths is not None:
         set_rpaths(draft, edit.rpaths)
     if absent := set(edit.rebind.values()).difference(needed):
         raise UnsafeRepair(f"its imports must come from {min(absent)}, which it does not link")
     providers = {name: needed.index(library) + 1 for name, library in edit.rebind.items()}
+    _name_siblings(linkage, fixups, edit.rename)
     _change(fixups, lambda bind: bind._replace(ordinal=ordinals.get(bind.ordinal, bind.ordinal)))
     _rebind(fixups, providers)
 
@@ -58,6 +61,7 @@ def apply(file: Path, arch: str, edit: Edit) -> tuple[str, ...]:
     if touched:
         staying = ((name, record) for name, record in linkage.trie.items() if name not in leaving)
         exports = {edit.rename.get(name, name): record for name, record in staying}
+        exports |= {name: linkage.trie[name] for name in edit.alias}
         draft.tables["export trie"] = write_trie(exports)
     if ordinals and not all(map(is_plain, linkage.trie.values())):
         raise UnsafeRepair("it links TensorFlow twice, and its re-exports number its dependencies")
@@ -79,6 +83,20 @@ def _change(fixups: Fixups, change: Callable[[Bind], Bind]) -> None:
     for table in fixups.tables:
         changed = {bind: change(bind) for bind in set(table.values())}
         table.update({place: changed[bind] for place, bind in table.items()})
+
+
+def _name_siblings(linkage: Linkage, fixups: Fixups, renamed: Mapping[str, str]) -> None:
+    """Take each renamed import of a weak definition from the library that the linker found it in.
+
+    A weak lookup skips a library that was opened with RTLD_LOCAL, and TensorFlow has no new name.
+    """
+    weak = c.BIND_SPECIAL_DYLIB_WEAK_LOOKUP
+    linked = linkage.symbols.ordinals() if renamed and linkage.macho.flags & c.MH_TWOLEVEL else {}
+    for table in (fixups.binds, fixups.lazy):
+        for place, bind in table.items():
+            if bind.ordinal == weak and bind.name in renamed and not linkage.is_own(bind):
+                if 0 < (ordinal := linked.get(bind.name, 0)) <= len(linkage.macho.needed):
+                    table[place] = bind._replace(ordinal=ordinal)
 
 
 def _rebind(fixups: Fixups, providers: Mapping[str, int]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tfrepair.facts.libraries import LOOKUP_FUNCTIONS
 from tfrepair.formats import Data, Exports, traces
 from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.listing import Listing
@@ -17,6 +18,7 @@ from tfrepair.formats.macho.file import MachOFile, within
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.signature import Signature
 from tfrepair.formats.macho.trie import is_weak, offset_of, read_trie
+from tfrepair.formats.texts import string_ends
 from tfrepair.model import NO_NAMES, SIGNED, Binary, Descriptor, Platform
 from tfrepair.support.errors import InputError
 from tfrepair.symbols.components import protobuf_generation
@@ -94,6 +96,9 @@ def read(
         protobuf_generation=protobuf_generation(n for n in names if "6google8protobuf" in n),
         protobuf_landmarks=landmarks_in_names([*names, *imports]),
         descriptors=_descriptors(data, macho),
+        texts=string_ends(data, _constants(data, macho))
+        if imports & LOOKUP_FUNCTIONS
+        else NO_NAMES,
         initialisers=sum(s.size // width for kind, width in routines for s in macho.typed(kind)),
         marks=symbols.marks - {c.STRIPPED} | ({SIGNED} if Signature(macho).is_real else NO_NAMES),
     )
@@ -101,9 +106,13 @@ def read(
 
 
 def _descriptors(data: Data, macho: MachOFile) -> tuple[Descriptor, ...]:
+    return find_descriptors(data, _constants(data, macho))
+
+
+def _constants(data: Data, macho: MachOFile) -> list[tuple[int, int]]:
     start, _ = fat.locate(data, macho.arch)
     stored = (section for section in macho.sections if section.offset and not section.is_code)
-    return find_descriptors(data, ((start + s.offset, start + s.offset + s.size) for s in stored))
+    return [(start + s.offset, start + s.offset + s.size) for s in stored]
 
 
 def exports(data: Data, arch: str) -> Exports:

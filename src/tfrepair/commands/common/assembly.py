@@ -1,0 +1,35 @@
+"""Putting a repaired wheel together: its libraries under their new names, and its metadata."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from tfrepair.commands.common.results import Change
+from tfrepair.formats.elf.forwarder import forwarder
+from tfrepair.wheel.archive import Wheel
+from tfrepair.wheel.marker import marker, marker_name
+from tfrepair.wheel.sbom import updated_sboms
+from tfrepair.wheel.writer import Packed, pack, write_wheel
+
+
+def write_repaired(
+    wheel: Wheel,
+    output: BinaryIO,
+    changes: Sequence[Change],
+    edited: Mapping[str, Packed],
+    targets: Sequence[str],
+    scratch: Path,
+) -> None:
+    """`edited` holds the new content of libraries, by the names that they have in `wheel`."""
+    removed = [change.before.member for change in changes if change.after is None]
+    moved = {c.before.member: c.moved_to for c in changes if c.moved_to}
+    changed = {moved.get(name, name): packed for name, packed in edited.items()}
+    small = updated_sboms(wheel, removed, moved)
+    for change in changes:
+        if change.edit.forward and (name := change.edit.file_name):
+            small[change.before.member] = forwarder(change.before.platform.arch, name)
+    if changes:
+        small[marker_name(wheel)] = marker(wheel, targets, [*changed, *removed])
+    for number, (name, content) in enumerate(small.items()):
+        changed[name] = pack(content, scratch / f"small{number}.z")
+    write_wheel(wheel, output, changed, [*removed, *moved.keys() - changed.keys()], scratch, moved)

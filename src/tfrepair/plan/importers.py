@@ -1,0 +1,115 @@
+"""Which of a wheel's imports end in a sibling's copy, so that isolation must keep them there."""
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from tfrepair.facts.libraries import EXTENSION_MODULE
+from tfrepair.facts.tensorflow import UNRELATED_LIBRARY, library_role
+from tfrepair.model import NO_NAMES, Binary, Names
+from tfrepair.model.mentions import UNKNOWN_LIBRARY
+from tfrepair.plan.lookups import named_in_python
+from tfrepair.plan.state import Case
+from tfrepair.symbols.names import is_cxx
+
+Offered = dict[Binary, Names]  # the exports of each library that may be isolated
+
+
+@dataclass
+class Sources:
+    """Where a library's imports end when TensorFlow's symbols are not global."""
+
+    sibling: set[str] = field(default_factory=set)
+    tensorflow: set[str] = field(default_factory=set)
+    unclear: set[str] = field(default_factory=set)
+
+
+def importers(case: Case, offered: Offered) -> tuple[dict[Binary, Names], dict[Binary, Names]]:
+    """Return what each library takes from a sibling's copy, and what it may or may not."""
+    loader = case.loader
+    everything = NO_NAMES.union(*offered.values()) & loader.exported
+    taken, unclear = {}, {}
+    for binary in case.binaries:
+        wanted = (binary.imports | binary.optional_imports) & everything
+        siblings = loader.scopes[binary].siblings
+        found = NO_NAMES.union(*(wanted & offered[sibling] for sibling in siblings))
+        # A version, or a library's name, ties an import to something that the linker saw.
+        rest = (wanted - found).difference(binary.qualifiers, *(s.exports for s in siblings))
+        sources = _unlinked(case, binary, rest, offered) if rest else Sources()
+        unclear[binary] = frozenset(sources.unclear | sources.sibling & sources.tensorflow)
+        taken[binary] = found | sources.sibling - unclear[binary]
+    return taken, unclear
+
+
+def _unlinked(case: Case, binary: Binary, names: Names, offered: Offered) -> Sources:
+    """Return the sources of imports that no sibling which it links provides."""
+    loader, sources = case.loader, Sources()
+    certain, possible = _preloaded(case, binary)
+    # What was opened with RTLD_GLOBAL comes before any library's own dependencies.
+    sources.sibling.update(*(names & offered[library] for library in certain))
+    names -= sources.sibling
+    maybe_global = NO_NAMES.union(*(names & offered[library] for library in possible))
+    for root in _roots(case, binary):
+        rest = names
+        foreign: list[str] = []
+        for entry in loader.scopes[root].order:
+            if isinstance(entry, Binary):
+                hits = rest & offered[entry]
+                doubtful = _may_provide(case, foreign, hits)
+                sources.unclear |= doubtful
+                sources.sibling |= hits - doubtful
+                rest -= rest & entry.exports
+            elif library_role(entry):
+                theirs = case.catalog.within(loader.loaded_with(entry), case.catalog.provided(rest))
+                sources.tensorflow |= theirs
+                rest -= theirs
+            else:
+                foreign.append(entry)
+        if not loader.users.isdisjoint((root, binary)):
+            # dyld's flat lookup goes by the order of loading, and TensorFlow is loaded first.
+            theirs = case.catalog.provided(names if loader.two_level else rest)
+            sources.tensorflow |= theirs
+            sources.sibling -= theirs if loader.two_level else NO_NAMES
+            rest -= theirs
+        outside = _may_provide(case, foreign, rest)
+        sources.unclear |= outside & maybe_global
+        # With nowhere else to come from, these lean on a sibling that something else loads.
+        sources.sibling |= rest - outside
+    sources.unclear |= sources.tensorflow & maybe_global
+    return sources
+
+
+def _roots(case: Case, binary: Binary) -> list[Binary]:
+    """Return the libraries whose opening loads this one."""
+    loaded_by = case.loader.loaded_by
+    return [
+        root
+        for root in loaded_by[binary]
+        if len(loaded_by[root]) == 1
+        or EXTENSION_MODULE.search(root.file_name)
+        or (root in case.loader.users and named_in_python(case, root))
+    ] or loaded_by[binary]
+
+
+def _may_provide(case: Case, foreign: list[str], names: Names) -> Names:
+    """Return those of the names that libraries outside the wheel might define."""
+    if any(not UNRELATED_LIBRARY.match(case.loader.key(library)) for library in foreign):
+        return names
+    return frozenset(name for name in names if foreign and not is_cxx(name))
+
+
+def _preloaded(case: Case, importer: Binary) -> tuple[list[Binary], list[Binary]]:
+    """Return the libraries that Python puts in the global scope for it, and those that it may."""
+    loader, patterns = case.loader, case.facts.mentions.preloaded
+    globs = patterns - {UNKNOWN_LIBRARY}
+    named = {b for b in case.binaries if any(fnmatchcase(b.file_name, glob) for glob in globs)}
+    roots = loader.loaded_by[importer]
+    # One that is preloaded too, and can do with TensorFlow's, may be the first of the two.
+    in_order = named.isdisjoint(roots) or loader.users.isdisjoint(roots)
+    certain: list[Binary] = []
+    possible: list[Binary] = []
+    for root in (b for b in case.binaries if b not in roots and not b.executable):
+        if root in named and in_order:
+            certain += loader.scopes[root].siblings
+        elif root in named or UNKNOWN_LIBRARY in patterns:
+            possible += loader.scopes[root].siblings
+    return certain, possible

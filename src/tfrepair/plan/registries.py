@@ -1,0 +1,44 @@
+"""The `shared-registry` finding: what a repair puts in TensorFlow's process-wide registries."""
+
+from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
+from tfrepair.plan.state import Case
+
+_LISTED = 3  # in the message; the evidence has them all
+
+
+def report_registries(case: Case) -> None:
+    """Name the wheel's own .proto files and flags that move. Sharing must be planned by now."""
+    for binary in case.binaries:
+        contents = case.contents[binary]
+        files = contents.own_protos if _moves(case, binary, Component.PROTOBUF) else NO_NAMES
+        flags = contents.own_flags if _moves(case, binary, Component.ABSEIL) else NO_NAMES
+        if entries := [*sorted(files), *_as_options(flags)]:
+            more = f" and {len(entries) - _LISTED:,} more" * (len(entries) > _LISTED)
+            finding = Finding(
+                "shared-registry",
+                Severity.WARNING,
+                binary.member,
+                f"will register {', '.join(entries[:_LISTED])}{more} with TensorFlow once repaired;"
+                " if a second package registers the same name, the process aborts",
+                at_source="give them a path or a prefix that only this project uses",
+                evidence=tuple(entries) if more else (),
+            )
+            case.report(finding)
+
+
+def _moves(case: Case, binary: Binary, component: Component) -> bool:
+    """Return whether the copy that this library registers with gives way to TensorFlow's."""
+    if binary.executable:
+        return False
+    for sibling in case.loader.scopes[binary].siblings:
+        edit, copy = case.edit_of(sibling), case.contents[sibling].copies.get(component)
+        if copy:
+            return edit.share is not None and not copy.strong.isdisjoint(edit.share.strong)
+        if edit.remove_needed and component is Component.PROTOBUF:
+            return True
+    return False
+
+
+def _as_options(variables: Names) -> list[str]:
+    names = (name.lstrip("?").removeprefix("FLAGS_").partition("@")[0] for name in variables)
+    return sorted(f"--{name}" for name in names)

@@ -1,0 +1,79 @@
+"""Finding the symbols and libraries that a wheel's Python files and cffi declarations name."""
+
+import ast
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tfrepair.facts.libraries import LIBRARY_NAME
+from tfrepair.model import NO_NAMES, Names
+from tfrepair.model.mentions import UNKNOWN_LIBRARY, Mentions
+
+PYTHON_FILES = (".py", ".pyw", ".pyc")
+_WORD = re.compile(rb"\w+")
+# cffi's generated modules write a name straight after an escape: b'\x00\x00\x03\x23crc32'.
+_AFTER_ESCAPE = re.compile(rb"\\(?:x[0-9a-fA-F]{2}|[nrt0])(\w+)")
+# marshal's short strings: a type, with or without its reference flag, and then a length.
+_MARSHALLED = re.compile(rb"[zZ\xfa\xda](?=(.)(\w{1,255}))", re.DOTALL)
+_BARE_OPEN = re.compile(rb"""(?:DLL|LoadLibrary|dlopen)\(\s*[bru]?["']([\w.+-]+)["']\s*[,)]""")
+_GLOBAL = "RTLD_GLOBAL"
+_OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen|^load_library$")
+
+
+def words_in(data: bytes) -> Names:
+    """Return the words of a text."""
+    return frozenset(map(bytes.decode, {*_WORD.findall(data), *_AFTER_ESCAPE.findall(data)}))
+
+
+def mentions_in(member: str, data: bytes) -> Mentions:
+    """Return what one of the PYTHON_FILES mentions. It is read, and never run."""
+    words = words_in(data)
+    if member.endswith(".pyc"):
+        words |= {text[: size[0]].decode() for size, text in _MARSHALLED.findall(data)}
+    searched = frozenset(map(bytes.decode, _BARE_OPEN.findall(data)))
+    return Mentions(words, searched, _preloaded(data) if _GLOBAL in words else NO_NAMES)
+
+
+def _preloaded(source: bytes) -> Names:
+    """Return the file names that reach a call together with RTLD_GLOBAL."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return frozenset([UNKNOWN_LIBRARY])
+    values: dict[str, list[ast.AST]] = defaultdict(list)
+    for node in nodes:
+        if isinstance(node, ast.Assign | ast.For | ast.comprehension):
+            assigned = isinstance(node, ast.Assign)
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            for target in (t for t in targets if isinstance(t, ast.Name)):
+                values[target.id].append(getattr(node, "value" if assigned else "iter"))
+    found: set[str] = set()
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
+        if _OPENS.search(_identifier(call.func)):
+            parts = list(_reaching(call, values))
+            if any(_identifier(part) == _GLOBAL for part in parts):
+                texts = (p.value for p in parts if isinstance(p, ast.Constant))
+                files = (t for t in texts if isinstance(t, str) and LIBRARY_NAME.search(t))
+                found |= {file.rpartition("/")[2] for file in files} or {UNKNOWN_LIBRARY}
+    # The flag may also reach a call through a parameter, or through another module.
+    flagged = any(_identifier(node) == _GLOBAL for node in nodes)
+    return frozenset(found or [UNKNOWN_LIBRARY] * flagged)
+
+
+def _identifier(node: ast.AST) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+
+
+def _reaching(call: ast.Call, values: dict[str, list[ast.AST]]) -> Iterator[ast.AST]:
+    """Yield the parts of a call, and of all that the file assigns to the variables in it."""
+    pending: list[ast.AST] = [call]
+    seen = set()
+    while pending:
+        for node in ast.walk(pending.pop()):
+            yield node
+            if isinstance(node, ast.Name) and node.id not in seen:
+                seen.add(node.id)
+                pending += values.get(node.id, ())

@@ -1,0 +1,150 @@
+"""A repaired library is never taken for another package's copy, nor that copy for it."""
+
+import json
+import sys
+from itertools import permutations
+
+import pytest
+
+from tests.support.cache import run
+from tests.support.command import fix, refused
+from tests.support.mini import (
+    CHECKS,
+    OP,
+    embedding_op,
+    linked_library,
+    mini_tensorflow,
+    right,
+    simple_op,
+)
+from tests.support.tensorflow import assert_passes, tensorflow
+from tests.support.toolchain import Toolchain
+from tests.support.wheels import make_wheel, members, record_line, unpack
+
+CODEC = 'extern "C" int crc32(int) { return 5; }\nCHECK(inside) { return crc32(0) == 5; }\n'
+CALLS = 'extern "C" int crc32(int);\nCHECK(crc) { return crc32(0) == 5; }\n'
+
+
+def package(mini, folder, name, *libraries, extra=None):
+    """A package as it came and as repaired, and the report."""
+    files = {f"{name}/{file.name}": file for file in libraries} | (extra or {})
+    wheel = mini.wheel(folder, files, name=name)
+    fixed, result = fix(wheel, mini.site, folder / "out")
+    return unpack(wheel, folder / "before") / name, unpack(fixed, folder / "after") / name, result
+
+
+@pytest.mark.parametrize("mark", ["-0123abcd", ""], ids=["bundled", "public-name"])
+def test_two_packages_with_the_same_libraries(mark, tmp_path):
+    """The library in between exports nothing of TensorFlow's, and must be renamed all the same."""
+    mini, build = mini_tensorflow(mode="global"), tmp_path / "build"
+    script = tmp_path / "codec.lds"
+    script.write_text('CODEC_1 { global: extern "C++" { Count*; }; };')
+    counter = "int Count() { static int calls; return ++calls; }"
+    versions = f"-Wl,--version-script,{script}"
+    codec = linked_library(build, f"libcodec{mark}.so.1", CODEC + counter, versions)
+    through = "int Count(); int Through() { return Count(); }"
+    middle = linked_library(build, f"libmiddle{mark}.so.1", through, codec)
+    one = "int Count(), Through(); CHECK(one) { int n = Count(); return Through() == n + 1; }"
+    op = linked_library(build, "_op.so", CALLS + one, middle, codec)
+    _, alpha, result = package(mini, tmp_path, "alpha", codec, middle, op)
+    untouched, beta, _ = package(mini, tmp_path, "beta", codec, middle, op)
+
+    for mode, other in (("local", untouched), ("local", beta), ("global", beta)):
+        for first, second in permutations((alpha, other)):
+            results = mini.run(mode, first / op.name, "crc", "one", second / op.name, "crc", "one")
+            assert results == {"crc": "right right", "one": "right right", "exit": 0}
+    written = members(result["output"])
+    record = written.pop("alpha-1.0.dist-info/RECORD").decode().splitlines(keepends=True)
+    assert record[:-1] == [record_line(name, data) for name, data in written.items()]
+    assert (f"alpha/{codec.name}" in written) == (not mark)
+    assert fix(result["output"], mini.site, tmp_path / "again")[1]["status"] == "unchanged"
+
+
+@pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
+def test_library_that_python_opens_by_path_is_still_there_and_still_one(arch, tmp_path):
+    mini, tools, name = mini_tensorflow(arch, "global"), Toolchain(arch), "libcodec-0123abcd.so"
+    text = CODEC + "int calls; CHECK(first) { return ++calls == 1; }"
+    codec = simple_op(tmp_path / name, text, f"-Wl,-soname,{name}", tools=tools)
+    text = CALLS + "extern int calls; CHECK(second) { return ++calls == 2; }"
+    op = simple_op(tmp_path / "_op.so", text, codec, tools=tools)  # no rpath: it is preloaded
+    python = {"demo/__init__.py": f"ctypes.CDLL(os.path.join(here, {name!r}))"}
+    _, after, _ = package(mini, tmp_path, "demo", codec, op, extra=python)
+    for _ in range(2):
+        results = mini.run("global", after / name, "first", after / op.name, "second", "crc")
+        assert results == right("first", "second", "crc")
+        run(f"{arch}-linux-gnu-strip", after / name)
+
+
+def test_library_that_is_opened_by_its_bare_name_is_refused(tmp_path):
+    mini = mini_tensorflow(mode="global")
+    codec = linked_library(tmp_path, "libcodec.so.1", CODEC)
+    files = {f"demo/{f.name}": f for f in (codec, linked_library(tmp_path, "_op.so", CALLS, codec))}
+    wheel = mini.wheel(tmp_path, files | {"demo/a.py": "ctypes.CDLL('libcodec.so.1')"})
+    errors = refused(wheel, mini.site, tmp_path / "out")
+    assert any("a Python file opens libcodec.so.1" in error["message"] for error in errors)
+
+
+def test_own_library_that_other_packages_link_keeps_its_name_and_exports(tmp_path):
+    mini = mini_tensorflow(mode="global")
+    codec = linked_library(tmp_path / "build", "libcodec.so.1", CODEC)
+    downstream = simple_op(tmp_path / "other/_op.so", CALLS, codec)
+    _, after, result = package(mini, tmp_path, "demo", codec)
+    assert result["changes"][0]["actions"] == ["isolate"]
+    assert mini.run("global", after / codec.name, "inside") == right("inside")
+    assert mini.run("local", after / codec.name, downstream, "crc") == right("crc")
+
+
+def test_copies_of_one_library_go_on_sharing_a_name(tmp_path):
+    """A wheel holds no links, so `libcodec.so` and `libcodec.so.1` are two files of one soname."""
+    mini = mini_tensorflow(mode="global")
+    text = CODEC + "int calls; CHECK(first) { return ++calls == 1; }"
+    codec = linked_library(tmp_path, "libcodec.so.1", text)
+    text = CALLS + "extern int calls; CHECK(second) { return ++calls == 2; }"
+    op = linked_library(tmp_path, "_op.so", text, codec)
+    _, after, _ = package(mini, tmp_path, "demo", codec, op, extra={"demo/libcodec.so": codec})
+    results = mini.run("global", after / "libcodec.so", "first", after / op.name, "second", "crc")
+    assert results == right("first", "second", "crc")
+
+
+@pytest.mark.slow
+def test_library_that_was_bundled_and_relinked_survives_strip(tmp_path):
+    mini = mini_tensorflow()
+    op = embedding_op(tmp_path / "b/_op.so", Toolchain(), "version-script", link=["-lsqlite3"])
+    wheel = make_wheel(tmp_path, {OP: op}, tag="py3-none-linux_x86_64")
+    for number, options in enumerate(([], ["--strip"])):
+        fixed, result = fix(wheel, mini.site, tmp_path / f"out{number}", *options)
+        assert result["bundling"]["added"] and "relink" in result["changes"][0]["actions"]
+        site = mini.install(fixed, tmp_path / f"site{number}")
+        run("strip", site / OP)
+        assert mini.run("local", site / OP, *CHECKS) == right(*CHECKS)
+
+
+def test_sbom_follows_a_renamed_file(tmp_path):
+    mini = mini_tensorflow(mode="global")
+    codec = linked_library(tmp_path, "libcodec-0123abcd.so.1", CODEC)
+    op = linked_library(tmp_path, "_op.so", CALLS, codec)
+    sbom = "demo-1.0.dist-info/sboms/files.cdx.json"
+    listed = {"components": [{"type": "file", "name": f"demo/{codec.name}"}]}
+    _, _, result = package(mini, tmp_path, "demo", codec, op, extra={sbom: json.dumps(listed)})
+    written = members(result["output"])
+    (component,) = json.loads(written[sbom])["components"]
+    assert component["name"] == result["changes"][1]["moved_to"] and component["name"] in written
+
+
+@pytest.mark.corpus
+def test_two_projects_that_both_link_sqlite_on_real_tensorflow(tmp_path):
+    env, text = tensorflow("2.21.0"), "#include <sqlite3.h>\n"
+    text += 'CHECK(opens) { sqlite3* db; return !sqlite3_open(":memory:", &db); }'
+    op, sites = simple_op(tmp_path / "_op.so", text, "-lsqlite3"), {}
+    for name in ("alpha", "beta"):
+        wheel = make_wheel(tmp_path, {f"{name}/_op.so": op}, name, "py3-none-linux_x86_64")
+        fixed, result = fix(wheel, env, tmp_path / name)
+        assert any("rename" in change["actions"] for change in result["changes"])
+        sites[name] = unpack(fixed, tmp_path / "site") / name
+    fixed, _ = fix(wheel, env, tmp_path / "plain", "--ignore", "exposed-copy")
+    untouched = unpack(fixed, tmp_path / "untouched") / "beta"
+    for pair in (*permutations(sites.values()), *permutations((sites["alpha"], untouched))):
+        calls = (f"assert ctypes.CDLL({str(site / '_op.so')!r}).opens() & 1" for site in pair)
+        script = "import ctypes\n" + "\n".join(calls)
+        run(sys.executable, "-c", script)
+    assert_passes(env, script, modes=["global"])

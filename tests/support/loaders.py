@@ -1,0 +1,55 @@
+"""Real loaders other than this machine's: glibc 2.17, which manylinux2014 promises, and musl."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.cache import cached, run
+from tests.support.mini import SOURCES, Mini
+
+_FRAMEWORK = """
+int crc32(int x) { return -1; }
+int HMAC_CTX_init(void) { return -1; }
+int level = -1;
+__thread int depth = -1;
+"""
+
+
+@dataclass(frozen=True)
+class System:
+    """A C compiler for a loader, and a TensorFlow of four symbols that this loader can load."""
+
+    tag: str
+    compiler: tuple
+
+    def build(self, output, text, *link):
+        output.parent.mkdir(parents=True, exist_ok=True)
+        source = output.with_name(output.name + ".c")
+        source.write_text(text)
+        flags = ("-shared", "-fPIC", "-Wl,--no-as-needed,-rpath,$ORIGIN")
+        run(*self.compiler, *flags, source, *link, "-o", output)
+        return output
+
+    def tensorflow(self, folder):
+        package = folder / "tensorflow"
+        for name in ("libtensorflow_framework.so.2", "libtensorflow_cc.so.2"):
+            self.build(package / name, _FRAMEWORK, f"-Wl,-soname,{name}")
+        (package / "python").mkdir()
+        (package / "python/pywrap_dlopen_global_flags.py").touch()
+        (folder / "tensorflow_cpu-2.99.0.dist-info").mkdir()
+        run(*self.compiler, SOURCES / "host.c", "-ldl", "-o", folder / "host")
+        return Mini(folder, "x86_64")
+
+
+def old_glibc():
+    def make(folder):
+        channel = ("--override-channels", "-c", "conda-forge")
+        run("micromamba", "create", "-qy", "-p", folder / "env", *channel, "sysroot_linux-64=2.17")
+
+    root = Path(cached("tools", "glibc-2.17", make), "env/x86_64-conda-linux-gnu/sysroot")
+    loader = f"-Wl,--dynamic-linker,{root}/lib64/ld-2.17.so,-rpath,{root}/lib64"
+    flags = (f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/lib64", f"-L{root}/usr/lib64")
+    return System("manylinux2014_x86_64", ("gcc", *flags, loader))
+
+
+def musl():
+    return System("musllinux_1_2_x86_64", ("musl-gcc",))
