@@ -20,6 +20,7 @@ corpus: setup
 .PHONY: differential
 differential: setup
 	$(BIN)/python -m tests.differential
+	$(BIN)/python -m tests.differential.neighbours
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+COPY_1 { global: *; };

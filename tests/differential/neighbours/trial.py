@@ -1,0 +1,119 @@
+"""Building, repairing and running one seed's family, and the verdict on each wheel and pair."""
+
+import sys
+import tempfile
+import traceback
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import combinations, permutations, product
+from pathlib import Path
+
+from tests.differential.neighbours import building, rules
+from tests.differential.neighbours.designs import family
+from tests.differential.neighbours.running import PRELUDE, Installed, observe
+from tests.differential.product import _tfrepair
+from tests.support.command import findings
+from tests.support.host import host
+
+
+@dataclass(frozen=True)
+class Result:
+    seed: int
+    wheels: tuple  # the description of one design, or of two
+    verdict: str  # right, refused or wrong
+    runs: int = 0
+    cured: bool = False  # one wheel, which does better in some order than it did as built
+    faults: tuple = ()  # (kind, detail), or the reason for a refusal
+
+
+def try_seeds(seeds, keep=None):
+    """A result for each wheel and each pair. With `keep`, the files stay there."""
+    results = []
+    with host(sys.executable, "-I", "-S", prelude=PRELUDE) as run:
+        for seed in seeds:
+            with tempfile.TemporaryDirectory(prefix="neighbours-") as scratch:
+                results += _Family(seed, run, keep or Path(scratch)).results()
+    return results
+
+
+class _Family:
+    def __init__(self, seed, run, folder):
+        self.seed, self.folder = seed, folder
+        mode, self.designs = family(seed)
+        self.tensorflow = building.tensorflow(mode)
+        self.observe = cache(lambda order: observe(run, order, self.tensorflow))
+
+    def results(self):
+        wheels = [building.wheel(design, self.folder / "dist") for design in self.designs]
+        try:
+            options = {"wheel_dir": self.folder / "wheelhouse", "search": False, "jobs": 1}
+            reports = _tfrepair().fix(wheels, tensorflow=self.tensorflow, **options)["wheels"]
+        except Exception:
+            yield self._result(self.designs, "wrong", [("traceback", traceback.format_exc())])
+            return
+        versions = {}  # of each design: as built, and then repaired if that changed it
+        for design, wheel, report in zip(self.designs, wheels, reports, strict=True):
+            versions[design] = [self._install("input", design, wheel)]
+            if report["status"] == "repaired":
+                versions[design].append(self._install("repaired", design, report["output"], report))
+            if report["status"] == "failed":
+                yield self._result([design], "wrong", [("exit 2", report["error"])])
+            elif report["status"] == "refused":
+                errors = [f for f in findings(report, "remaining") if f["severity"] == "error"]
+                yield self._result([design], "refused", [(errors[0]["code"], errors[0]["message"])])
+            else:
+                yield self._judge([versions[design]])
+        for pair in combinations(versions.values(), 2):
+            yield self._judge(pair)
+
+    def _install(self, state, design, wheel, report=None):
+        site = self.folder / state / design.name
+        return Installed.of(design, wheel, site, self.tensorflow, report)
+
+    def _result(self, designs, verdict, faults, runs=0, cured=False):
+        return Result(self.seed, tuple(map(str, designs)), verdict, runs, cured, tuple(faults))
+
+    def _judge(self, versions):
+        built = [found[0] for found in versions]
+        ignored = set().union(*(rules.accidents(self.observe(("local", w))) for w in built))
+        faults, cured, runs = {}, False, 0
+        for chosen in list(product(*versions))[1:]:
+            for order in _orders(chosen):
+                as_built = tuple(dict(zip(chosen, built, strict=True)).get(i, i) for i in order)
+                before, after = partial(self.observe, as_built), self.observe(order)
+                runs += 1
+                if len(chosen) == 1:
+                    cured |= _failures(after, ignored) < _failures(before(), ignored)
+                for kind, detail in self._faults(order, chosen, before, after, ignored):
+                    faults.setdefault(kind, f"loading {', '.join(map(str, order))}: {detail}")
+        verdict = "wrong" if faults else "right"
+        return self._result([wheel.design for wheel in built], verdict, faults.items(), runs, cured)
+
+    def _faults(self, order, wheels, before, after, ignored):
+        excuses = []
+        for wheel in wheels:
+            neighbour = next((other for other in wheels if other is not wheel), None)
+            if wheel.report:
+                yield from rules.unplanned(after, wheel, neighbour and neighbour.design.name)
+            if neighbour:
+                excuses.append(self.observe(tuple(item for item in order if item is not neighbour)))
+        yield from rules.worse(before, after, wheels, excuses, ignored)
+        if len(order) == 1 and not wheels[0].design.op:
+            yield from rules.moved(before(), after)
+
+
+def _orders(wheels):
+    """Every order with a global TensorFlow and without one. A local one is only ever first.
+
+    An op loads TensorFlow locally by itself, so the orders without it cover the rest.
+    """
+    yield from permutations((*wheels, "global"))
+    for order in permutations(wheels):
+        yield order
+        if any(wheel.design.op for wheel in wheels):
+            yield ("local", *order)
+
+
+def _failures(run, ignored):
+    """How badly a run went: a death outweighs any number of wrong answers."""
+    return bool(run.ending), sum(bool(e) for key, e in run.checks.items() if key not in ignored)
