@@ -12,7 +12,7 @@ from tests.support.command import assert_one_line_error
 from tests.support.corpus import CASES
 from tests.support.mini import FRAMEWORK, OP, compile_mini, mini_tensorflow
 from tests.support.toolchain import Toolchain
-from tests.support.wheels import make_wheel, unpack
+from tests.support.wheels import make_wheel, members, unpack
 from tfrepair.report import terminal
 
 PYTHON_FACE = {
@@ -234,7 +234,25 @@ def test_a_copy_that_must_be_shared_fails_until_it_is_repaired(target, tmp_path)
     assert EMPTY_STRING in bindings(document)[OP]["not_shared"]
 
     fixed = tfrepair.fix(wheel, tensorflow=target, wheel_dir=tmp_path / "out", verify=True)
-    assert not failures(fixed) and not bindings(fixed)[OP]["not_shared"]
+    assert not failures(fixed) and bindings(fixed)[OP]["shared"] > 0
+
+
+@pytest.mark.slow
+def test_a_repair_that_the_loader_does_not_honour_fails(target, tmp_path):
+    """The package preloads another protobuf, and a later step put one library back as it was."""
+    other = library("namespace google::protobuf::internal { Text fixed_address_empty_string; }")
+    package = f"""import ctypes
+ctypes.CDLL({str(other)!r}, ctypes.RTLD_GLOBAL)
+for name in ("sum.so", "ops/_op.so"): ctypes.CDLL(f"{{__path__[0]}}/{{name}}")
+"""
+    files = {"demo/__init__.py": package, "demo/sum.so": library(OWN_CHECKSUM)}
+    fixed, _ = command.fix(sharing_wheel(tmp_path, files), target, tmp_path / "out")
+    kept = {name: data for name, data in members(fixed).items() if not name.endswith("RECORD")}
+    undone = make_wheel(tmp_path / "undone", kept | files)
+    document = tfrepair.verify(undone, tensorflow=target)
+    assert bindings(document)["demo/sum.so"]["not_isolated"] == ["crc32"]
+    assert bindings(document)[OP]["not_shared"] == [EMPTY_STRING]
+    assert failures(document)["local", "tensorflow-first", "python"].startswith("misbound")
 
 
 def test_what_cannot_be_run_is_an_error(target, tmp_path):

@@ -170,8 +170,7 @@ class Repair:
         changed = dict(zip(self._edited(), self._packing, strict=True))
         with atomic_write(output) as file:
             if changes or wheel.record_faults:
-                targets = [str(examination.target) for examination in self.result.examinations]
-                write_repaired(wheel, file, changes, changed, targets, scratch)
+                write_repaired(wheel, file, changes, changed, self.result.examinations, scratch)
             else:
                 with wheel.path.open("rb") as original:
                     shutil.copyfileobj(original, file)

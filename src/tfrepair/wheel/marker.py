@@ -1,7 +1,7 @@
 """The note in `.dist-info` that says a wheel was repaired, by what, and against what."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from tfrepair.support import limits
 from tfrepair.version import __version__
@@ -12,9 +12,19 @@ def marker_name(wheel: Wheel) -> str:
     return f"{wheel.dist_info}/tfrepair.json"
 
 
-def marker(wheel: Wheel, targets: Iterable[str], libraries: Iterable[str]) -> bytes:
+def marker(
+    wheel: Wheel,
+    targets: Iterable[str],
+    libraries: Iterable[str],
+    strategies: Mapping[str, Mapping[str, str]],
+) -> bytes:
     """The wheel's marker with one more repair in it."""
-    repair = {"tfrepair": __version__, "targets": list(targets), "libraries": sorted(libraries)}
+    repair = {
+        "tfrepair": __version__,
+        "targets": list(targets),
+        "libraries": sorted(libraries),
+        "strategies": strategies,
+    }
     document = {"schema": 1, "repairs": [*_earlier_repairs(wheel), repair]}
     return (json.dumps(document, indent=2) + "\n").encode()
 

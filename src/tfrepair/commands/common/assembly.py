@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from tfrepair.commands.common.results import Change
+from tfrepair.commands.common.results import Change, Examination
+from tfrepair.commands.common.strategies import strategies
 from tfrepair.formats.elf.forwarder import forwarder
 from tfrepair.wheel.archive import Wheel
 from tfrepair.wheel.marker import marker, marker_name
@@ -17,7 +18,7 @@ def write_repaired(
     output: BinaryIO,
     changes: Sequence[Change],
     edited: Mapping[str, Packed],
-    targets: Sequence[str],
+    examinations: Sequence[Examination],
     scratch: Path,
 ) -> None:
     """`edited` holds the new content of libraries, by the names that they have in `wheel`."""
@@ -29,7 +30,10 @@ def write_repaired(
         if change.edit.forward and (name := change.edit.file_name):
             small[change.before.member] = forwarder(change.before.platform.arch, name)
     if changes:
-        small[marker_name(wheel)] = marker(wheel, targets, [*changed, *removed])
+        targets = [str(examination.target) for examination in examinations]
+        planned = strategies(examination.diagnosis for examination in examinations)
+        chosen = {moved.get(name, name): copies for name, copies in planned.items()}
+        small[marker_name(wheel)] = marker(wheel, targets, [*changed, *removed], chosen)
     for number, (name, content) in enumerate(small.items()):
         changed[name] = pack(content, scratch / f"small{number}.z")
     write_wheel(wheel, output, changed, [*removed, *moved.keys() - changed.keys()], scratch, moved)
