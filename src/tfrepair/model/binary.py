@@ -110,6 +110,7 @@ class Binary:
     protobuf_landmarks: Names = NO_NAMES  # the keys of `facts.protobuf.LANDMARKS` that it names
     descriptors: tuple[Descriptor, ...] = ()
     texts: Names = NO_NAMES  # if it calls dlsym or dlopen: the last word of each of its strings
+    registries: Names = NO_NAMES  # the keys under which it looks for pybind11's registry of types
     initialisers: int = 0
     marks: Names = NO_NAMES  # left by an earlier repair; see `mark`
 

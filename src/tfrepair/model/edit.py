@@ -49,6 +49,7 @@ class Edit:
     name: str | None = None  # its new soname or install name
     file_name: str | None = None  # its new one, in the same folder
     forward: bool = False  # a library that only loads the renamed file takes the old path
+    registries: Mapping[str, str] = field(default_factory=dict)  # new pybind11 keys, each as long
 
     def keeping(self, definitions: Names) -> Edit:
         """The same edit, but for these definitions, which do not become imports."""

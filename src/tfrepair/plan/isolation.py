@@ -4,6 +4,7 @@ The aim is that every reference ends where it would if TensorFlow were not in th
 """
 
 from collections import Counter
+from typing import NamedTuple
 
 from tfrepair.model import (
     NO_NAMES,
@@ -38,15 +39,8 @@ def plan_isolation(
     offered: dict[Binary, dict[Component, Names]] = {}
     for group in groups:
         offered |= _offered(case, group, frozenset(shared[group[0]]))
-    everything = {binary: NO_NAMES.union(*offered[binary].values()) for binary in case.binaries}
-    taken, unclear = importers(case, everything)
-    linked = _linked(case, everything, taken)
-    # The user keeps a name for another package, which links the library by its name too.
-    fixed = kept(case, linked)
-    everything = {binary: names - fixed for binary, names in everything.items()}
-    taken = {binary: names - fixed for binary, names in taken.items()}
-    # These must stay exported under their own names.
-    visible = looked_up(case, NO_NAMES.union(*everything.values())).union(*unclear.values())
+    ties = _ties(case, {b: NO_NAMES.union(*offered[b].values()) for b in case.binaries})
+    everything, taken, unclear, linked, fixed, visible = ties
     exposed = {
         binary: _report(case, binary, offered[binary], taken[binary], fixed, visible)
         for binary in case.binaries
@@ -73,10 +67,46 @@ def plan_isolation(
             _report_private(case, binary, exposed[binary] | shared[binary].keys())
 
 
-def _bind_to_itself(case: Case, binary: Binary, names: Names, visible: Names) -> None:
+def isolate(case: Case, names: dict[Binary, Names], *, withdrawing: bool) -> None:
+    """Plan to isolate these exports of each library, whatever host they were chosen for.
+
+    `withdrawing` if they must also stop serving other packages' references.
+    """
+    everything, taken, unclear, linked, _, visible = _ties(case, names)
+    _refuse_splits(case, unclear, NO_NAMES.union(*everything.values()))
+    for binary in case.binaries:
+        alone = NO_NAMES if binary.executable else everything[binary] - linked
+        _bind_to_itself(case, binary, alone, visible, withdrawing=withdrawing)
+    _rename(case, {b: (everything[b] | taken[b]) & linked for b in case.binaries}, visible)
+
+
+class _Ties(NamedTuple):
+    """What limits the isolation of some exports."""
+
+    exports: dict[Binary, Names]  # without the `fixed`
+    taken: dict[Binary, Names]  # imported from a sibling
+    unclear: dict[Binary, Names]  # imported from a sibling or from the host
+    linked: Names  # they tie two libraries together
+    fixed: Names  # the user keeps them for another package, which links the library by name too
+    visible: Names  # they must stay exported under their own names
+
+
+def _ties(case: Case, exports: dict[Binary, Names]) -> _Ties:
+    taken, unclear = importers(case, exports)
+    linked = _linked(case, exports, taken)
+    fixed = kept(case, linked)
+    exports = {binary: names - fixed for binary, names in exports.items()}
+    taken = {binary: names - fixed for binary, names in taken.items()}
+    visible = looked_up(case, NO_NAMES.union(*exports.values())).union(*unclear.values())
+    return _Ties(exports, taken, unclear, linked, fixed, visible)
+
+
+def _bind_to_itself(
+    case: Case, binary: Binary, names: Names, visible: Names, *, withdrawing: bool = False
+) -> None:
     """Plan to isolate exports that no sibling uses, in the ways that the loader honours."""
     loader = case.loader
-    hide = NO_NAMES if _keeps_exports(case, binary) else names - visible
+    hide = NO_NAMES if not withdrawing and _keeps_exports(case, binary) else names - visible
     protect = (names - hide) & binary.replaceable
     alias = NO_NAMES if loader.protects else protect
     # A loader that looks a hidden symbol up all the same finds only this library's by a new name.

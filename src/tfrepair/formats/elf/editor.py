@@ -12,6 +12,7 @@ from tfrepair.formats.elf import patchelf
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.extension import Extension
 from tfrepair.formats.elf.file import ElfFile
+from tfrepair.formats.elf.registry import replace_keys
 from tfrepair.formats.elf.rpath import overwrite_rpath
 from tfrepair.formats.elf.sections import with_sections
 from tfrepair.formats.elf.symbols import Symbols
@@ -42,6 +43,7 @@ def _apply(file: Path, edit: Edit) -> None:
         _set_visibility(dynamic, edit.hide, c.STV_HIDDEN)
         _set_visibility(dynamic, edit.protect, c.STV_PROTECTED)
         _drop_versions(dynamic, edit.rebind)
+        replace_keys(dynamic, edit.registries)
         if edit.rpaths is not None and overwrite_rpath(dynamic, edit.rpaths):
             edit = replace(edit, rpaths=None)
     if patchelf.is_needed(edit):

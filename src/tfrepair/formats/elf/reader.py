@@ -13,6 +13,7 @@ from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
+from tfrepair.formats.elf.registry import registry_keys
 from tfrepair.formats.elf.symbols import Symbols, source_files
 from tfrepair.formats.listing import Listing, Mask
 from tfrepair.formats.texts import string_ends
@@ -70,6 +71,7 @@ def read(
         ),
         descriptors=_descriptors(elf),
         texts=_texts(dynamic),
+        registries=frozenset(registry_keys(dynamic).values()),
         initialisers=len(
             dynamic.array(c.Xword, c.DT_INIT_ARRAY, c.DT_INIT_ARRAYSZ, "the initialisers")
         ),
