@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cache import run
-from tests.support.command import codes, fix, refused
+from tests.support.command import codes, fix, withheld
 from tests.support.mini import mini_tensorflow, simple_op
 from tests.support.toolchain import Toolchain
 
@@ -80,11 +80,11 @@ def test_library_outside_the_plugin_folder_is_left_alone(tmp_path):
     assert fix(wheel, mini.site, tmp_path / "out")[1]["status"] == "unchanged"
 
 
-def test_sibling_that_binds_to_an_entry_point_is_refused(tmp_path):
+def test_plugin_whose_sibling_binds_to_an_entry_point_is_not_guarded(tmp_path):
     mini = mini_tensorflow()
     text = 'extern "C" bool TF_InitKernel();\nCHECK(helper) { return TF_InitKernel(); }'
     helper = simple_op(tmp_path / "libhelper.so", text, "-Wl,-soname,libhelper.so")
     plugin = simple_op(tmp_path / "libdemo.so", DEFINITIONS, "-Wl,--no-as-needed", helper)
     wheel = mini.wheel(tmp_path, {PLUGIN: plugin, "demo/libhelper.so": helper})
-    (error,) = refused(wheel, mini.site, tmp_path / "out")
-    assert "libhelper.so binds to TF_InitKernel" in error["message"]
+    (warning,) = withheld(wheel, mini.site, tmp_path / "out")
+    assert "libhelper.so binds to TF_InitKernel" in warning["evidence"][0]

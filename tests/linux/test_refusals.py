@@ -63,10 +63,18 @@ def test_stripped_library_needs_its_debug_file(style, tmp_path):
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
 def test_stripped_library_that_symbol_edits_repair_is_not_refused(arch, level, tmp_path):
     mini = mini_tensorflow(arch)
-    op = embedding_op(tmp_path / "build/_op.so", Toolchain(arch, flags=(level,)), "exported")
+    tools = Toolchain(arch, flags=(level,))
+    op = embedding_op(tmp_path / "build/_op.so", tools, "exported", runtime=False)
     run(f"{arch}-linux-gnu-strip", op)
     fixed, _ = fix(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")
     assert mini.run("local", mini.install(fixed, tmp_path / "site") / OP, *CHECKS) == right(*CHECKS)
+
+
+def test_stripped_library_whose_initialiser_may_be_its_own(tmp_path):
+    """The runtime's `Start` only counts in a variable of the copy, as any file's could."""
+    op = embedding_op(tmp_path / "build/_op.so", GCC, "exported")
+    run("strip", op)
+    assert "whether that initialiser is the copy's or the wheel's" in refusal(tmp_path, {OP: op})
 
 
 def test_state_that_tensorflow_does_not_export(tmp_path):

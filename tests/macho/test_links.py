@@ -8,7 +8,7 @@ from tests.macho.build import ARM, BOTH_FORMATS, CC, FRAMEWORK, OP, RPATH, Build
 from tests.macho.dyld import Failure, Process
 from tests.macho.repair import assert_settled, repaired
 from tests.macho.tools import code_directory, load_commands, objdump, signature_holds
-from tests.support.command import codes, findings, fix, refused, report, tfrepair
+from tests.support.command import codes, findings, fix, refused, report, tfrepair, withheld
 
 slow = pytest.mark.slow
 READER = 'extern "C" int read() { tensorflow::LookInside(); return tensorflow::ReaderBase(); }'
@@ -131,10 +131,11 @@ def test_a_path_straight_to_tensorflow_is_no_error(tmp_path):
     assert {severity for severity, _ in codes(result)} == {"warning"}
 
 
-def test_a_full_header_is_refused_and_names_the_linker_flag(tmp_path):
+def test_a_full_header_leaves_a_warning_that_names_the_linker_flag(tmp_path):
     wheel = ARM.wheel(tmp_path, {OP: ARM.link("op.cc", ARM.framework, padding="0")})
-    (finding,) = refused(wheel, ARM.tensorflow(), tmp_path / "out")
-    assert "no room" in finding["message"]
+    (finding,) = withheld(wheel, ARM.tensorflow(), tmp_path / "out")
+    assert "no room" in finding["evidence"][0]
+    assert (tmp_path / "out" / wheel.name).read_bytes() == wheel.read_bytes()
     assert "-headerpad_max_install_names" in finding["at_source"]
 
 
@@ -172,12 +173,13 @@ def test_replacing_a_real_signature_is_a_warning(tmp_path):
 
 
 @slow
-def test_an_unknown_load_command_is_refused(tmp_path):
+def test_a_library_with_an_unknown_load_command_is_not_edited(tmp_path):
     data = bytearray(ARM.link("op.cc", ARM.framework).read_bytes())
     uuid = next(position for kind, position in load_commands(data) if kind == 0x1B)
     data[uuid] = 0x7F
-    (finding,) = refused(ARM.wheel(tmp_path, {OP: bytes(data)}), ARM.tensorflow(), tmp_path / "out")
-    assert "load command 0x7f" in finding["message"]
+    wheel = ARM.wheel(tmp_path, {OP: bytes(data)})
+    (finding,) = withheld(wheel, ARM.tensorflow(), tmp_path / "out")
+    assert "load command 0x7f" in finding["evidence"][0]
 
 
 @slow

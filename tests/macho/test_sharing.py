@@ -142,20 +142,23 @@ def test_state_that_tensorflow_does_not_export_is_refused(debug, tmp_path):
 
 
 @slow
-def test_an_initialiser_of_unknown_origin_needs_a_debug_map(tmp_path):
+@pytest.mark.parametrize("flags", [(), ("-g",)], ids=["symbols", "debug-map"])
+def test_an_own_initialiser_just_after_the_copy_survives(flags, tmp_path):
     own = USING + "static int id = NextId(); CHECK(f) { return id + 1 == LookInside().next_id(); }"
-    assert "whether that initialiser" in reasons(ARM.embedding_op(own, copy_first=True), tmp_path)
-    wheel = ARM.wheel(tmp_path, {OP: ARM.embedding_op(own, flags=("-g",), copy_first=True)})
+    wheel = ARM.wheel(tmp_path, {OP: ARM.embedding_op(own, flags=flags, copy_first=True)})
     after, _ = repaired(wheel, ARM.tensorflow(), tmp_path)
     assert verdicts(after, checks=["f"]) == {"f": True}
 
 
 @slow
-def test_an_address_that_may_be_an_anonymous_constant_is_refused(tmp_path):
+def test_an_address_that_may_be_an_anonymous_constant_keeps_its_bytes(tmp_path):
     own = (
-        USING + "const int* volatile at = kPrimes + 2; CHECK(f) { return *at == LookInside().ops; }"
+        USING + "const int* volatile at = kPrimes + 2; CHECK(f) { return LookInside(), *at == 5; }"
     )
-    assert "8 bytes into" in reasons(ARM.embedding_op(own), tmp_path)
+    after, _ = repaired(
+        ARM.wheel(tmp_path, {OP: ARM.embedding_op(own)}), ARM.tensorflow(), tmp_path
+    )
+    assert verdicts(after, checks=["f"]) == {"f": True}
 
 
 @slow

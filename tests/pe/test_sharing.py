@@ -183,7 +183,7 @@ CHECK(f) { return *pointer; }
         ("CHECK(f) { return PoolSize(); }", [], [], "::pool, state of the copy that TensorFlow"),
         ("CHECK(f) { return ShutdownData(); }", [], [], "::functions, state of the copy"),
         ("CHECK(f) { return ThreadCache(); }", [], [], "::thread_cache, state of the copy"),
-        (INDEXED, [], [], "allocations by a fixed offset"),
+        (INDEXED, [], [], "may mean double google::protobuf::internal::growth or"),
         (CALLBACK, [], [], "from a TLS callback"),
         (THREAD_POINTER, [], [], "a thread-local variable starts as a pointer"),
         ("CHECK(f) { return NextId() + allocations++; }", ["-flto"], [], "link-time optimisation"),
@@ -214,7 +214,7 @@ def test_a_target_that_does_not_export_the_state_is_refused(tmp_path):
     [
         (r"(?s)(Static symbols.*?\n) 0002.*", r"\1", "lists no static variables"),
         (r".*_GLOBAL__sub_I_runtime.*\n", "", "does not name the initialiser"),
-        (r"( address .*)own.obj", r"\1runtime.obj", "may be the copy's or the wheel's"),
+        (r"( address .*)own.obj", r"\1runtime.obj", "is the copy's or the wheel's"),
     ],
     ids=["no-variables", "no-initialiser", "two-objects-of-one-name"],
 )

@@ -46,6 +46,15 @@ def refused(wheel, target, folder, *arguments):
     return [finding for finding in found if finding["severity"] == "error"]
 
 
+def withheld(wheel, target, folder, *arguments):
+    """The warnings that a repair must leave as they are, for want of a safe edit."""
+    _, result = fix(wheel, target, folder, *arguments)
+    left = findings(result, "remaining")
+    found = [f for f in left if any(line.startswith("not repaired") for line in f["evidence"])]
+    assert all(f["severity"] == "warning" and f["repair"] is None for f in found)
+    return found
+
+
 def findings(wheel_report, key="findings"):
     return [finding for target in wheel_report["targets"] for finding in target[key]]
 

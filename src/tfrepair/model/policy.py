@@ -30,8 +30,11 @@ class Policy:
     withheld: Mapping[tuple[str, str | None], Finding] = field(default_factory=dict)
 
     def strategy_for(self, binary: Binary, component: Component) -> Strategy:
+        return self.strategy_in(binary.member, component)
+
+    def strategy_in(self, member: str, component: Component) -> Strategy:
         for pattern, strategy in self.libraries.items():
-            if _names_member(pattern, binary.member):
+            if _names_member(pattern, member):
                 return strategy
         return self.components.get(component, self.strategy)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tfrepair.model import Finding, Policy, Severity
+from tfrepair.model import Component, Finding, Policy, Severity, Strategy
 from tfrepair.plan.state import Diagnosis
 
 
@@ -11,7 +11,8 @@ def withholding(plan: Diagnosis, policy: Policy, blockers: Iterable[Finding]) ->
     """Return the policy under which these refusals no longer arise, or None if an error needs one.
 
     Libraries that pass objects to one another go without the repair together. Sharing is given up
-    first, and a library's other repairs only if it is refused again.
+    first, and a library's other repairs only if it is refused again. A repair that the user asked
+    for by its strategy is never given up.
     """
     withheld: dict[tuple[str, str | None], Finding] = {}
     for blocker in blockers:
@@ -29,7 +30,14 @@ def withholding(plan: Diagnosis, policy: Policy, blockers: Iterable[Finding]) ->
         new = {(f.code, f.member): blocker for f in given_up}
         if blocker.code != "repair-refused" or new.keys() <= policy.withheld.keys():
             return None
-        if any(finding.severity is Severity.ERROR for finding in given_up):
+        if any(f.severity is Severity.ERROR or _is_chosen(f, policy) for f in given_up):
             return None
         withheld |= new
     return replace(policy, withheld={**withheld, **policy.withheld}) if withheld else None
+
+
+def _is_chosen(finding: Finding, policy: Policy) -> bool:
+    if finding.code not in ("exposed-copy", "split-runtime") or not finding.member:
+        return False
+    components = [finding.component] if finding.component else list(Component)
+    return any(policy.strategy_in(finding.member, c) is not Strategy.AUTO for c in components)

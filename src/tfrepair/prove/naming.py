@@ -9,6 +9,7 @@ from tfrepair.symbols.components import classify, proto_file
 from tfrepair.symbols.names import demangle, enclosing_functions, is_from_header, scope
 
 _C_RUNTIME = re.compile(r"__|_Unwind|_Init_thread_|(?:mem(?:cpy|set|move)|strlen|atexit|abort)$")
+_THROW_TABLE = re.compile(r"_TI[CVU]*\d|_CTA\d|_CT\?")  # Microsoft's, for each type that is thrown
 _RUNTIME_NAMESPACES = ("std", "__gnu_cxx", "__cxxabiv1")
 _WITH_COMPILER = re.compile(r"_Z(?:NK?)?(?:St|9__gnu_cxx|10__cxxabiv1)|(?:de)?register_tm_clones$")
 # Code that a linker writes, which runs only as part of whatever branches to it.
@@ -104,4 +105,7 @@ def in_protobuf(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def is_runtime(name: str) -> bool:
     """Whether it is the C or C++ runtime's, or the compiler's."""
-    return next(iter(scope(name)), "") in _RUNTIME_NAMESPACES or bool(_C_RUNTIME.match(name))
+    outermost = next(iter(scope(name)), "")
+    return outermost in _RUNTIME_NAMESPACES or any(
+        p.match(name) for p in (_C_RUNTIME, _THROW_TABLE)
+    )

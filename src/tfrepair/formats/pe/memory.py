@@ -78,6 +78,7 @@ class PeImage(Image):
         self.boundaries = self._functions.boundaries() + [s.address for s in link_map.thunks]
         self.boundaries += [edge for s in pe.sections for edge in (s.start, s.end)]
         self.boundaries += [edge for g in link_map.groups for edge in (g.start, g.end)]
+        self.boundaries += self._slots
         self._edges = sorted({*self.boundaries, *self.definitions.addresses})
 
         # The C runtime walks these tables, and the proof decides which entries stay live.
