@@ -11,7 +11,7 @@ from functools import wraps
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from tfrepair import cli
-from tfrepair.commands import repair, run
+from tfrepair.commands import examination, repair
 from tfrepair.commands.common import tasks
 from tfrepair.formats.listing import Listing
 from tfrepair.hosts.catalog import Catalog
@@ -32,7 +32,7 @@ STAGES = (
         (Listing, "binary"),
         (Catalog, "_split"),
     ),
-    ("diagnose, before and after", time.thread_time, (run, "diagnose"), (repair, "diagnose")),
+    ("diagnose, before and after", time.thread_time, (examination, "diagnose"), (repair, "diagnose")),
     ("disassemble, prove and edit", whole_process, (tasks, "edit_library")),
     ("hash, deflate and check the stream", whole_process, (tasks, "pack_file")),
 )
@@ -44,11 +44,11 @@ def instrument(log):
 
     def timed(stage, clock, function):
         @wraps(function)
-        def wrapper(*arguments):
+        def wrapper(*arguments, **options):
             inner.append(0)
             start = clock()
             try:
-                return function(*arguments)
+                return function(*arguments, **options)
             finally:
                 spent, nested = clock() - start, inner.pop()
                 inner[-1:] = [seconds + spent for seconds in inner[-1:]]

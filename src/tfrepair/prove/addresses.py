@@ -19,8 +19,10 @@ from tfrepair.support.errors import UnsafeRepair
 # Objects of a class, and tables that the ABI lays out: C++ has no pointer to just past them.
 _NOT_AN_ARRAY = re.compile(
     r"^_Z(?:T|GV)|_default_instance_|descriptor_table_|empty_string|ioinit|^\?\?_[7RC]"
+    r"|(?:7_table_|_class_data_)E$"
 )
-_ABI_TABLE = ("_ZT", "??_7", "??_R", "DW.ref.")
+# Tables that the compiler or protoc fills, whose pointers mean what they point at.
+_GENERATED_TABLE = re.compile(r"^(?:_ZT|\?\?_[7R]|DW\.ref\.)|(?:7_table_|_class_data_)E$")
 _WORD = 8
 # An address inside one array is taken to mean another only if that starts this near, or within its
 # own size: the bias of `array[i - 2]`, or the overshoot of a loop that takes a vector at a time.
@@ -54,7 +56,7 @@ class Addresses:
         Raises UnsafeRepair if a shared one is among several, unless its own bytes will serve.
         """
         exact = edge.name or home.code or (edge.pointer and edge.reference)
-        if exact or edge.use is not Use.ADDRESS or user.name.startswith(_ABI_TABLE):
+        if exact or edge.use is not Use.ADDRESS or _GENERATED_TABLE.search(user.name):
             return {home}
         record = self.record(edge)
         if record and record.name:
