@@ -32,7 +32,12 @@ STAGES = (
         (Listing, "binary"),
         (Catalog, "_split"),
     ),
-    ("diagnose, before and after", time.thread_time, (examination, "diagnose"), (repair, "diagnose")),
+    (
+        "diagnose, before and after",
+        time.thread_time,
+        (examination, "diagnose"),
+        (repair, "diagnose"),
+    ),
     ("disassemble, prove and edit", whole_process, (tasks, "edit_library")),
     ("hash, deflate and check the stream", whole_process, (tasks, "pack_file")),
 )

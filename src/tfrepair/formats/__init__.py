@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -17,6 +17,7 @@ from tfrepair.facts.libraries import LIBRARY_NAME as LIBRARY_NAME
 from tfrepair.formats.image import Image
 from tfrepair.formats.listing import Listing
 from tfrepair.model import Descriptor, Edit, Platform
+from tfrepair.model.provenance import Provenance
 
 Data = bytes | bytearray | mmap.mmap
 Table = NDArray[Any]  # rows of a file, which write through if its buffer does
@@ -40,7 +41,7 @@ class Exports:
     sizes: NDArray[np.uint64]  # of data; 0 for code, and where the format does not say
     version: str | None = None  # the symbol version that its exports carry
     descriptors: tuple[Descriptor, ...] = ()
-    sources: Collection[str] = ()  # the names of the files that it was compiled from, if it tells
+    provenance: Provenance = field(default_factory=Provenance)
 
 
 class Format(Protocol):

@@ -7,7 +7,6 @@ that any of a million lookups matches falsely is about one in forty million.
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -23,13 +22,14 @@ from tfrepair import formats
 from tfrepair.formats.outlines import Outline, outline
 from tfrepair.hosts.sources import Source
 from tfrepair.model import Names, Platform
+from tfrepair.model.provenance import Provenance
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.symbols.components import message_classes, protobuf_generation
 from tfrepair.symbols.names import abseil_releases, cxx_abi
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 5\n"
+FORMAT = b"tfrepair index 6\n"
 ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
 _NOT_FACTS = ("hashes", "rows", "sieve", "file")
@@ -51,7 +51,7 @@ class Index:
     protobuf_generation: str | None
     # By .proto file. There can be several: gRPC embeds its own of protobuf's files, for upb.
     outlines: dict[str, list[Outline]]
-    sources: dict[str, int]  # how many files of each name it was compiled from
+    provenance: Provenance
     hashes: NDArray[np.uint64]  # sorted; of equal ones, the preferred library's comes first
     rows: NDArray[Any]
     sieve: Bytes
@@ -80,6 +80,7 @@ class Index:
     def to_bytes(self) -> bytes:
         """Return its form on disk: `FORMAT`, a line of JSON, the arrays and a checksum."""
         facts = {key: value for key, value in vars(self).items() if key not in _NOT_FACTS}
+        facts["provenance"] = (self.provenance.sources, sorted(self.provenance.initialisers))
         header = json.dumps(facts, default=asdict).encode()
         header += b" " * (-(len(FORMAT) + len(header) + 1) % 8)
         body = FORMAT + header + b"\n" + self.hashes.tobytes() + self.rows.tobytes()
@@ -95,6 +96,8 @@ class Index:
         start = data.index(b"\n", len(FORMAT)) + 1
         facts = json.loads(data[len(FORMAT) : start])
         facts["libraries"] = [Library(**library) for library in facts["libraries"]]
+        sources, initialisers = facts["provenance"]
+        facts["provenance"] = Provenance(sources, frozenset(map(tuple, initialisers)))
         count = (len(data) - _CHECKSUM - SIEVE_BYTES - start) // (8 + ROW.itemsize)
         return Index(
             **facts,
@@ -134,7 +137,7 @@ def build_index(source: Source, platform: Platform) -> Index:
     """Return the index of a TensorFlow, for which each of its libraries is read once."""
     libraries, hashes, tables = [], [], []
     messages: set[str] = set()
-    sources: Counter[str] = Counter()
+    provenance = Provenance()
     outlines: dict[str, list[Outline]] = {}
     sieve = np.zeros(SIEVE_BYTES, np.uint8)
     abseil = abi = generation = None
@@ -147,7 +150,7 @@ def build_index(source: Source, platform: Platform) -> Index:
         tables.append(rows)
         hashes.append(hash_names(names))
         sieve |= build_sieve(names)
-        sources |= Counter(filter(None, exports.sources))
+        provenance |= exports.provenance
         messages |= message_classes(names.containing("_default_instance_").values())
         for descriptor in exports.descriptors:
             if (found := outline(descriptor)) and found not in outlines.get(descriptor.file, ()):
@@ -160,5 +163,5 @@ def build_index(source: Source, platform: Platform) -> Index:
     keys = np.concatenate(hashes)
     order = np.argsort(keys, kind="stable")
     rows = np.concatenate(tables)[order]
-    facts = (sorted(messages), abseil, abi, generation, outlines, dict(sources))
+    facts = (sorted(messages), abseil, abi, generation, outlines, provenance)
     return Index(libraries, *facts, keys[order], rows, sieve)

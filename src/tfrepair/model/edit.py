@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from tfrepair.model.binary import NO_NAMES, Component, Names
+from tfrepair.model.provenance import Provenance
 from tfrepair.model.relinking import Assurance, Relinking
 
 
@@ -24,8 +25,7 @@ class Share:
     components: frozenset[Component] = frozenset()  # of all its copies that are to be shared
     others: Names = NO_NAMES  # its other definitions that TensorFlow has too
     messages: Names = NO_NAMES  # the classes of TensorFlow's generated messages
-    # How many files of each name TensorFlow was compiled from, if it tells.
-    sources: Mapping[str, int] = field(default_factory=dict)
+    provenance: Provenance = field(default_factory=Provenance)  # TensorFlow's
 
 
 @dataclass(frozen=True)

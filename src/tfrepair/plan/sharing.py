@@ -234,7 +234,7 @@ def _plan(
         components=frozenset(copy.component for copy in copies),
         others=catalog.union((*others, strong - exported - shared)),
         messages=case.target.messages,
-        sources=case.target.index.sources,
+        provenance=case.target.index.provenance,
     )
 
 

@@ -7,13 +7,14 @@ decides that; else what the code does with the value; else it is a refusal.
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 
 from tfrepair.formats.image import THREAD_LOCAL, Holds, Record
 from tfrepair.isa.flow import Act, Doubt, Handling, Value
 from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
+from tfrepair.prove.users import Users
 from tfrepair.support.errors import UnsafeRepair
 
 # Objects of a class, and tables that the ABI lays out: C++ has no pointer to just past them.
@@ -26,7 +27,7 @@ _GENERATED_TABLE = re.compile(r"^(?:_ZT|\?\?_[7R]|DW\.ref\.)|(?:7_table_|_class_
 _WORD = 8
 # An address inside one array is taken to mean another only if that starts this near, or within its
 # own size: the bias of `array[i - 2]`, or the overshoot of a loop that takes a vector at a time.
-_NEAR, _OVERSHOOT = 2 * _WORD, 64
+NEAR, _OVERSHOOT = 2 * _WORD, 64
 _KEPT, _INDEXED = Handling(0, Act.KEEP, Value()), Handling(0, Act.LOAD, Value(indexed=True))
 
 
@@ -34,6 +35,10 @@ class Addresses:
     def __init__(self, graph: Graph, naming: Naming) -> None:
         self._graph, self._image, self._naming = graph, graph.image, naming
         self._arrays = cache(self._find_arrays)
+
+    @cached_property
+    def users(self) -> Users:
+        return Users(self._graph)
 
     def record(self, edge: Edge) -> Record | None:
         """The linker's record of a reference, if there is one that agrees with the bytes."""
@@ -68,8 +73,25 @@ class Addresses:
         if record and (local := {node for node in found if not node.shared}):
             return local if self._decided(user, edge, handlings) is None else found
         if len(found) > 1 and any(node.shared and not self.is_plain(node) for node in found):
+            if self._is_only_use(user, edge, home):
+                return {home}
             raise self._doubt(user, edge.address, found)
         return found
+
+    def _is_only_use(self, user: Node, edge: Edge, home: Node) -> bool:
+        """Whether nothing else leads to this static of the same file.
+
+        An optimising compiler drops a static that has no use, so this edge is its use.
+        """
+        own = home.internal and home.names and home.unit and user.unit in (0, home.unit)
+        if not own or edge.address != home.start or self._graph.machine.anchors:
+            return False
+
+        def is_other(_: Node, other: Edge, span: range) -> bool:
+            return other is not edge and other.address in span
+
+        span = range(home.start, home.end)
+        return not self.users.find(span, lambda _: True, lambda _: False, is_other)
 
     def surely_means(self, user: Node, edge: Edge, span: range) -> bool:
         """Whether the edge is to the variable in `span`, and can be to no other."""
@@ -208,7 +230,7 @@ class Addresses:
             found.add(before)
         # `array - 1`, where a loop that counts down stops, or from which Fortran's indices count.
         after = graph.node(home.end)
-        reach = _NEAR if address > home.start else _WORD * compared
+        reach = NEAR if address > home.start else _WORD * compared
         if home.end - address <= reach and self._is_array(after) and self._may_name(user, after):
             found.add(after)
         return (found - {home} or found) if self._is_padding(home) else found
@@ -233,9 +255,9 @@ class Addresses:
         own, shared = self._arrays(self._graph.section(address))
         holds = not self._is_padding(home) and home.end - home.start > max(stride, 1)
         found = {home} if holds else set()
-        adjoins = any(0 < array.start - address <= _NEAR for array in own)
+        adjoins = any(0 < array.start - address <= NEAR for array in own)
         if adjoins or (holds and (self._is_array(home) or not home.names)):
-            shared = [a for a in shared if 0 < a.start - address <= max(a.end - a.start, _NEAR)]
+            shared = [a for a in shared if 0 < a.start - address <= max(a.end - a.start, NEAR)]
         if not holds or self._is_librarys(home):
             found.update(array for array in own if array.end + _OVERSHOOT >= address)
         found.update(shared)
@@ -245,12 +267,15 @@ class Addresses:
     def _without_unreachable(self, user: Node, edge: Edge, found: set[Node]) -> set[Node]:
         """Code finds another file's visible variable in a slot, or at best its start directly."""
         image = self._image
+
+        def is_unreachable(node: Node, name: str) -> bool:
+            # Under -fno-semantic-interposition the file that defines it addresses it directly.
+            inside = node is edge.node and self._is_librarys(user)
+            direct = node.start == edge.address or inside
+            return image.is_looked_up(name) or (image.is_default_visibility(name) and not direct)
+
         unreachable = {
-            node
-            for node in found
-            if node.shared and edge.reference
-            if image.is_looked_up(node.shared)
-            or (node.start != edge.address and image.is_default_visibility(node.shared))
+            n for n in found if edge.reference and n.shared and is_unreachable(n, n.shared)
         }
         return found - unreachable or found
 

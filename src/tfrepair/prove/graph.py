@@ -16,6 +16,7 @@ from tfrepair.isa.x86_64.sweep import wide_constants
 from tfrepair.model import Names
 from tfrepair.model.references import Reference, Use
 from tfrepair.symbols.names import demangle
+from tfrepair.symbols.stand_ins import without_tags
 
 # x86_64's general-dynamic sequence pads its `lea` with a prefix; the local-dynamic one does not.
 _BARE_LEA = 7
@@ -42,7 +43,7 @@ class Node:
 
     def __str__(self) -> str:
         kind = "code" if self.code else "data"
-        return demangle(self.name) if self.name else f"the {kind} at {self.start:#x}"
+        return without_tags(demangle(self.name)) if self.name else f"the {kind} at {self.start:#x}"
 
 
 class Edge(NamedTuple):

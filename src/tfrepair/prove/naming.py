@@ -26,7 +26,7 @@ class Naming:
         """`replaced` holds the components of which TensorFlow's copy takes over all state."""
         self._share, self._shared, self._replaced = share, shared, replaced
         self.strong = share.strong & shared
-        self.sources = share.sources if Component.PROTOBUF in replaced else {}
+        self.sources = share.provenance.sources if Component.PROTOBUF in replaced else {}
 
     def _component(self, name: str) -> Component:
         return _component(name.partition(".")[0] or name, self._share.messages)

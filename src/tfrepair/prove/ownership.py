@@ -15,7 +15,6 @@ import numpy as np
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.naming import Naming, in_protobuf, is_runtime
-from tfrepair.prove.users import Users
 from tfrepair.symbols.names import is_from_header
 
 # gcc names a file's initialiser after its first global definition.
@@ -35,10 +34,6 @@ class Ownership:
         self._addresses = addresses
         self._strong = naming.strong - graph.image.maybe_inline
         self._units: dict[int, Owner] = {0: Owner.UNKNOWN}
-
-    @cached_property
-    def _users(self) -> Users:
-        return Users(self._graph)
 
     @cached_property
     def _rows(self) -> dict[int, list[int]]:
@@ -98,7 +93,7 @@ class Ownership:
 
         def used_by(wanted: Callable[[Node], bool]) -> bool:
             refers = self._addresses.surely_means
-            return any(self._users.find(s, wanted, _is_local, refers) for s in spans)
+            return any(self._addresses.users.find(s, wanted, _is_local, refers) for s in spans)
 
         if Owner.COPY in known or used_by(lambda user: not self._strong.isdisjoint(user.names)):
             mixed = used_by(lambda user: self.is_wheels(user, surely=True))
@@ -134,7 +129,9 @@ class Ownership:
         if not node.internal and not any(map(naming.is_library_code, node.names)):
             return False
         span = range(node.start, node.end) if node.names else range(address, address + 1)
-        return bool(self._users.find(span, _is_shared, self._is_helper, self._addresses.may_mean))
+        return bool(
+            self._addresses.users.find(span, _is_shared, self._is_helper, self._addresses.may_mean)
+        )
 
     def _is_helper(self, node: Node) -> bool:
         return _is_local(node) or any(map(self._naming.is_library_code, node.names))

@@ -78,7 +78,7 @@ class _Prover:
         addresses = Addresses(graph, self.naming)
         self._ownership = Ownership(graph, self.naming, addresses)
         self.redirection = redirection = Redirection(graph, self._ownership, addresses)
-        routines = Routines(graph, self.naming, self._ownership, share.sources)
+        routines = Routines(graph, self.naming, self._ownership, share.provenance)
 
         nameless = list(self._nameless_code())
         used = image.definitions.addresses_of(share.roots - shared).values()

@@ -6,11 +6,12 @@ evidence that it is the wheel's. Anything between is a refusal.
 """
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from tfrepair.facts.tensorflow import registers_op
 from tfrepair.isa.flow import Act, Handling
+from tfrepair.model.provenance import Provenance
 from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
@@ -26,6 +27,8 @@ _AT_EXIT = "__cxa_atexit"  # its second argument is the object to destroy
 # protobuf guards these with a flag or a `once`, so that any file may call them (see
 # generated_message_util.cc and common.cc).
 _REPEATABLE = re.compile(r"AddDescriptors|InitProtobufDefaults|InitSCC|VerifyVersion")
+# A routine that makes one or two calls takes under 100 bytes, so such sizes agree by chance.
+_DISTINCTIVE = 256
 _SEPARATE = "compile the wheel's own code apart from the copy"
 
 
@@ -37,10 +40,11 @@ class _Routine:
 
 class Routines:
     def __init__(
-        self, graph: Graph, naming: Naming, ownership: Ownership, sources: Mapping[str, int]
+        self, graph: Graph, naming: Naming, ownership: Ownership, tensorflows: Provenance
     ) -> None:
         self._graph, self._image = graph, graph.image
-        self._naming, self._ownership, self._sources = naming, ownership, sources
+        self._naming, self._ownership = naming, ownership
+        self._sources, self._initialisers = tensorflows.sources, tensorflows.initialisers
         nodes = dict.fromkeys(map(graph.node, graph.image.routines.values()))
         self._all = [_Routine(node, self._uses(node, deep=False)) for node in nodes]
         self._owners = {routine.node: self._owner(routine) for routine in self._all}
@@ -142,7 +146,14 @@ class Routines:
             owner |= Owner.COPY
         if owner is Owner.UNKNOWN:
             owner = ownership.owner_of_statics(self._statics(routine))
+        if owner is Owner.UNKNOWN and self._has_twin(node):
+            return Owner.COPY
         return owner
+
+    def _has_twin(self, node: Node) -> bool:
+        """Whether TensorFlow has this very routine, as for a file that defines nothing else."""
+        size = node.end - node.start
+        return size >= _DISTINCTIVE and (node.name, size) in self._initialisers
 
     def _statics(self, routine: _Routine) -> Iterator[range]:
         for _, edge in routine.uses:

@@ -6,7 +6,7 @@ the code then pick the variables, and no relocation is left to say which.
 
 from tfrepair.formats.image import THREAD_LOCAL, Holds
 from tfrepair.isa.flow import Act, Handling
-from tfrepair.prove.addresses import Addresses
+from tfrepair.prove.addresses import NEAR, Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
 
 
@@ -28,6 +28,7 @@ def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge)
     if not edge.is_thread_base and not descriptor:
         return home
     variables: set[Node] = set()
+    indexed: list[tuple[int, int]] = []
     for handling in function.handlings_after_call(reference.site):
         first = handling.value.first
         if first is None and not handling.is_access:
@@ -35,14 +36,29 @@ def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge)
         address = THREAD_LOCAL + (handling.displacement if first is None else first)
         # A descriptor gives a distance, and adding the thread's own address to it is no index.
         if handling.stride > descriptor or (handling.value.indexed and not descriptor):
-            variables |= addresses.when_indexed(user, address, handling.stride)
+            indexed.append((address, handling.stride))
         elif handling.is_access:
             variables.add(
                 graph.node(THREAD_LOCAL + _reach(handling) if _is_first(handling) else address)
             )
         else:
             variables |= addresses.when_kept(user, address)
+    certain = set(variables)
+    for address, stride in indexed:
+        found = addresses.when_indexed(user, address, stride)
+        variables |= found - {graph.node(address)} if _is_bias(graph, address, certain) else found
     return {node for node in variables if node.start >= THREAD_LOCAL} or home
+
+
+def _is_bias(graph: Graph, address: int, certain: set[Node]) -> bool:
+    """Whether this is `array - 1` for an array that the function uses, and not its neighbour.
+
+    Compilers reach a variable of default visibility by its own slot, and not from the block's base.
+    """
+    home = graph.node(address)
+    if not home.shared or not graph.image.is_default_visibility(home.shared) or home in certain:
+        return False
+    return address > home.start and any(0 < node.start - address <= NEAR for node in certain)
 
 
 def _reach(handling: Handling) -> int:

@@ -42,6 +42,11 @@ def stand_in(name: Readable, function: str | None = None) -> str:
     return f"_Z{special}{_encoding(name.parts, name.structor, types, tag)}{base}"
 
 
+def without_tags(text: str) -> str:
+    """Return a demangled stand-in as a message should show it."""
+    return re.sub(rf"(?:, )?{_TAG}[0-9a-f]{{16}}", "", re.sub(rf"\[abi:{_TAG}\w+\]", "", text))
+
+
 def _encoding(parts: Sequence[Part], structor: str | None, types: str, tag: str) -> str:
     last = parts[-1]
     names = []

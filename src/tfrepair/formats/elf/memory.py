@@ -177,7 +177,19 @@ class ElfImage(Image):
         return name in self._looked_up
 
     def is_default_visibility(self, name: str) -> bool:
-        return name in self._exported
+        return name in self._exported or (self._hidden is not None and name not in self._hidden)
+
+    @cached_property
+    def _hidden(self) -> frozenset[str] | None:
+        """The variables that some object file declared hidden, or None if the table does not say.
+
+        lld, gold and mold keep a local symbol's visibility. GNU ld clears even `__dso_handle`'s.
+        """
+        symbols = self._table
+        restricted = symbols.defined & (symbols.visibility != c.STV_DEFAULT)
+        variables = symbols.raw_names(restricted & (symbols.type != c.STT_FUNC))
+        names = frozenset(name.decode("latin-1") for name in variables)
+        return names if self.sized and "__dso_handle" in names else None
 
     def records(self, start: int, end: int) -> list[Record]:
         return self._records.between(start, end) if self._records else []

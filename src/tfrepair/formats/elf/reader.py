@@ -14,7 +14,7 @@ from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.elf.registry import registry_keys
-from tfrepair.formats.elf.symbols import Symbols, source_files
+from tfrepair.formats.elf.symbols import Symbols, provenance
 from tfrepair.formats.listing import Listing, Mask
 from tfrepair.formats.texts import string_ends
 from tfrepair.model import NO_NAMES, Binary, Descriptor, Names, Platform
@@ -174,5 +174,5 @@ def exports(data: Data, arch: str) -> Exports:
         sizes=(symbols.entries["size"] * symbols.data)[exported],
         version=version,
         descriptors=_descriptors(elf),
-        sources=source_files(elf),
+        provenance=provenance(elf),
     )

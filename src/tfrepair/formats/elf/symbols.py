@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 
@@ -12,6 +13,9 @@ from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.strings import Strings
 from tfrepair.formats.listing import Mask
+from tfrepair.model.provenance import Provenance
+
+INITIALISER = "_GLOBAL__sub_I_"
 
 
 class Symbols:
@@ -74,11 +78,16 @@ class Symbols:
         return self.strings.some(self.entries["name"][mask])
 
 
-def source_files(elf: ElfFile) -> list[str]:
-    """The files that the library's own symbol table says it was compiled from."""
+def provenance(elf: ElfFile) -> Provenance:
+    """What the library's own symbol table says that it was compiled from."""
     section = elf.section(c.SHT_SYMTAB)
     if section is None or section.link >= len(elf.sections):
-        return []
+        return Provenance()
     entries = elf.table(c.Sym, section.offset, section.size // c.Sym.itemsize, "the symbol table")
     strings = Strings(elf, elf.sections[section.link].offset, elf.sections[section.link].size)
-    return Symbols(entries[entries["info"] == c.STT_FILE], strings).source_files()
+    files = Symbols(entries[entries["info"] == c.STT_FILE], strings).source_files()
+    functions = Symbols(entries[entries["info"] == c.STT_FUNC], strings)
+    named = functions.starting(INITIALISER)
+    names = (name.decode("latin-1") for name in functions.raw_names(named))
+    sizes = functions.entries["size"][named].tolist()
+    return Provenance(Counter(filter(None, files)), frozenset(zip(names, sizes, strict=True)))

@@ -9,10 +9,9 @@ from tfrepair.formats import Table
 from tfrepair.formats.definitions import Definitions
 from tfrepair.formats.described import Contributions
 from tfrepair.formats.elf import constants as c
-from tfrepair.formats.elf.symbols import Symbols
+from tfrepair.formats.elf.symbols import INITIALISER, Symbols
 from tfrepair.formats.image import THREAD_LOCAL, Spans
 
-_INITIALISER = "_GLOBAL__sub_I_"
 _FIRST_FILE = 1 << 32  # files are numbered from here, apart from a map's object files
 
 
@@ -55,12 +54,12 @@ def _drop_strays(files: Table, symbols: Symbols, sources: list[str]) -> None:
     Stripped archives have such members, and only GNU ld makes up for that. An initialiser that
     is not the file's own gives one away. Only what precedes the file's own is then certain.
     """
-    rows = np.flatnonzero(symbols.starting(_INITIALISER) & (files != 0))
+    rows = np.flatnonzero(symbols.starting(INITIALISER) & (files != 0))
     last_sure: dict[int, int] = {}
     for row, raw in zip(
         rows.tolist(), symbols.strings.some(symbols.entries["name"][rows]), strict=True
     ):
-        name, unit = raw.decode("latin-1")[len(_INITIALISER) :], int(files[row])
+        name, unit = raw.decode("latin-1")[len(INITIALISER) :], int(files[row])
         if not unit or ".cold" in name:
             continue
         source = sources[unit - _FIRST_FILE - 1]
