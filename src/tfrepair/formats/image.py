@@ -110,6 +110,7 @@ class Image(ABC):
     obstacle: Obstacle | None = None  # why nothing can be proved of this library
     stripped: Obstacle | None = None  # set if only its exports have names
     sized = False  # whether symbols give their size, and no object goes without one
+    padding = Spans(())  # where a map shows that nothing lies
     names_variables = True  # if not, what follows a variable of unknown size may be another
     exact_adr = False  # aarch64: the linker never turns `adrp` into `adr`
     whole_units: frozenset[int] = frozenset()  # object files of which every definition is known

@@ -299,7 +299,7 @@ class Addresses:
         """Every variable has a symbol, though not every constant."""
         image = self._image
         state = image.is_state(node.start) or not self._graph.section(node.start)
-        return not node.names and image.sized and state
+        return not node.names and ((image.sized and state) or node.start in image.padding)
 
     def _is_librarys(self, node: Node) -> bool:
         return bool(node.names) and all(map(self._naming.is_library_code, node.names))

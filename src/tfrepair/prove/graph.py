@@ -20,6 +20,8 @@ from tfrepair.symbols.stand_ins import without_tags
 
 # x86_64's general-dynamic sequence pads its `lea` with a prefix; the local-dynamic one does not.
 _BARE_LEA = 7
+# What compilers call the parts of a function that only a jump or exception table may lead to.
+_PARTS = (".cold", ".__part.")
 _INDIRECT_BRANCHES = (b"\xff\x15", b"\xff\x25")  # call and jmp through a slot, as -fno-plt makes
 
 
@@ -82,8 +84,9 @@ class Graph:
     @cached_property
     def _cold_parts(self) -> dict[str, list[int]]:
         found = defaultdict(list)
-        for name, address in self._definitions.containing(".cold"):
-            found[name.partition(".cold")[0]].append(address)
+        for suffix in _PARTS:
+            for name, address in self._definitions.containing(suffix):
+                found[name.partition(suffix)[0]].append(address)
         return found
 
     def node(self, address: int) -> Node:

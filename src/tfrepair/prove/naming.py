@@ -8,7 +8,9 @@ from tfrepair.model import Component, Names, Share
 from tfrepair.symbols.components import classify, proto_file
 from tfrepair.symbols.names import demangle, enclosing_functions, is_from_header, scope
 
-_C_RUNTIME = re.compile(r"__|_Unwind|_Init_thread_|(?:mem(?:cpy|set|move)|strlen|atexit|abort)$")
+_C_RUNTIME = re.compile(
+    r"__|_Unwind|_Init_thread_|(?:mem(?:cpy|set|move)|strlen|atexit|abort|_dyld_private)$"
+)
 _THROW_TABLE = re.compile(r"_TI[CVU]*\d|_CTA\d|_CT\?")  # Microsoft's, for each type that is thrown
 _RUNTIME_NAMESPACES = ("std", "__gnu_cxx", "__cxxabiv1")
 _WITH_COMPILER = re.compile(r"_Z(?:NK?)?(?:St|9__gnu_cxx|10__cxxabiv1)|(?:de)?register_tm_clones$")

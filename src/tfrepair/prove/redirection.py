@@ -169,7 +169,8 @@ class Redirection:
             raise UnsafeRepair(f"{user} enters {node} past its start")
         if redirect.addend and not self._image.names_variables and not self._graph.has_size(node):
             reason = f"{user} uses an address past the start of {node}, where a static may lie"
-            raise UnsafeRepair(f"{reason}: its linker map lists no static variables")
+            way_out = "keep the local symbols of every object file, or link with lld for a full map"
+            raise UnsafeRepair(f"{reason}: not every static variable has a name", way_out)
         if pointer and pointer.fixed:
             raise UnsafeRepair(pointer.fixed.replace("{}", str(node)))
         self.needed.add(redirect.name)

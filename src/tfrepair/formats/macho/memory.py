@@ -25,6 +25,7 @@ from tfrepair.formats.macho.file import MachOFile, Section
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.symbols import Symbols
 from tfrepair.isa.machines import MACHINES
+from tfrepair.symbols.names import has_internal_linkage, is_cxx
 
 # A pointer's top byte can carry a tag, as in the name of a type that is not unique.
 ADDRESS_BITS = MASK >> 8
@@ -64,12 +65,18 @@ class MachOImage(Image):
         symbols = described.symbols or linkage.symbols
         self._units = Contributions(described.contributions)
         self._private = set(compress(symbols.names, symbols.private.tolist()))
+        self._from_map = described.from_map
         self.definitions = self._definitions(symbols)
         self.whole_units = frozenset(self.definitions.units.tolist()) - {0}
         self.sections = [range(section.addr, section.end) for section in macho.sections]
         self.function_starts = macho.function_starts()
         self.boundaries = [edge for s in macho.sections for edge in (s.addr, s.end)]
-        self.boundaries += [*self.function_starts, *self._units.edges]
+        # A map that gives no size vouches only for a definition's first byte.
+        starts = set(self.definitions.addresses)
+        self.boundaries += [edge for edge in self._units.edges if edge - 1 not in starts]
+        self.boundaries += self.function_starts
+        # An object file that was stripped of its functions' names has none for its statics either.
+        self.names_variables = starts.issuperset(self.function_starts)
         objects = symbols.pick(symbols.entries["type"] == c.N_OSO)
         whole = described.optimised_whole or any(name.endswith(_LTO_OBJECTS) for name in objects)
         self.obstacle = OPTIMISED_WHOLE if whole else self._strange_stub()
@@ -112,7 +119,11 @@ class MachOImage(Image):
         return None
 
     def is_internal(self, address: int, name: str) -> bool:
-        return name in self._private
+        return has_internal_linkage(name) if self._from_map else name in self._private
+
+    def may_be_internal(self, address: int, name: str) -> bool:
+        unmangled = self._from_map and not is_cxx(name) and name not in self.linkage.addresses
+        return self.is_internal(address, name) or unmangled
 
     def unit_at(self, address: int) -> int:
         return self._units.at(address)

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from tfrepair.formats import Data
@@ -79,6 +80,8 @@ class PeImage(Image):
         self.boundaries += [edge for s in pe.sections for edge in (s.start, s.end)]
         self.boundaries += [edge for g in link_map.groups for edge in (g.start, g.end)]
         self.boundaries += self._slots
+        groups = sorted((group.start, group.end) for group in link_map.groups)
+        self.padding = Spans((end, start) for (_, end), (start, _) in pairwise(groups))
         self._edges = sorted({*self.boundaries, *self.definitions.addresses})
 
         # The C runtime walks these tables, and the proof decides which entries stay live.
