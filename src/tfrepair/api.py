@@ -181,6 +181,7 @@ def _options(settings: Settings, verbose: int = 0) -> Options:
             {Component(c): Strategy(how) for c, how in settings.get("components", {}).items()},
             keep=tuple(settings.get("keep", ())),
             ignore=tuple(settings.get("ignore", ())),
+            shrink=settings.get("shrink", False),
         ),
         debug_files=tuple(map(Path, settings.get("debug_files", ()))),
         jobs=settings.get("jobs"),

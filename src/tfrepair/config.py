@@ -54,6 +54,7 @@ class Settings(TypedDict, total=False):
     require_target_macos_version: str
     bundler_args: Sequence[str]
     strip: bool
+    shrink: bool
     compression: int
     verify: bool
     script: StrPath
@@ -149,7 +150,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(("search", "strict", "bundle", "strip", "verify", "dependencies"), _boolean),
     **dict.fromkeys(("wheel_dir", "plat", "require_archs", "script"), _text),
     **dict.fromkeys(("project", "lib_sdir", "require_target_macos_version"), _text),
-    "only_plat": _boolean,
+    **dict.fromkeys(("only_plat", "shrink"), _boolean),
     "strategy": _strategy,
     "jobs": _number(int, 1),
     "compression": _number(int, 0, 9),

@@ -1,6 +1,6 @@
 """Running the tfrepair under test, through its public API alone."""
 
-import importlib
+import importlib.util
 import pkgutil
 import traceback
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from tests.support.wheels import make_wheel, unpack
 class Answer:
     status: str  # the report's, or "traceback"
     library: Path | None = None
-    reason: str = ""  # why there is no library
+    reason: str = ""  # why there is no library, or why it was not shrunk
     assurance: str = ""
 
 
@@ -29,7 +29,12 @@ def _tfrepair():
     return package
 
 
-def fix(subjects, folder, say):
+def can_shrink():
+    """`--src` may name a release that has no such option."""
+    return importlib.util.find_spec("tfrepair.formats.removal") is not None
+
+
+def fix(subjects, folder, say, **settings):
     """An answer for each subject. Those of one target and no debug file share a call."""
     calls = {}
     for number, subject in enumerate(subjects):
@@ -39,21 +44,24 @@ def fix(subjects, folder, say):
     answers = {}
     for (site, debug_files), wheels in calls.items():
         options = [word for file in debug_files for word in ("--debug-file", file)]
+        options += [f"--{name}" for name in settings]
         say("tfrepair", "fix", *wheels, "--tensorflow", site, "--no-search", *options)
-        answers |= _call(wheels, site, debug_files, folder)
+        given = {"tensorflow": str(site), "debug_files": [*map(str, debug_files)], **settings}
+        answers |= _call(wheels, given, folder)
     return [answers[subject] for subject in subjects]
 
 
-def _call(wheels, site, debug_files, folder):
-    settings = {"tensorflow": str(site), "debug_files": [*map(str, debug_files)], "search": False}
+def _call(wheels, settings, folder):
     fix_wheels = _tfrepair().fix
     try:
-        report = fix_wheels(list(wheels), wheel_dir=str(folder / "wheelhouse"), jobs=1, **settings)
+        report = fix_wheels(
+            list(wheels), wheel_dir=str(folder / "wheelhouse"), jobs=1, search=False, **settings
+        )
     except Exception as error:
         if len(wheels) == 1:
             reason = f"{error!r}\n{traceback.format_exc()}"
             return dict.fromkeys(wheels.values(), Answer("traceback", reason=reason))
-        alone = [_call({w: subject}, site, debug_files, folder) for w, subject in wheels.items()]
+        alone = [_call({w: subject}, settings, folder) for w, subject in wheels.items()]
         return {subject: answer for found in alone for subject, answer in found.items()}
     return {
         subject: _answer(result, subject, folder)
@@ -66,7 +74,9 @@ def _answer(result, subject, folder):
         output = Path(result["output"])
         library = unpack(output, folder / "repaired" / output.name.split("-")[0]) / subject.member
         levels = sorted({change.get("assurance") or "" for change in result["changes"]})
-        return Answer(result["status"], library, assurance=" ".join(levels).strip())
+        notes = [note for change in result["changes"] for note in change["notes"]]
+        unshrunk = next((note for note in notes if note.startswith("not shrunk")), "")
+        return Answer(result["status"], library, unshrunk, " ".join(levels).strip())
     errors = [f for f in findings(result, "remaining") if f["severity"] == "error"]
     errors.sort(key=lambda finding: finding["code"] != "repair-refused")
     reasons = ["\n".join([finding["message"], *finding["evidence"]]) for finding in errors]

@@ -53,9 +53,25 @@ def try_seeds(file_format, seeds, keep=None, scan=True):
             record(build, "unbuilt", str(error).splitlines()[0], str(error))
     with tempfile.TemporaryDirectory(prefix="differential-") as scratch:
         subjects = [subject for _, subject, _ in ready]
-        answers = product.fix(subjects, keep or Path(scratch), workshop.say)
-        for (build, _, expected), answer in zip(ready, answers, strict=True):
-            record(build, *judge(build, answer, expected))
+        folder = keep or Path(scratch)
+        answers = product.fix(subjects, folder, workshop.say)
+        verdicts = {
+            b: judge(b, a, expected) for (b, _, expected), a in zip(ready, answers, strict=True)
+        }
+        again = [row for row in ready if verdicts[row[0]][0] == "right" and product.can_shrink()]
+        subjects = [subject for _, subject, _ in again]
+        answers = product.fix(subjects, folder / "shrunk", workshop.say, shrink=True)
+        for (build, _, expected), answer in zip(again, answers, strict=True):
+            verdict, kind, detail = judge(build, answer, expected)
+            if verdict != "right" or answer.reason:
+                reason = answer.reason.partition("\n")[0]
+                verdicts[build] = (
+                    "wrong",
+                    f"with --shrink: {reason or kind}",
+                    detail or answer.reason,
+                )
+        for build, verdict in verdicts.items():
+            record(build, *verdict)
     return sorted(results, key=lambda result: result.seed)
 
 

@@ -71,6 +71,9 @@ bundling = _together(
         metavar="[TOOL:]WORD",
         help="Any other word for the bundler, or for auditwheel, delocate or delvewheel alone.",
     ),
+    click.option(
+        "--shrink/--no-shrink", default=None, help="Remove what a shared copy leaves dead."
+    ),
     click.option("--strip/--no-strip", default=None, help="Strip libraries after the repair."),
     click.option(
         "-z",

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tfrepair.facts.libraries import LIBRARY_NAME as LIBRARY_NAME
 from tfrepair.formats.image import Image
 from tfrepair.formats.listing import Listing
+from tfrepair.formats.removal import Removal
 from tfrepair.model import Descriptor, Edit, Platform
 from tfrepair.model.provenance import Provenance
 
@@ -79,6 +80,9 @@ class Format(Protocol):
 
         Raises UnsafeRepair if the file has no room for it.
         """
+
+    def shrink(self, file: Path, arch: str, removal: Removal) -> None:
+        """Blank these parts of an edited scratch file, and drop what only describes them."""
 
 
 def handler(name: str) -> Format:

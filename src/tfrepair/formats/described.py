@@ -7,7 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tfrepair.formats.image import THREAD_LOCAL, Column, Obstacle, column
+from tfrepair.formats.image import THREAD_LOCAL, Obstacle
+from tfrepair.formats.spans import Column, column
 from tfrepair.model.binary import DebugMatch
 
 S = TypeVar("S")

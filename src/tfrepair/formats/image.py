@@ -3,56 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from tfrepair.formats.definitions import Definitions
+from tfrepair.formats.spans import Column, Spans
 from tfrepair.model import NO_NAMES, Names
 
 # Thread-local variables are given addresses from here, so that one lookup serves both kinds.
 THREAD_LOCAL = 1 << 60
-
-Column = NDArray[np.int64]
-
-
-class Spans:
-    """Ranges of addresses, each from its start to just before its end."""
-
-    def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
-        self._edges: list[int] = []
-        for start, end in sorted(spans):
-            if self._edges and start <= self._edges[-1]:
-                self._edges[-1] = max(self._edges[-1], end)
-            elif start < end:
-                self._edges += (start, end)
-
-    def __contains__(self, address: int) -> bool:
-        return bisect_right(self._edges, address) & 1 == 1
-
-    def __bool__(self) -> bool:
-        return bool(self._edges)
-
-    def ranges(self) -> list[range]:
-        return list(map(range, self._edges[::2], self._edges[1::2]))
-
-    def hold(self, addresses: Column, slack: int = 0) -> NDArray[np.bool_]:
-        """For each address, whether it or one of the `slack` after it is in a range."""
-        edges = column(self._edges)
-        index = np.searchsorted(edges, addresses, "right")
-        held: NDArray[np.bool_] = index & 1 == 1
-        return (
-            held | (index != np.searchsorted(edges, addresses + slack, "right")) if slack else held
-        )
-
-
-def column(addresses: Iterable[int]) -> Column:
-    """A damaged file can name any address, so those beyond a signed word are cut down to one."""
-    return np.fromiter((max(min(address, 1 << 62), -1) for address in addresses), np.int64)
 
 
 class Holds(Enum):
@@ -102,6 +62,7 @@ class Image(ABC):
     definitions: Definitions
     sections: list[range]
     code: Spans
+    slots: Spans  # tables of unrelated pointers, such as the GOT
     boundaries: list[int]  # other addresses where a function or a section starts or ends
     routines: dict[int, int]  # initialisers, then finalisers: each list entry's place and target
     entry_points: list[int]  # other code and data that the loader or a runtime uses
@@ -110,6 +71,7 @@ class Image(ABC):
     obstacle: Obstacle | None = None  # why nothing can be proved of this library
     stripped: Obstacle | None = None  # set if only its exports have names
     sized = False  # whether symbols give their size, and no object goes without one
+    stubs = Spans(())  # the linker's code that only jumps through a slot
     padding = Spans(())  # where a map shows that nothing lies
     names_variables = True  # if not, what follows a variable of unknown size may be another
     exact_adr = False  # aarch64: the linker never turns `adrp` into `adr`
@@ -148,6 +110,10 @@ class Image(ABC):
     @abstractmethod
     def pointer_table(self) -> tuple[Column, Column]:
         """The place and target of every word that the loader points into this library."""
+
+    @abstractmethod
+    def exports(self) -> Iterable[tuple[str, int]]:
+        """Each name that another library can bind to, with its address."""
 
     def may_be_internal(self, address: int, name: str) -> bool:
         """The same, or its name does not tell, as that of a static in a demangled map."""

@@ -21,6 +21,7 @@ class Share:
     hidden_components: frozenset[Component] = frozenset()
     linker_bound: bool = False  # symbol edits alone would not repair it
     relink: bool = True  # False: the hidden copies are known to have to stay
+    shrink: bool = False  # also remove what is then dead
     inline: Names = NO_NAMES  # those of `exported` that a correct rebuild defines if it uses them
     components: frozenset[Component] = frozenset()  # of all its copies that are to be shared
     others: Names = NO_NAMES  # its other definitions that TensorFlow has too
@@ -69,3 +70,6 @@ class Outcome:
     notes: tuple[str, ...] = ()
     kept: Names = NO_NAMES  # those of `Share.inline` that stay definitions
     assurance: Assurance = Assurance.LOADER
+    # Bytes of the compressed library: what shrinking saved, or else roughly what it would.
+    saved: int = 0
+    removable: int = 0

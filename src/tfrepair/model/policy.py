@@ -26,6 +26,7 @@ class Policy:
     components: Mapping[Component, Strategy] = field(default_factory=dict)
     keep: tuple[str, ...] = ()  # symbols that stay exported under their own names
     ignore: tuple[str, ...] = ()  # "code" or "code:library"
+    shrink: bool = False  # remove what a shared copy leaves dead
     # Warnings that have no safe repair, by code and member, each with the refusal that says so.
     withheld: Mapping[tuple[str, str | None], Finding] = field(default_factory=dict)
 

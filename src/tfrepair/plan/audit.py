@@ -10,7 +10,8 @@ def unplanned_change(before: Binary, after: Binary, edit: Edit) -> str | None:
     renamed = frozenset(edit.rename.values())
     exports = before.exports - edit.hide - shared - edit.rename.keys() | edit.alias
     needed = [edit.replace_needed.get(n, n) for n in before.needed if n not in edit.remove_needed]
-    lost = exports - after.exports or before.imports - after.imports - edit.rename.keys()
+    imports = NO_NAMES if edit.share and edit.share.shrink else before.imports
+    lost = exports - after.exports or imports - after.imports - edit.rename.keys()
     if lost:
         return f"it lost {examples(lost)}"
     if stayed := after.exports - exports - renamed - edit.guard:

@@ -230,6 +230,7 @@ def _plan(
         hidden_components,
         linker_bound=bound,
         relink=relink,
+        shrink=case.policy.shrink,
         inline=_inline(binary, exported, strong) if case.loader.marks_inline else NO_NAMES,
         components=frozenset(copy.component for copy in copies),
         others=catalog.union((*others, strong - exported - shared)),

@@ -103,7 +103,7 @@ class Addresses:
         if (touched := self._decided(user, edge, handlings)) is not None:
             return any(address in span for address in touched)
         before = self._graph.node(span.start - 1)
-        borders = before.end == span.start and self._is_array(before)
+        borders = before.end == span.start and self.is_array(before)
         return (
             edge.address == span.start and not borders and not any(h.is_indexed for h in handlings)
         )
@@ -195,13 +195,13 @@ class Addresses:
             if node.start != address or self._is_padding(node) or handling.act is Act.COMPARE:
                 continue
             if handling.is_indexed:
-                meant = value.doubt is not Doubt.GUESS and (self._is_array(node) or not node.names)
+                meant = value.doubt is not Doubt.GUESS and (self.is_array(node) or not node.names)
             elif handling.is_access:
                 reach = value.offset - offset + handling.displacement
                 meant = value.doubt is not Doubt.GUESS and 0 <= reach < node.end - address
             else:
                 used = bool(offset) or (handling.act is Act.KEEP and not value.offset)
-                meant = used and not self._is_array(graph.node(address - 1))
+                meant = used and not self.is_array(graph.node(address - 1))
             if meant:
                 yield node
 
@@ -231,7 +231,7 @@ class Addresses:
         # `array - 1`, where a loop that counts down stops, or from which Fortran's indices count.
         after = graph.node(home.end)
         reach = NEAR if address > home.start else _WORD * compared
-        if home.end - address <= reach and self._is_array(after) and self._may_name(user, after):
+        if home.end - address <= reach and self.is_array(after) and self._may_name(user, after):
             found.add(after)
         return (found - {home} or found) if self._is_padding(home) else found
 
@@ -239,7 +239,7 @@ class Addresses:
         """Whether `user` may want the end of this object."""
         if not self._may_name(user, before) or self._is_padding(before):
             return False
-        if before.names and not self._is_array(before):
+        if before.names and not self.is_array(before):
             return False
         if before.names and not (user.code and self._is_librarys(before)):
             return True
@@ -256,7 +256,7 @@ class Addresses:
         holds = not self._is_padding(home) and home.end - home.start > max(stride, 1)
         found = {home} if holds else set()
         adjoins = any(0 < array.start - address <= NEAR for array in own)
-        if adjoins or (holds and (self._is_array(home) or not home.names)):
+        if adjoins or (holds and (self.is_array(home) or not home.names)):
             shared = [a for a in shared if 0 < a.start - address <= max(a.end - a.start, NEAR)]
         if not holds or self._is_librarys(home):
             found.update(array for array in own if array.end + _OVERSHOOT >= address)
@@ -286,11 +286,11 @@ class Addresses:
         starts += [at for at in self._image.boundaries if at in section]
         nodes = dict.fromkeys(map(graph.node, starts))
         nodes |= dict.fromkeys(graph.node(node.end) for node in list(nodes) if node.end in section)
-        arrays = [n for n in nodes if self._is_array(n) or not (n.names or self._is_padding(n))]
+        arrays = [n for n in nodes if self.is_array(n) or not (n.names or self._is_padding(n))]
         own = [node for node in arrays if not self._is_librarys(node)]
         return own, [node for node in arrays if node.shared and not self.is_plain(node)]
 
-    def _is_array(self, node: Node) -> bool:
+    def is_array(self, node: Node) -> bool:
         """Whether it could be one, or end in one: symbols do not say."""
         large = bool(node.names) and not node.code and node.end - node.start > _WORD
         return large and not _NOT_AN_ARRAY.search(node.name) and not is_runtime(node.name)

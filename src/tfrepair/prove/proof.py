@@ -11,13 +11,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tfrepair.formats.image import Image, Spans
+from tfrepair.formats.image import Image
+from tfrepair.formats.removal import Removal
+from tfrepair.formats.spans import Spans
 from tfrepair.isa.stubs import write_stubs
-from tfrepair.model import Component, Outcome, Share, mark
+from tfrepair.model import Component, Names, Outcome, Share, mark
 from tfrepair.model.relinking import Assurance, Relinking
 from tfrepair.prove import forms
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Graph, Node
+from tfrepair.prove.leftovers import Leftovers
 from tfrepair.prove.naming import Naming
 from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.redirection import Redirection
@@ -26,12 +29,16 @@ from tfrepair.prove.routines import Routines
 from tfrepair.prove.staying import check_apart
 from tfrepair.support.errors import UnsafeRepair
 
+# Compressed bytes for each byte of dead code, with its tables, as measured on tensorflow-text.
+_SAVED, _SAVED_IF_STRIPPED = 0.75, 0.5
+
 
 @dataclass(frozen=True)
 class Proof:
     relinking: Relinking
     claim: Claim
     outcome: Outcome
+    shrinking: tuple[Removal, Claim] | None = None  # if it was asked for
 
 
 def prove(image: Image, share: Share) -> Proof:
@@ -75,7 +82,7 @@ class _Prover:
         self.graph = graph = Graph(image, shared)
         self.naming = Naming(share, shared, _replaced(share, whole))
         forms.check_library(image, self.naming)
-        addresses = Addresses(graph, self.naming)
+        self._addresses = addresses = Addresses(graph, self.naming)
         self._ownership = Ownership(graph, self.naming, addresses)
         self.redirection = redirection = Redirection(graph, self._ownership, addresses)
         routines = Routines(graph, self.naming, self._ownership, share.provenance)
@@ -94,7 +101,8 @@ class _Prover:
         redirection.trace(statics)
         forms.check_live_code(graph, redirection.live, redirection.needed)
         redirection.trace((node for node in nameless if not routines.holds(node)), firm=False)
-        redirection.redirect_pointers(self._nameless_data())
+        self._holders = list(self._nameless_data())
+        redirection.redirect_pointers(self._holders)
 
     def _nameless_code(self) -> Iterator[Node]:
         """The functions that only the unwind tables or a map know of, short of the copy's."""
@@ -132,13 +140,31 @@ class _Prover:
         )
         # A trial run shows that every instruction can be rewritten.
         write_stubs(image.arch, image.read, found.code, dict.fromkeys(relinking.slots, 0), 0)
+        claim = self._claim()
         outcome = Outcome(
             tuple(self._retired.values()),
             relinking.count,
             kept=found.kept(share.inline),
             assurance=self._assurance(relinking),
         )
-        return Proof(relinking, self._claim(), outcome)
+        if share.shrink:
+            return Proof(relinking, claim, outcome, self._shrinking(claim, outcome.kept))
+        return Proof(relinking, claim, replace(outcome, removable=self._removable(claim)))
+
+    def _shrinking(self, claim: Claim, still_defined: Names) -> tuple[Removal, Claim]:
+        imported = self._share.exported - still_defined
+        leftovers = Leftovers(self.graph, self._addresses, self.redirection, imported)
+        removal = leftovers.removal(self._holders)
+        functions = sorted((node.start, node.end) for node in leftovers.kept if node.code)
+        data = Spans((node.start, node.end) for node in leftovers.kept if not node.code)
+        return removal, replace(
+            claim, functions=functions, data=data, gone=removal.code | removal.data
+        )
+
+    def _removable(self, claim: Claim) -> int:
+        """Roughly what shrinking would save."""
+        per_byte = _SAVED_IF_STRIPPED if self._image.stripped else _SAVED
+        return round((claim.gone & self._image.code).size * per_byte)
 
     def _assurance(self, relinking: Relinking) -> Assurance:
         image = self._image

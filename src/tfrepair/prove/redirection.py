@@ -15,7 +15,7 @@ from tfrepair.prove.threads import thread_variables
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.names import demangle
 
-_SHORTEST_JUMP = 5  # x86_64's with a 32-bit displacement
+SHORTEST_JUMP = 5  # x86_64's with a 32-bit displacement
 _THREAD_KINDS = (Holds.THREAD_MODULE, Holds.THREAD_DESCRIPTOR, Holds.THREAD_OFFSET)
 # What tells apart the names that a compiler gives to one function.
 _VARIANT = re.compile(r"(?<=[CD])[0-25](?=[EI])|\.localalias.*|(?<=^\?\?_)[EG]")
@@ -180,7 +180,7 @@ class Redirection:
         elif reference:
             if (
                 reference.use is Use.BRANCH
-                and reference.size < _SHORTEST_JUMP
+                and reference.size < SHORTEST_JUMP
                 and self._image.arch == "x86_64"
             ):
                 self._check_short_jump(user, node)
@@ -189,7 +189,7 @@ class Redirection:
 
     def _check_short_jump(self, user: Node, node: Node) -> None:
         """It cannot reach a stub, so the function that it reaches is made to jump on."""
-        if node.end - node.start < _SHORTEST_JUMP:
+        if node.end - node.start < SHORTEST_JUMP:
             reason = f"{user} reaches {node} by a short jump, and neither has room for a long one"
             raise UnsafeRepair(reason, "compile with -ffunction-sections")
 

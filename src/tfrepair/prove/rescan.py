@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfrepair.formats.image import Column, Image, Spans
+from tfrepair.formats.image import Image
+from tfrepair.formats.spans import Column, Spans
 from tfrepair.isa.machines import MACHINES
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.names import demangle

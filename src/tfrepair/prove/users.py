@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tfrepair.formats.image import Column
+from tfrepair.formats.spans import Column
 from tfrepair.prove.graph import Edge, Graph, Node
 
 _PAGE = 4096

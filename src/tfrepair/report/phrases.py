@@ -79,7 +79,17 @@ def extra_steps(wheel: WheelReport) -> list[str]:
         lines.append(f"bundled: {bundling['tool']} added {added}{more}")
     if wheel["stripped"]:
         lines.append(f"stripped: {count(len(wheel['stripped']), 'library', 'libraries')}")
+    if saved := sum(change.get("saved_bytes", 0) for change in wheel["changes"]):
+        lines.append(f"shrunk: removing the dead copy saved {_size(saved)}")
+    elif removable := sum(change.get("removable_bytes", 0) for change in wheel["changes"]):
+        lines.append(f"--shrink would remove the dead copy, and save roughly {_size(removable)}")
     return lines
+
+
+def _size(size: int) -> str:
+    if size < 1000:
+        return count(size, "byte")
+    return f"{size / 1e3:.0f} kB" if size < 1e6 else f"{size / 1e6:.1f} MB"
 
 
 def shown_findings(target: TargetReport) -> list[FindingReport]:
@@ -144,6 +154,8 @@ def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
         lines.append(("relinked", count(change["relinked"], "reference")))
     if before["initialisers"] != after["initialisers"]:
         lines.append(("initialisers", f"{before['initialisers']:,} -> {after['initialisers']:,}"))
+    if saved := change.get("saved_bytes"):
+        lines.append(("shrunk", f"by {_size(saved)}, compressed"))
     if assurance := change.get("assurance"):
         lines.append(("assurance", f"{assurance}: {_ASSURANCES[assurance]}"))
     return lines + [("note", note) for note in change["notes"]]

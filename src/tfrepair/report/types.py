@@ -75,7 +75,14 @@ class Renaming(TypedDict, total=False):
     forwarded: bool  # its old path holds a library that only loads it
 
 
-class ChangeReport(Assured, Renaming):
+class Shrinking(TypedDict, total=False):
+    """In bytes of the compressed library. Reports that earlier releases stored lack these."""
+
+    saved_bytes: int  # by `--shrink`
+    removable_bytes: int  # without it: roughly what it would save
+
+
+class ChangeReport(Assured, Renaming, Shrinking):
     library: str
     arch: str
     actions: list[str]

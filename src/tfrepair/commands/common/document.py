@@ -172,6 +172,7 @@ def _change(change: Change) -> types.ChangeReport:
         "isolate": edit.hide or edit.protect or edit.rename,
         "share": edit.share,
         "relink": outcome.relinked,
+        "shrink": outcome.saved,
         "guard": edit.guard,
         "link": links or (edit.rebind and not edit.share),
         "rename": edit.name,
@@ -196,4 +197,6 @@ def _change(change: Change) -> types.ChangeReport:
         "relinked": outcome.relinked,
         "notes": list(outcome.notes),
         "assurance": outcome.assurance.value,
+        "saved_bytes": outcome.saved,
+        "removable_bytes": outcome.removable,
     }

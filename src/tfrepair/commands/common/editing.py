@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import deflate
+
 from tfrepair import formats
 from tfrepair.model import Edit, Outcome, Platform
+from tfrepair.support.errors import UnsafeRepair
 
 
 def carry_out(file: Path, platform: Platform, edit: Edit, debug_files: Sequence[Path]) -> Outcome:
@@ -23,6 +26,22 @@ def carry_out(file: Path, platform: Platform, edit: Edit, debug_files: Sequence[
         proof = prove(handler.image(data, arch, debug_files), edit.share)
     finished = replace(edit.keeping(proof.outcome.kept), relinking=proof.relinking)
     notes = handler.apply(file, arch, finished)
+    outcome = replace(proof.outcome, notes=(*proof.outcome.notes, *notes))
     with formats.mapped(file) as data:
-        rescan(handler.image(data, arch, debug_files), proof.claim)
-    return replace(proof.outcome, notes=(*proof.outcome.notes, *notes))
+        written = handler.image(data, arch, debug_files)
+        rescan(written, proof.claim)
+        if not proof.shrinking:
+            return outcome
+        removal, claim = proof.shrinking
+        try:
+            rescan(written, claim)
+        except UnsafeRepair as doubt:
+            return replace(outcome, notes=(*outcome.notes, f"not shrunk: {doubt.reason}"))
+    before = _compressed_size(file)
+    handler.shrink(file, arch, removal)
+    return replace(outcome, saved=max(before - _compressed_size(file), 0))
+
+
+def _compressed_size(file: Path) -> int:
+    with formats.mapped(file) as data:
+        return len(deflate.deflate_compress(data))

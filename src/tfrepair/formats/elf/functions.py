@@ -13,7 +13,7 @@ from tfrepair.formats.elf.mentions import Addresses, mentions_any
 from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.formats.listing import Mask
 
-_SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one .eh_frame_hdr encoding that linkers write
+SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one .eh_frame_hdr encoding that linkers write
 _STUBS = (".plt", ".iplt", ".tfrepair")  # sections of code that no object file gave
 _ARRAYS = ((c.DT_INIT_ARRAY, c.DT_INIT_ARRAYSZ), (c.DT_FINI_ARRAY, c.DT_FINI_ARRAYSZ))
 
@@ -26,6 +26,9 @@ class Unwound(NamedTuple):
 def in_code(elf: ElfFile, addresses: Addresses) -> Mask:
     """Return which addresses lie in code that was compiled, and not made by a linker."""
     found = np.zeros(len(addresses), bool)
+    for load in elf.loads if not elf.sections else ():
+        if load.flags & c.PF_X:
+            found |= (addresses >= load.vaddr) & (addresses < load.vaddr + load.filesz)
     for section, name in zip(elf.sections, elf.section_names, strict=True):
         if section.flags & c.SHF_EXECINSTR and not name.startswith(_STUBS):
             if (end := section.addr + section.size) < 1 << 62:
@@ -37,7 +40,7 @@ def unwound(elf: ElfFile) -> Unwound:
     """Return the functions that the unwind table lists, without linkers' stubs."""
     segment = elf.segment(c.PT_GNU_EH_FRAME)
     header = elf.read(segment.vaddr, 12) if segment else b""
-    if segment is None or len(header) < 12 or header[:4] != _SORTED_TABLE:
+    if segment is None or len(header) < 12 or header[:4] != SORTED_TABLE:
         return Unwound(np.zeros(0, np.int64), np.zeros(0, np.int64))
     count = min(int.from_bytes(header[8:], "little"), max(segment.filesz - 12, 0) // 8)
     table = elf.table_at(np.dtype("<i4"), segment.vaddr + 12, 2 * count, "the unwind table")

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-import struct
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -18,6 +17,7 @@ from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
+from tfrepair.formats.elf.functions import unwound
 from tfrepair.formats.elf.reader import looked_up
 from tfrepair.formats.elf.records import Records
 from tfrepair.formats.elf.symbols import Symbols
@@ -25,14 +25,13 @@ from tfrepair.formats.elf.units import definitions, integers
 from tfrepair.formats.image import (
     OPTIMISED_WHOLE,
     THREAD_LOCAL,
-    Column,
     Holds,
     Image,
     Obstacle,
     Pointer,
     Record,
-    Spans,
 )
+from tfrepair.formats.spans import Column, Spans
 from tfrepair.symbols.names import has_internal_linkage, is_cxx
 
 # What gcc's and LLVM's link-time optimisers call their object files, merged initialisers and the
@@ -41,7 +40,6 @@ _LTO = re.compile(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_\d+_\d)")
 _LTO_SUFFIX = re.compile(rb"\.l(?:trans\d|to_priv\.|lvm\.\d)")
 _STUBS = (".plt", ".iplt")
 _MAP = "link with -Wl,-Map=FILE and pass that map with --debug-file"
-_SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the one .eh_frame_hdr encoding that linkers write
 
 
 def image(data: Data, arch: str, debug_files: Sequence[Path]) -> ElfImage:
@@ -70,9 +68,9 @@ class ElfImage(Image):
         self.whole_units = self._units.units
         self.boundaries += self._units.edges
         if not self.sized:
-            edges = self._unwound_functions()
-            self.function_starts = [start for start, _ in edges if start not in self._generated]
-            self.boundaries += [edge for pair in edges for edge in pair]
+            starts, sizes = unwound(self.elf)
+            self.function_starts = starts.tolist()
+            self.boundaries += [*self.function_starts, *(starts + sizes).tolist()]
         self._records = Records.of(self.elf, symbols) if self.sized else None
         self.has_records = self._records is not None and self._records.complete
 
@@ -122,8 +120,9 @@ class ElfImage(Image):
             (s.vaddr, s.vaddr + s.filesz) for s in elf.loads if s.flags & c.PF_X
         )
         tables = [span for _, name, span in named if name.startswith(".got")]
-        self._slots = Spans(tables)
-        self._generated = Spans([*tables, *(span for _, n, span in named if n.startswith(_STUBS))])
+        self.slots = Spans(tables)
+        self.stubs = Spans(span for _, name, span in named if name.startswith(_STUBS))
+        self._generated = self.slots | self.stubs
         self._state = Spans(elf.writable_spans)
         if self.arch == "x86_64":  # _GLOBAL_OFFSET_TABLE_ is one of these
             bases = [*(start for start, _ in tables), self.dynamic.tags.get(c.DT_PLTGOT, 0)]
@@ -173,6 +172,11 @@ class ElfImage(Image):
             compress(symbols.names, (symbols.exported & looked_up(self.dynamic)).tolist())
         )
 
+    def exports(self) -> Iterable[tuple[str, int]]:
+        symbols = self.dynamic.symbols
+        pairs = zip(symbols.names, self._values, strict=True)
+        return compress(pairs, (symbols.exported & (symbols.type != c.STT_TLS)).tolist())
+
     def is_looked_up(self, name: str) -> bool:
         return name in self._looked_up
 
@@ -208,8 +212,8 @@ class ElfImage(Image):
         return address >= THREAD_LOCAL or address in self._state
 
     def is_slot(self, address: int) -> bool:
-        if self._slots:
-            return address in self._slots
+        if self.slots:
+            return address in self.slots
         return any(pointer.name for pointer in self.pointers(address, address + 1))
 
     def pointers(self, start: int, end: int) -> list[Pointer]:
@@ -244,22 +248,6 @@ class ElfImage(Image):
         if any((pointer.place - address) % 8 for pointer in pointers):
             raise damaged("a relocation straddles two of its initialisers")
         return {p.place: p.address for p in pointers if p.address is not None}
-
-    def _unwound_functions(self) -> list[tuple[int, int]]:
-        segment = self.elf.segment(c.PT_GNU_EH_FRAME)
-        header = self.read(segment.vaddr, 12) if segment else b""
-        if segment is None or len(header) < 12 or header[:4] != _SORTED_TABLE:
-            return []
-        (count,) = struct.unpack_from("<I", header, 8)
-        table = self.elf.table_at(
-            np.dtype("<i4"), segment.vaddr + 12, 2 * count, "the unwind table"
-        )
-        edges = []
-        for start, entry in (table.reshape(-1, 2) + np.int64(segment.vaddr)).tolist():
-            # An FDE gives its function's start again, relative to that field, and then its size.
-            again, size = self.elf.unpack_at("<iI", entry + 8, "the unwind table")
-            edges.append((start, start + size if entry + 8 + again == start else start))
-        return edges
 
 
 def _relocations(dynamic: Dynamic) -> Table:

@@ -10,7 +10,8 @@ from tfrepair.formats.definitions import Definitions
 from tfrepair.formats.described import Contributions
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.symbols import INITIALISER, Symbols
-from tfrepair.formats.image import THREAD_LOCAL, Spans
+from tfrepair.formats.image import THREAD_LOCAL
+from tfrepair.formats.spans import Spans
 
 _FIRST_FILE = 1 << 32  # files are numbered from here, apart from a map's object files
 

@@ -61,7 +61,7 @@ class Draft:
     def add_segment(self, name: str, section: str, data: bytes, *, code: bool) -> int:
         """Add one at `next_address`, and return that. Data is made read-only once it is bound."""
         if earlier := sum(segment.name.startswith(name) for segment in self.segments):
-            name += str(earlier + 1)  # dyld rejects two segments of one name
+            name += str(earlier + 1)  # a second relink; tools find a segment by its name
         self.content += bytes(-len(self.content) % self.page)
         address, offset, size = self.next_address, len(self.content), round_up(len(data), self.page)
         self.content += padded(data, self.page)

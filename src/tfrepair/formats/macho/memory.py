@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -17,13 +17,14 @@ import numpy as np
 from tfrepair.formats import Data
 from tfrepair.formats.definitions import Definition, Definitions
 from tfrepair.formats.described import Contributions, Described
-from tfrepair.formats.image import OPTIMISED_WHOLE, Column, Image, Obstacle, Pointer, Spans, column
+from tfrepair.formats.image import OPTIMISED_WHOLE, Image, Obstacle, Pointer
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.debug import describe
 from tfrepair.formats.macho.encoding import MASK, damaged
 from tfrepair.formats.macho.file import MachOFile, Section
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.symbols import Symbols
+from tfrepair.formats.spans import Column, Spans, column
 from tfrepair.isa.machines import MACHINES
 from tfrepair.symbols.names import has_internal_linkage, is_cxx
 
@@ -59,7 +60,8 @@ class MachOImage(Image):
         self._memory = [(s.vmaddr, bytearray(macho.content(s))) for s in macho.segments[:-1]]
         self._blank_data_in_code()
         self.code, self._state = Spans(macho.code_spans), Spans(macho.state_spans)
-        self._slots = Spans((section.addr, section.end) for section in macho.typed(*_SLOTS))
+        self.slots = Spans((section.addr, section.end) for section in macho.typed(*_SLOTS))
+        self.stubs = Spans((s.addr, s.end) for s in macho.typed(c.S_SYMBOL_STUBS))
         self._places = sorted(set(fixups.rebases).union(*fixups.tables))
 
         symbols = described.symbols or linkage.symbols
@@ -131,6 +133,9 @@ class MachOImage(Image):
     def is_default_visibility(self, name: str) -> bool:
         return name in self.linkage.addresses
 
+    def exports(self) -> Iterable[tuple[str, int]]:
+        return self.linkage.addresses.items()
+
     def pointer_table(self) -> tuple[Column, Column]:
         inside = [p for p in map(self._pointer, self._places) if p.address is not None]
         return column(p.place for p in inside), column(p.address or 0 for p in inside)
@@ -163,7 +168,7 @@ class MachOImage(Image):
         return address in self._state
 
     def is_slot(self, address: int) -> bool:
-        return address in self._slots
+        return address in self.slots
 
     def pointers(self, start: int, end: int) -> list[Pointer]:
         places = self._places[bisect_left(self._places, start) : bisect_left(self._places, end)]

@@ -1,6 +1,6 @@
 """Writing LC_SYMTAB's tables again, so that other tools see what dyld sees."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
@@ -21,10 +21,12 @@ def write_symbols(
     imported: Mapping[str, tuple[int, bool]],
     ordinals: Mapping[int, int],
     marks: Names,
+    dropped: Container[int] = (),
 ) -> None:
     """Write the table again, in the three runs that LC_DYSYMTAB describes.
 
     `imported` gives the library of each new or rebound import, and whether it may be missing.
+    `dropped` holds the rows to leave out, which no stub or slot may name.
     """
     names, rows = list(symbols.names), [list(row) for row in symbols.entries.tolist()]
     two_level = draft.macho.flags & c.MH_TWOLEVEL
@@ -57,7 +59,8 @@ def write_symbols(
     runs: tuple[list[int], ...] = ([], [], [])
     for index, (_, kind, *_) in enumerate(rows):
         external = not kind & c.N_STAB and kind & c.N_EXT
-        runs[0 if not external else 2 if kind & c.N_TYPE == c.N_UNDF else 1].append(index)
+        if index not in dropped:
+            runs[0 if not external else 2 if kind & c.N_TYPE == c.N_UNDF else 1].append(index)
     stored = [stored_name(name) for name in names]
     order = [*runs[0], *(i for run in runs[1:] for i in sorted(run, key=stored.__getitem__))]
     strings, offsets = bytearray(b" \0"), {b"": 1}
@@ -72,7 +75,7 @@ def write_symbols(
 
     # A stub or slot that named a retired definition now stands for the import.
     position = {index: new for new, index in enumerate(order)}
-    moved = [position[importing.get(n, i) if n in imported else i] for i, n in enumerate(names)]
+    moved = [position.get(importing[n] if n in imported else i, 0) for i, n in enumerate(names)]
     indirect, named = symbols.indirect.copy(), symbols.in_table
     indirect[named] = np.array(moved, "<u4")[indirect[named]]
     draft.tables["indirect symbols"] = indirect.tobytes()

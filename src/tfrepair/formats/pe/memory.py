@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from tfrepair.formats import Data
 from tfrepair.formats.definitions import Definition, Definitions
-from tfrepair.formats.image import Column, Holds, Image, Pointer, Spans, column
+from tfrepair.formats.image import Holds, Image, Pointer
 from tfrepair.formats.pe import code
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.export_table import ExportTable
@@ -20,6 +20,7 @@ from tfrepair.formats.pe.imports import Dependency, read_imports
 from tfrepair.formats.pe.linkmap import LinkMap, Symbol, find_maps
 from tfrepair.formats.pe.obstacles import lists_static_variables, obstacle
 from tfrepair.formats.pe.unwind import FunctionTable, thrown_places
+from tfrepair.formats.spans import Column, Spans, column
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols import msvc
 
@@ -58,6 +59,7 @@ class PeImage(Image):
         self._starts = sorted(self.symbols_at)
         self._functions = FunctionTable(pe, self._names_at)
         self._slots = {item.slot: item.name for d in dependencies for item in d.imports}
+        self.slots = Spans((slot, slot + 8) for slot in self._slots)
         self.thread_data, self.early_code = _thread_storage(pe)
         self.code = Spans((s.start, s.end) for s in pe.sections if s.is_code)
         self.sections = [range(section.start, section.end) for section in pe.sections]
@@ -109,6 +111,9 @@ class PeImage(Image):
 
     def is_internal(self, address: int, name: str) -> bool:
         return any(s.static and s.name == name for s in self.symbols_at.get(address, ()))
+
+    def exports(self) -> Iterable[tuple[str, int]]:
+        return ExportTable(self.pe).defined.items()
 
     def pointer_table(self) -> tuple[Column, Column]:
         places = [place for place in self._places if place not in self._slots]
