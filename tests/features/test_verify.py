@@ -70,7 +70,7 @@ def global_target(tensorflow_wheel):
 def sharing_wheel(folder, files=None):
     """An op with an exported copy of the miniature's messages and runtime."""
     copy = [compile_mini(Toolchain(), file) for file in ("runtime.cc", "messages.cc")]
-    link = [*copy, *mini_tensorflow().link_flags, "-Wl,-rpath,$ORIGIN/../../tensorflow,-s"]
+    link = [*copy, *mini_tensorflow().link_flags, "-Wl,-rpath,$ORIGIN/../../tensorflow"]
     text = REGISTERS + "void* made() { return new OpDef; }"
     return make_wheel(folder, {OP: library(text, *link), **(files or {})})
 

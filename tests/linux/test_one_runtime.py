@@ -114,6 +114,8 @@ def test_op_that_was_linked_with_another_protobuf_first(tmp_path):
     assert written["components"] == sbom["components"][:2]
     assert written["dependencies"] == [{"ref": "demo", "dependsOn": ["zlib#0"]}]
     assert ("warning", "shared-registry") in codes(result)
+    (repair,) = json.loads(members(result["output"])["demo-1.0.dist-info/tfrepair.json"])["repairs"]
+    assert repair["strategies"] == {"demo/_op.so": {"protobuf": "share"}}
 
 
 @pytest.mark.parametrize("mode", ["local", "global"])

@@ -93,10 +93,13 @@ def test_repaired_wheel(name, env, beside, fresh, after_tensorflow, tmp_path):
     read = {binding[:2] for binding in published}
     assert alone and {binding for binding in alone if binding[:2] in read} <= published
 
+    # The manylinux policy leaves zlib to the system, so those calls were never the wheel's to keep.
+    from_system = {binding[:2] for binding in published if binding[2] == "libz"}
     for found in (
         passes(after_tensorflow, after, script, USE_TENSORFLOW),
         passes(fresh, after, script, IMPORT, USE_TENSORFLOW, script),
     ):
         captured = {binding[:2] for binding in found if binding[2] == "TensorFlow"}
         assert not captured & isolated
+        captured -= from_system
         assert not {c for c in captured if classify(c[1], frozenset()).value != "c++-runtime"}

@@ -5,16 +5,19 @@ from collections.abc import Iterable
 from tfrepair.model import Strategy
 from tfrepair.plan.state import Diagnosis
 
+_REPAIRS = {"exposed-copy": Strategy.ISOLATE, "split-runtime": Strategy.SHARE}
+
 
 def strategies(diagnoses: Iterable[Diagnosis]) -> dict[str, dict[str, str]]:
     """Return "isolate" or "share" by member and component, for plans that were carried out."""
     found: dict[str, dict[str, str]] = {}
     for diagnosis in diagnoses:
         chosen = [
-            (finding.member, finding.component, Strategy.ISOLATE)
+            (finding.member, finding.component, _REPAIRS[finding.code])
             for finding in diagnosis.findings
-            if finding.code == "exposed-copy" and finding.repair
+            if finding.code in _REPAIRS and finding.repair
         ]
+        # A finding names only the first of the copies that are shared together.
         chosen += [
             (member, copy.component, Strategy.SHARE)
             for member, edit in diagnosis.edits.items()
