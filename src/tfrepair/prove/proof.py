@@ -129,6 +129,9 @@ class _Prover:
         sites = [reference.site for reference in found.code]
         if len(sites) != len(set(sites)):
             raise UnsafeRepair("one instruction reaches two objects of the copy")
+        marks = [mark(fate, component) for component in share.hidden_components]
+        if share.shrink:  # a debug file still names the exports, and no import shows their fate
+            marks += (mark("retired", c) for c in share.components - share.hidden_components)
         relinking = Relinking(
             found.code,
             found.data,
@@ -136,7 +139,7 @@ class _Prover:
             self._retired,
             frozenset(found.needed),
             found.offsets,
-            frozenset(mark(fate, component) for component in share.hidden_components),
+            frozenset(marks),
         )
         # A trial run shows that every instruction can be rewritten.
         write_stubs(image.arch, image.read, found.code, dict.fromkeys(relinking.slots, 0), 0)

@@ -10,14 +10,19 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 
 from tfrepair.model.references import Use
-from tfrepair.prove.graph import Graph, Node
+from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.names import is_cxx
 
 _REASON = "it has a C++ runtime of its own, which cannot take over TensorFlow's exceptions"
 _WAY_OUT = "link without -static-libstdc++ and -static-libgcc"
 _PERSONALITY, _UNWINDER = "__gxx_personality_v0", "_Unwind_GetLanguageSpecificData"
-_THROWS = ("__cxa_throw", "__cxa_rethrow")
-_UNWINDS = (*_THROWS, "__cxa_begin_catch", "_Unwind_Resume")
+_THROWS = (
+    *("__cxa_throw", "__cxa_rethrow", "__cxa_bad_cast", "__cxa_bad_typeid"),
+    *("__cxa_throw_bad_array_new_length", "_Unwind_RaiseException"),
+)
+_CATCHES = "__cxa_begin_catch"
+_UNWINDS = (*_THROWS, _CATCHES, "_Unwind_Resume")
 _COUNTS = ("_ZSt19uncaught_exceptionsv", "_ZSt18uncaught_exceptionv")
 _ABI_SUPPORT = ("__cxa_", "__gxx_", "_Unwind_", "_Zn", "_Zd")
 _STANDARD = re.compile(r"_Z(?:GTt|T[hv].*?_)?Z?(?:NK?)?(?:S[a-z]|9__gnu_|10__cxxabiv1)")
@@ -37,29 +42,57 @@ def check_unwinding(graph: Graph, live: Collection[Node]) -> None:
     def uses(node: Node, names: Collection[str]) -> bool:
         return any(edge.label in names for edge in graph.edges(node))
 
-    handed_on = _with_callees(graph, _address_taken(graph, live))
-
-    def meets_tensorflow(node: Node) -> bool:
-        """Whether TensorFlow's code may throw below it, or lie in the way of what it throws."""
-        callees = (e.node for e in graph.edges(node) if e.node and graph.is_shared(e))
-        if any(callee.code and _may_throw(graph, callee) for callee in callees):
-            return True
-        throws_back = node in handed_on and uses(node, _THROWS)
-        return node in own and (throws_back or graph.calls_unknown(node))
-
-    exposed = _with_callers(graph, functions, meets_tensorflow) if _UNWINDER in defined else ()
-    for node in functions:
-        if (node in own and uses(node, _COUNTS)) or (node in exposed and uses(node, _UNWINDS)):
+    for node in own:
+        if uses(node, _COUNTS):
             raise UnsafeRepair(f"{_REASON}, as {node} would have to", _WAY_OUT)
+    if _UNWINDER not in defined:
+        return
+    handed_on = _with_callees(graph, _address_taken(graph, live))
+    by_pointer = [node for node in _reached_by_pointer(graph, live) if node.shared]
+
+    def exposed(is_thrower: Callable[[Edge], bool]) -> set[Node]:
+        """Those below which TensorFlow's code may now throw, or lie in the way of a throw."""
+
+        def may_throw(start: list[Node]) -> bool:
+            """The copy's code for a function shows what TensorFlow's does."""
+            return any(any(map(is_thrower, graph.edges(n))) for n in _with_callees(graph, start))
+
+        indirectly = may_throw(by_pointer)
+
+        def meets_tensorflow(node: Node) -> bool:
+            edges = graph.edges(node)
+            callees = [e.node for e in edges if e.node and e.node.code and graph.is_shared(e)]
+            callers = _with_callees(graph, callees) | ({node} & own) if indirectly else ()
+            throws_back = node in own and node in handed_on and uses(node, _THROWS)
+            return throws_back or may_throw(callees) or any(map(graph.calls_unknown, callers))
+
+        return _with_callers(graph, functions, meets_tensorflow)
+
+    # A failed allocation that nothing catches ends the process whichever unwinder meets it.
+    for is_thrower, handlers in ((_throws, _UNWINDS), (_allocates, (_CATCHES,))):
+        found = exposed(is_thrower)
+        for node in functions:
+            if node in found and uses(node, handlers):
+                raise UnsafeRepair(f"{_REASON}, as {node} would have to", _WAY_OUT)
 
 
-def _may_throw(graph: Graph, function: Node) -> bool:
-    """The copy's code for a function shows what TensorFlow's does."""
-    for node in _with_callees(graph, [function]):
-        outside = any(e.use is Use.BRANCH and not e.node for e in graph.edges(node))
-        if outside or node.name.startswith(_ABI_SUPPORT) or graph.calls_unknown(node):
-            return True
-    return False
+def _allocates(edge: Edge) -> bool:
+    return edge.label.startswith("_Zn")
+
+
+def _throws(edge: Edge) -> bool:
+    """Whether it throws, or leads to C++ code in another library, which may."""
+    outside = edge.use is Use.BRANCH and not edge.node and is_cxx(edge.label)
+    return edge.label in _THROWS or (outside and not edge.label.startswith(("_Zn", "_Zd")))
+
+
+def _reached_by_pointer(graph: Graph, live: Collection[Node]) -> list[Node]:
+    """The functions whose address live code, the copy's code or any data holds."""
+    image = graph.image
+    places, targets = image.pointer_table()
+    pointed = targets[image.code.hold(targets) & ~image.slots.hold(places)].tolist()
+    copys = map(graph.node, image.definitions.addresses_of(graph.shared).values())
+    return [*map(graph.node, pointed), *_address_taken(graph, [*live, *copys])]
 
 
 def _address_taken(graph: Graph, live: Collection[Node]) -> list[Node]:
