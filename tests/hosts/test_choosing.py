@@ -102,8 +102,8 @@ def test_the_default_is_the_newest_admitted_release(tmp_path):
     wheel = caller(tmp_path, "Middle", 'tensorflow-cpu<2.18; extra == "cpu"')
     assert chosen(report("check", wheel, env=env))[1:] == (
         "2.17.1",
-        "the newest release that fits: its extra 'cpu' requires tensorflow-cpu<2.18;"
-        " the installed 2.18.1 does not fit",
+        "the newest release allowed: its extra 'cpu' requires tensorflow-cpu<2.18;"
+        " the installed 2.18.1 does not qualify",
     )
 
 
@@ -116,7 +116,7 @@ def test_without_a_requirement_any_final_release_will_do(tmp_path):
     assert chosen(report("check", caller(tmp_path, "Always"), env=env)) == (
         "tensorflow",
         "2.19.0",
-        "the newest release that fits: the wheel names no TensorFlow",
+        "the newest release: the wheel names no TensorFlow",
     )
 
 

@@ -23,6 +23,7 @@ from tfrepair.plan.pins import mismatches
 from tfrepair.plan.state import Diagnosis
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.support.progress import Progress
+from tfrepair.support.words import count
 from tfrepair.wheel.archive import Wheel
 
 # Loose libraries have no metadata, and no known place beside TensorFlow. Their rpaths are for the
@@ -55,7 +56,8 @@ class Examiner:
         if wheel.is_tensorflow:  # it replaces any target, so the two never meet
             platforms = []
         targets = chooser.targets(wheel, [p for p in platforms if chooser.has_tensorflow(wheel, p)])
-        self.progress(f"{wheel.path.name}: reading {len(self._native)} libraries")
+        libraries = count(len(self._native), "library", "libraries")
+        self.progress(f"{wheel.path.name}: reading {libraries}")
         loaded, catalogs, examinations = self._beside(targets, scratch)
         better = [self._built_with(found, loaded.all_binaries()) for found in examinations]
         if better != targets:

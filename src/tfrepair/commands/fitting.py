@@ -97,7 +97,7 @@ def _hint(wanted: Wanted, fitting: Sequence[Target], only: Minor | None) -> str:
         return f"it fits {', '.join(map(str, fitting))}"
     if only:
         return f"{wanted}, so it is meant for TensorFlow {only[0]}.{only[1]} (not checked)"
-    return "no release that was checked fits; check --matrix tries all that the wheel admits"
+    return "it fits no release that was checked; check --matrix tries all that the wheel allows"
 
 
 def _add_hint(examination: Examination, hint: str) -> None:

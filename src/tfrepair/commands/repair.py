@@ -118,7 +118,7 @@ class Repair:
 
         outcomes, refusals = {}, []
         for number, (name, done) in enumerate(zip(names, self.workers.start(work), strict=True), 1):
-            self.progress(f"{loaded.wheel.path.name}: edited {number} of {len(names)} libraries")
+            self.progress(f"{loaded.wheel.path.name}: edited library {number} of {len(names)}")
             if isinstance(done, UnsafeRepair):
                 refusals.append(refusal(name, done.reason, done.at_source))
             else:
@@ -184,5 +184,6 @@ def _unrepaired(finding: Finding) -> Finding:
     """A finding that outlived its own repair means that the edit cannot be trusted."""
     if finding.repair is None:
         return finding
-    reason = f"after the repair it still {finding.message} ({finding.code})"
-    return replace(refusal(finding.member, reason, finding.at_source), symbols=finding.symbols)
+    reason = f"its {finding.code} would remain after the edit"
+    refused = refusal(finding.member, reason, finding.at_source)
+    return replace(refused, symbols=finding.symbols, evidence=(finding.message,))

@@ -159,8 +159,10 @@ class Chooser:
             if installed and platform in installed.platforms() and wanted.admits(version)
             else None
         )
-        passed_over = f"; the installed {version} does not fit" if installed and not fitting else ""
-        source, reason = None, f"the newest release that fits: {wanted}"
+        passed_over = (
+            f"; the installed {version} does not qualify" if installed and not fitting else ""
+        )
+        source, reason = None, f"the newest release{' allowed' * bool(wanted.specifier)}: {wanted}"
         if built.names and not (fitting and built.admits(version)):
             # A release that the wheel does not admit would hide a mismatch with those that it does.
             both = built.specifier & wanted.specifier
@@ -170,7 +172,7 @@ class Chooser:
             if source:
                 reason = f"its build requires {built.requirement}, and {wanted}"
             else:
-                passed_over += f"; none was found that also fits its build's {built.requirement}"
+                passed_over += f"; none was found that also meets its build's {built.requirement}"
         if fitting and not source:
             return fitting, f"installed {where}, and {wanted}{passed_over}"
         source = source or self._newest(

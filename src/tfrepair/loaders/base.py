@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
 from tfrepair.facts.libraries import BUNDLED_HASH
@@ -27,13 +28,21 @@ class Scope:
     order: tuple[Binary | str, ...]  # the siblings, among the TensorFlow and foreign dependencies
 
 
+class Mixing(Enum):
+    """How the loader comes to mix two copies."""
+
+    CAPTURED = auto()  # a global TensorFlow answers the library's references
+    CAPTURING = auto()  # the library is loaded first, and answers TensorFlow's
+    MERGED = auto()  # weak definitions are one across the process
+
+
 @dataclass(frozen=True)
 class Exposure:
     """Names by which a library's copy and TensorFlow's can stand in for each other."""
 
     names: Names
     severity: Severity
-    when: str  # completes "TensorFlow's copy and this one get mixed ..."
+    mixing: Mixing
     evidence: tuple[str, ...] = ()
 
 

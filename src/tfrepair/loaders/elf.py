@@ -11,7 +11,7 @@ from functools import cached_property
 
 from tfrepair.facts.libraries import EXTENSION_MODULE
 from tfrepair.facts.tensorflow import SYMBOL_VERSION
-from tfrepair.loaders.base import Exposure, Loader
+from tfrepair.loaders.base import Exposure, Loader, Mixing
 from tfrepair.model import NO_NAMES, Binary, Copy, Names, Severity
 
 _SYSTEM = re.compile(
@@ -39,12 +39,12 @@ class ElfLoader(Loader):
         looked_up = names & binary.replaceable | names & (binary.imports | binary.optional_imports)
         if exposed := looked_up - self._other_version(binary, looked_up):
             severity = Severity.ERROR if self.target.loads_globally else Severity.WARNING
-            return Exposure(exposed, severity, "when TensorFlow loads in global mode")
+            return Exposure(exposed, severity, Mixing.CAPTURED)
         # Loaded first, a library is ahead of its own dependencies in their lookups too.
         offered = names & binary.exports
         offered -= self._other_version(binary, offered)
         if offered and copy and self.scopes[binary].tensorflow:
-            return Exposure(offered, Severity.WARNING, "when it is loaded before TensorFlow")
+            return Exposure(offered, Severity.WARNING, Mixing.CAPTURING)
         return None
 
     def _other_version(self, binary: Binary, names: Names) -> Names:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from tfrepair.facts.tensorflow import PACKAGE, library_role
 from tfrepair.hosts.index import Library
-from tfrepair.loaders.base import Exposure, Loader
+from tfrepair.loaders.base import Exposure, Loader, Mixing
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, Severity
 from tfrepair.symbols.names import examples
 
@@ -97,15 +97,14 @@ class MachOLoader(Loader):
         merged |= taken & self._weak | taken.difference(binary.qualifiers)
         if not merged:
             return None
-        when = "by dyld, which merges weak definitions across the process"
         state = merged & binary.state
         if not state:
-            return Exposure(merged, Severity.WARNING, when)
+            return Exposure(merged, Severity.WARNING, Mixing.MERGED)
         shown = frozenset(name for name in state if not name.startswith("_ZGV")) or state
-        evidence = (f"both copies use one {examples(shown)}",)
+        evidence = (f"both copies would use the same {examples(shown)}",)
         if clash := self._incompatibility(binary, copy):
-            return Exposure(merged, Severity.ERROR, when, (*evidence, clash))
-        return Exposure(merged, Severity.WARNING, when, evidence)
+            return Exposure(merged, Severity.ERROR, Mixing.MERGED, (*evidence, clash))
+        return Exposure(merged, Severity.WARNING, Mixing.MERGED, evidence)
 
     def _incompatibility(self, binary: Binary, copy: Copy | None) -> str | None:
         """Why the two copies would read their one variable differently, if that is known."""

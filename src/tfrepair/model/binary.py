@@ -30,13 +30,13 @@ class Component(str, Enum):
 
 
 _LABELS = {
-    Component.PROTOBUF: "the protobuf runtime",
-    Component.MESSAGES: "TensorFlow's messages",
-    Component.CORE: "TensorFlow/TSL core",
+    Component.PROTOBUF: "protobuf",
+    Component.MESSAGES: "TensorFlow's .proto messages",
+    Component.CORE: "parts of TensorFlow's core",
     Component.ABSEIL: "abseil",
     Component.GRPC: "gRPC",
     Component.LLVM: "LLVM",
-    Component.OTHER: "other libraries that TensorFlow also holds",
+    Component.OTHER: "third-party code",
     Component.RUNTIME: "the C and C++ runtime",
 }
 
@@ -55,6 +55,17 @@ class Descriptor(NamedTuple):
 
     file: str  # such as "tensorflow/core/framework/op_def.proto"
     body: bytes  # the fields after the name
+
+
+class Release(NamedTuple):
+    """An embedded library, as a message names it."""
+
+    library: str  # what its symbols show, such as "OpenSSL"
+    name: str  # what it calls itself, such as "LibreSSL"
+    version: str | None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
 
 
 class Closeness(IntEnum):
@@ -111,6 +122,8 @@ class Binary:
     descriptors: tuple[Descriptor, ...] = ()
     texts: Names = NO_NAMES  # if it calls dlsym or dlopen: the last word of each of its strings
     registries: Names = NO_NAMES  # the keys under which it looks for pybind11's registry of types
+    releases: tuple[Release, ...] = ()  # of the well-known libraries in it that state one
+    shows_bazel: bool = False
     initialisers: int = 0
     marks: Names = NO_NAMES  # left by an earlier repair; see `mark`
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
-from tfrepair.model.binary import NO_NAMES, Component, Names
+from tfrepair.model.binary import NO_NAMES, Component, Names, Release
 
 
 class Severity(str, Enum):
@@ -19,12 +19,13 @@ class Finding:
     code: str
     severity: Severity
     member: str | None  # None for the wheel as a whole
-    message: str
+    message: str  # a whole sentence: what users see, and then the cause
     repair: str | None = None  # None if tfrepair has none
     at_source: str = ""
     component: Component | None = None
     symbols: Names = NO_NAMES
     evidence: tuple[str, ...] = ()
+    embedded: tuple[Release, ...] = ()  # the libraries that it is about
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Copy:
     has_state: bool
     version: str | None = None
     by_strings: bool = False  # a stripped library's hidden copy, known by its text alone
+    libraries: tuple[Release, ...] = ()  # what it is a copy of; empty if no name is known
 
     @property
     def is_exported(self) -> bool:
@@ -49,5 +51,12 @@ class Copy:
 
 
 def refusal(member: str | None, reason: str, at_source: str = "") -> Finding:
-    """The finding for a repair that cannot be shown to be safe."""
-    return Finding("repair-refused", Severity.ERROR, member, reason, at_source=at_source)
+    """The finding for a repair that cannot be shown to be safe. `reason` is a clause."""
+    terms = tuple(meaning for term, meaning in _TERMS.items() if term in reason)
+    message = f"No repair is safe: {reason}."
+    return Finding(
+        "repair-refused", Severity.ERROR, member, message, at_source=at_source, evidence=terms
+    )
+
+
+_TERMS = {"initialiser": "an initialiser is a function that runs when the library is loaded"}

@@ -1,39 +1,117 @@
-"""How to cure each fault in the build, in the terms of each system's tools."""
+"""How to cure each fault in the build, in the terms of the tools that built the wheel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
+from tfrepair.facts.libraries import BUNDLED_HASH
+from tfrepair.facts.protobuf import is_runtime_library
+from tfrepair.model import Binary, Component, Copy
+from tfrepair.support.words import listed
+from tfrepair.symbols.components import proto_file
 
 
 @dataclass(frozen=True)
-class Advice:
-    """Texts for `Finding.at_source`."""
+class System:
+    """The words of one system's linker and bundler."""
 
-    isolate: str
-    share: str
+    hide: str  # the flags that keep a static library's symbols from being exported
+    bazel_hide: str
+    archive: str  # a static library's suffix
+    tensorflow: str  # what an op links
     unbundle: str
     link: str  # takes the `name`, `file` and `path` of one of TensorFlow's libraries
 
 
-_ELF = Advice(
-    isolate="export only the wheel's entry points: link with -Wl,--exclude-libs,ALL or a version"
-    " script (in Bazel, linkopts = ['-Wl,--version-script,$(location exports.lds)'])",
-    share="link libtensorflow_framework instead of the objects; in Bazel, depend on"
-    " @local_config_tf//:tf_header_lib and :libtensorflow_framework, not on @org_tensorflow"
-    " or @com_google_protobuf//:protobuf",
-    unbundle="pass --exclude 'libtensorflow_*' to auditwheel or delocate",
+_ELF = System(
+    hide="-Wl,--exclude-libs,ALL or a version script",
+    bazel_hide="-Wl,--version-script,$(location exports.lds)",
+    archive="a",
+    tensorflow="libtensorflow_framework",
+    unbundle="pass --exclude 'libtensorflow_*' to auditwheel",
     link="link with -l:{file}",
 )
-ADVICE = {
+SYSTEMS = {
     "elf": _ELF,
     "macho": replace(
         _ELF,
-        isolate="export only the wheel's entry points: link with -Wl,-exported_symbols_list,FILE"
-        " (-fvisibility=hidden does not cover a library that is already compiled)",
+        hide="-Wl,-exported_symbols_list,FILE",
+        bazel_hide="-Wl,-exported_symbols_list,$(location exports.txt)",
+        unbundle="pass --exclude libtensorflow_ to delocate",
         link="link with {path}",
     ),
     "pe": replace(
         _ELF,
-        share="link TensorFlow's import library instead of the copy's objects",
+        archive="lib",
+        tensorflow="TensorFlow's import library",
         unbundle="pass --exclude '_pywrap_tensorflow_*;tensorflow_*' to delvewheel",
         link="link with the import library of {name}, and do not bundle TensorFlow",
     ),
 }
+_BAZEL_TARGETS = {
+    Component.PROTOBUF: "@com_google_protobuf//:protobuf",
+    Component.MESSAGES: "@org_tensorflow",
+    Component.CORE: "@org_tensorflow",
+    Component.ABSEIL: "@com_google_absl",
+}
+_BAZEL_RPATHS = ("_solib_", ".runfiles")
+_DELOCATED = "/.dylibs/"
+
+
+class Advice:
+    """Texts for `Finding.at_source`, for the libraries of one wheel."""
+
+    def __init__(self, binary_format: str, binaries: Sequence[Binary]) -> None:
+        self.system = SYSTEMS[binary_format]
+        # A small library may show nothing, and was built like its siblings.
+        self.bazel = any(_shows_bazel(binary) for binary in binaries if not _is_copied(binary))
+
+    def isolate(self, holder: Binary) -> str:
+        """Return how to keep the copy that `holder` exports from TensorFlow."""
+        if _is_copied(holder):
+            return (
+                "no link flag reaches a bundled library: keep this repair in the build, or link"
+                f" the library statically, with {self.system.hide}"
+            )
+        if self.bazel:
+            return f"export only the entry points, with linkopts = ['{self.system.bazel_hide}']"
+        return f"export only the entry points: link with {self.system.hide}"
+
+    def share(self, binary: Binary, copies: Sequence[Copy]) -> str:
+        """Return how to build this library without these copies."""
+        tensorflow = self.system.tensorflow
+        if is_runtime_library(binary.name or binary.file_name):
+            return f"do not link with -lprotobuf: {tensorflow} provides it"
+        if self.bazel:
+            targets = dict.fromkeys(_BAZEL_TARGETS[copy.component] for copy in copies)
+            return (
+                f"take {listed(targets)} out of its deps, and depend on the installed TensorFlow's"
+                f" headers and {tensorflow}"
+            )
+        steps = listed(self._leave_out(copy) for copy in copies)
+        return f"{steps}; use the installed TensorFlow's headers and {tensorflow}"
+
+    def _leave_out(self, copy: Copy) -> str:
+        archive = self.system.archive
+        if copy.component is Component.MESSAGES:
+            files = sorted(set(filter(None, map(proto_file, copy.strong))))
+            named = listed(files, 2) or "TensorFlow's .proto files"
+            return f"stop compiling {named}"
+        return {
+            Component.PROTOBUF: f"remove libprotobuf.{archive} from the link",
+            Component.ABSEIL: f"remove libabsl_*.{archive} from the link",
+            Component.CORE: "stop compiling TensorFlow's .cc files",
+        }[copy.component]
+
+    def compile_as_cxx17(self) -> str:
+        """Return how to give protobuf the alignment that TensorFlow's has."""
+        flag = "--cxxopt=-std=c++17" if self.bazel else "-std=c++17 (CMAKE_CXX_STANDARD=17)"
+        return f"compile protobuf with {flag}"
+
+
+def _is_copied(binary: Binary) -> bool:
+    """Return whether a bundler put it in the wheel, so that the project's build did not make it."""
+    return bool(BUNDLED_HASH.search(binary.file_name)) or _DELOCATED in f"/{binary.member}"
+
+
+def _shows_bazel(binary: Binary) -> bool:
+    return binary.shows_bazel or any(w in path for path in binary.rpaths for w in _BAZEL_RPATHS)

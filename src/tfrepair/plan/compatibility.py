@@ -9,6 +9,7 @@ from tfrepair.facts import protobuf
 from tfrepair.formats.outlines import Outline, first_difference, outline
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.plan.copies import build_of
+from tfrepair.plan.labels import of_copies
 from tfrepair.plan.state import Case
 from tfrepair.symbols.components import mentions_protobuf, proto_file
 from tfrepair.symbols.names import demangle
@@ -76,16 +77,15 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
         return None
     if only_alignment:
         message = (
-            "its copy of protobuf differs from TensorFlow's only in alignment:"
-            " it was compiled as C++14 or earlier, and TensorFlow's as C++17"
+            "It would crash beside TensorFlow: its protobuf differs only in alignment, since it was"
+            " compiled as C++14 or earlier, and TensorFlow's as C++17."
         )
-        advice = (
-            "compile protobuf with -std=c++17"
-            " (in Bazel, --cxxopt=-std=c++17; in CMake, -DCMAKE_CXX_STANDARD=17)"
-        )
+        advice = case.advice.compile_as_cxx17()
         return replace(mismatch(case, binary, message, conflicts, evidence), at_source=advice)
-    labels = " and ".join(copy.component.label for copy in copies)
-    message = f"its copy of {labels} must meet TensorFlow's, but was built differently"
+    message = (
+        f"It would crash beside {case.target}: it exchanges objects with TensorFlow, and its copy"
+        f" of {of_copies(copies)} was built differently."
+    )
     return mismatch(case, binary, message, conflicts, evidence)
 
 
@@ -137,9 +137,10 @@ def mismatch(
         target.index.abseil and f"abseil {target.index.abseil}",
         target.index.cxx_abi,
     )
+    known = ", ".join(filter(None, facts))
     rebuild = (
         f"rebuild against the headers of {target} with tf.sysconfig.get_compile_flags()"
-        f" ({', '.join(filter(None, facts))}), or require the TensorFlow it was built for"
+        f"{f' ({known})' if known else ''}, or require the TensorFlow it was built for"
     )
     return Finding(
         "version-mismatch",

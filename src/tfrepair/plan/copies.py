@@ -1,18 +1,20 @@
 """Finding what a library embeds, by comparing its definitions with TensorFlow's exports."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tfrepair.facts import tensorflow
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names
+from tfrepair.model.binary import Release
 from tfrepair.symbols.components import (
     REGISTERED_PREFIXES,
     message_classes,
     proto_file,
     protobuf_generation,
 )
+from tfrepair.symbols.libraries import libraries_of
 from tfrepair.symbols.names import abseil_releases, cxx_abi, enclosing_functions
 
 _PROTOBUF_SONAME = re.compile(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?(?:\.so)?\.(\d+\.\d+\.\d+)")
@@ -63,11 +65,13 @@ def survey(binary: Binary, catalog: Catalog) -> Contents:
             hidden[component],
             strong,
             has_state=bool(state) or not strong.isdisjoint(with_statics),
-            version=_version(binary, component, strong),
+            version=(version := _version(binary, component, strong)),
+            libraries=_libraries(binary, component, strong, version),
         )
     for component in _traced(binary, catalog):
         traced = Copy(component, NO_NAMES, NO_NAMES, NO_NAMES, has_state=True, by_strings=True)
-        copies.setdefault(component, traced)
+        libraries = _libraries(binary, component, NO_NAMES, None)
+        copies.setdefault(component, replace(traced, libraries=libraries))
 
     candidates = frozenset(
         n for n in _own_names(binary) if n in binary.exports or n in binary.hidden
@@ -101,6 +105,15 @@ def build_of(*sets: Names) -> tuple[list[str], str | None, str | None]:
     """Return the abseil releases, C++ ABI and protobuf generation that these names show."""
     text = ["\n".join(names) for names in sets]
     return abseil_releases(text), cxx_abi(text), protobuf_generation(text)
+
+
+def _libraries(
+    binary: Binary, component: Component, strong: Names, version: str | None
+) -> tuple[Release, ...]:
+    if component is not Component.OTHER:
+        return (Release(component.value, component.label, version),)
+    stated = {release.library: release for release in binary.releases}
+    return tuple(stated.get(name, Release(name, name, None)) for name in libraries_of(strong))
 
 
 def _version(binary: Binary, component: Component, strong: Names) -> str | None:

@@ -181,8 +181,8 @@ def report_doubts(case: Case) -> set[Binary]:
                 "split-runtime",
                 Severity.WARNING,
                 binary.member,
-                f"runs its own copy of {Component.PROTOBUF.label},"
-                " which may meet TensorFlow's messages",
+                "It may corrupt the heap: it runs its own copy of protobuf, which may be handed"
+                " TensorFlow's messages.",
                 at_source="link TensorFlow's import library instead of protobuf, or choose"
                 " --strategy share and pass its linker map with --debug-file",
                 component=Component.PROTOBUF,

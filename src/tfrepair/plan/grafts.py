@@ -29,9 +29,10 @@ def plan_removal(case: Case, bundled: Sequence[Binary]) -> None:
             "grafted-tensorflow",
             Severity.ERROR,
             binary.member,
-            "is a second TensorFlow: ops register with it, and the real one never sees them",
+            "The wheel's ops go missing: they register with this second TensorFlow, and the"
+            " installed one never sees them.",
             repair="remove it, and link the installed TensorFlow",
-            at_source=case.advice.unbundle,
+            at_source=case.advice.system.unbundle,
         )
         if case.report(finding):
             case.result.edits[binary.member] = Edit(remove=True)

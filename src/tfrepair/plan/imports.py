@@ -5,6 +5,7 @@ from tfrepair.hosts.index import Library
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.plan.compatibility import build_evidence, mismatch
 from tfrepair.plan.state import Case
+from tfrepair.plan.symptoms import unloadable
 from tfrepair.plan.unresolved import report_unresolved
 from tfrepair.symbols.components import is_tensorflow_api, mentions_tensorflow
 from tfrepair.symbols.names import examples, is_cxx
@@ -61,11 +62,12 @@ def _expected(case: Case, binary: Binary, unlinked: Names) -> tuple[Names, Names
 
 def _report_absent(case: Case, binary: Binary, absent: Names) -> None:
     evidence = build_evidence(case, binary.imports)
-    message = f"needs {examples(absent)}, which {case.target} does not export"
+    cause = f"it needs {examples(absent)}, which {case.target} does not export"
     if not evidence and (doubt := _doubt(case, binary)):
+        message = unloadable(binary, cause, certain=False)
         case.report(mismatch(case, binary, message, absent, [doubt], Severity.WARNING))
     else:
-        case.report(mismatch(case, binary, message, absent, evidence))
+        case.report(mismatch(case, binary, unloadable(binary, cause), absent, evidence))
 
 
 def _doubt(case: Case, binary: Binary) -> str | None:
@@ -82,22 +84,20 @@ def _doubt(case: Case, binary: Binary) -> str | None:
 def _not_linked(case: Case, binary: Binary, library: Library, names: Names) -> Finding:
     """Return the finding for imports that `library` provides, but where the loader may not look."""
     if case.loader.lists_dependencies:
-        message = f"needs {examples(names)} from {library.name}, which it does not link"
+        cause = f"it needs {examples(names)} from {library.name}, which it does not link"
         repair = "add that dependency"
     else:
         named = " and ".join(sorted({binary.qualifiers[name] for name in names}))
-        message = (
-            f"imports {examples(names)} from {named}, and the installed provider is {library.name}"
-        )
+        cause = f"it imports {examples(names)} from {named}, and the provider is {library.name}"
         repair = "repoint those imports"
     works = case.loader.finds_unlinked(binary, library, names)
     return Finding(
         "missing-dependency",
         Severity.WARNING if works else Severity.ERROR,
         binary.member,
-        message,
+        unloadable(binary, cause, certain=not works),
         repair=repair,
-        at_source=case.advice.link.format(
+        at_source=case.advice.system.link.format(
             name=library.name,
             file=library.path.rpartition("/")[2],
             path=f"{PACKAGE}/{library.path}",
@@ -115,5 +115,6 @@ def _report_named(case: Case, binary: Binary, names: Names) -> None:
     if case.policy.ignores("missing-dependency", binary.member):
         names -= case.catalog.provided(names)
     if names:
-        message = f"needs {examples(names)}, which {case.target} does not export where it looks"
+        cause = f"it needs {examples(names)}, which {case.target} does not export where it looks"
+        message = unloadable(binary, cause)
         case.report(mismatch(case, binary, message, names, build_evidence(case, binary.imports)))

@@ -10,7 +10,6 @@ from tfrepair.model import (
     NO_NAMES,
     Binary,
     Component,
-    Copy,
     Finding,
     Names,
     Severity,
@@ -18,7 +17,9 @@ from tfrepair.model import (
     mark,
     refusal,
 )
+from tfrepair.plan import symptoms
 from tfrepair.plan.importers import importers
+from tfrepair.plan.labels import embedded, of_copies
 from tfrepair.plan.lookups import kept, looked_up, named_by_sibling
 from tfrepair.plan.naming import is_bundled
 from tfrepair.plan.sharing import Shared
@@ -27,6 +28,8 @@ from tfrepair.symbols.names import examples, scope
 
 # These may be in other TensorFlow releases even where this one lacks the name.
 _WHOLE = (Component.PROTOBUF, Component.ABSEIL, Component.GRPC, Component.LLVM)
+_PRIVATE = "Harmless: it keeps its copy of {} to itself."
+_RETIRED = "Harmless: it holds a retired copy of {}, which a repair replaced with TensorFlow's."
 
 
 def plan_isolation(
@@ -235,17 +238,18 @@ def _report(
         if not exposure:
             continue
         forced = copy and case.policy.strategy_for(binary, component) is Strategy.SHARE
-        source = "embeds" if copy else "uses the wheel's copy of"
+        releases = embedded(case, binary, component, exposure.names)
         finding = Finding(
             "exposed-copy",
             exposure.severity,
             binary.member,
-            f"{source} {component.label}; that copy and TensorFlow's get mixed {exposure.when}",
-            repair="isolate",
-            at_source=case.advice.isolate,
+            symptoms.exposed(binary, exposure, releases, own=copy is not None),
+            repair="keep the two copies apart",
+            at_source=case.advice.isolate(_holder(case, binary, exposure.names)),
             component=component,
             symbols=exposure.names,
             evidence=(_why(case, binary, component), *exposure.evidence),
+            embedded=releases,
         )
         if case.report(finding):
             exposed.add(component)
@@ -255,12 +259,18 @@ def _report(
     return exposed
 
 
+def _holder(case: Case, binary: Binary, names: Names) -> Binary:
+    """Return the library that defines these names for `binary`, which may be itself."""
+    siblings = case.loader.scopes[binary].siblings
+    return next((sibling for sibling in siblings if not names.isdisjoint(sibling.exports)), binary)
+
+
 def _why(case: Case, binary: Binary, component: Component) -> str:
     if case.loader.users.isdisjoint(case.loader.loaded_by[binary]):
-        return "it does not use TensorFlow, so no object crosses"
+        return "it does not use TensorFlow"
     if component is Component.PROTOBUF:
-        return "the runtime serves the wheel's own messages"
-    return "TensorFlow does not need to share this copy's state"
+        return "this protobuf serves the wheel's own messages"
+    return "TensorFlow needs nothing from this one"
 
 
 def _report_private(case: Case, binary: Binary, handled: set[Component]) -> None:
@@ -273,14 +283,9 @@ def _report_private(case: Case, binary: Binary, handled: set[Component]) -> None
         and copy not in retired
         and mark("left", component) not in binary.marks
     ]
-    for found, fate in ((private, "private"), (retired, "retired")):
+    for found, message in ((private, _PRIVATE), (retired, _RETIRED)):
         if found:
-            labels = ", ".join(map(_label, found))
-            message = f"holds a {fate} copy of {labels}"
-            if found is retired:
-                message += ": the code is still in the file, and nothing live refers to its state"
-            case.report(Finding("private-copy", Severity.INFO, binary.member, message))
-
-
-def _label(copy: Copy) -> str:
-    return copy.component.label + (f" ({copy.version})" if copy.version else "")
+            text = message.format(of_copies(found))
+            releases = tuple(release for copy in found for release in copy.libraries)
+            finding = Finding("private-copy", Severity.INFO, binary.member, text, embedded=releases)
+            case.report(finding)

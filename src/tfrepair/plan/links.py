@@ -36,7 +36,7 @@ def _renamed(case: Case, binary: Binary) -> dict[str, str]:
             continue
         library = case.target.library_for(dependency)
         if library is None:
-            message = f"needs {dependency}, which {case.target} does not have"
+            message = f"It fails to load: it needs {dependency}, which {case.target} does not have."
             case.report(mismatch(case, binary, message, NO_NAMES, []))
         elif (name := loader.dependency_on(library)) != dependency:
             renamed[dependency] = name
@@ -46,7 +46,8 @@ def _renamed(case: Case, binary: Binary) -> dict[str, str]:
             "missing-dependency",
             Severity.WARNING if works else Severity.ERROR,
             binary.member,
-            f"links TensorFlow as {dependency}, and the installed library is {name}",
+            f"It {'can fail' if works else 'fails'} to load: it links TensorFlow as {dependency},"
+            f" and the installed library is {name}.",
             repair="link the installed library",
             at_source="link with tf.sysconfig.get_link_flags(), and do not bundle TensorFlow",
         )

@@ -21,6 +21,7 @@ from tfrepair.hosts.requirement import Minor, Wanted, minor_of
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Finding, Platform, Severity
 from tfrepair.plan.state import Diagnosis
+from tfrepair.support.words import listed
 from tfrepair.symbols.components import is_tensorflow_api
 
 
@@ -68,16 +69,17 @@ def judge(
 
     severity = Severity.WARNING
     if broken and (wanted.names or good):
-        message = f"{wanted}, which admits {', '.join(broken)}, and it cannot work there"
+        message = f"pip can install it beside TensorFlow {listed(broken)}, where it cannot work: {wanted}."
     elif unchecked and good:
+        allows = ", which allows releases that were not checked" * bool(wanted.names)
         message = (
-            f"{wanted}, which admits minor releases that were not checked;"
-            " the C++ interface that it calls changes with each"
+            "It can fail to load after an upgrade: it calls TensorFlow's C++ interface, which"
+            f" changes with each minor release, and {wanted}{allows}."
         )
         # Leaving the choice of distribution to the user is common, and promises nothing.
         severity = Severity.WARNING if wanted.names else Severity.INFO
     elif bound and wanted.extra:
-        message = f"only {wanted}, so a plain install leaves any TensorFlow in place"
+        message = f"A plain install leaves any TensorFlow in place: only {wanted}."
     else:
         return pin, None
     advice = "find the releases that fit with check --matrix"
@@ -97,8 +99,8 @@ def other_distribution(wanted: Wanted, targets: Sequence[Target]) -> Finding | N
         "other-distribution",
         Severity.WARNING,
         None,
-        f"{wanted}, but it was checked against {target}; builds of one release export different"
-        " symbols, so it may fail to load on the one that users install",
+        f"It may fail to load on the TensorFlow that users install: {wanted}, but it was checked"
+        f" against {target}, and builds of one release export different symbols.",
         at_source=f"add --tensorflow {name}=={target.version}",
     )
 

@@ -39,8 +39,9 @@ def _guard(case: Case, binary: Binary, names: Names) -> None:
         "plugin-double-load",
         Severity.WARNING,
         binary.member,
-        f"has {listed} called twice when two paths lead to site-packages",
-        repair="guard" if repairable else None,
+        "`import tensorflow` can abort where two paths lead to site-packages, such as lib and"
+        f" lib64: it then calls {listed} twice.",
+        repair="let only the first call through" if repairable else None,
         at_source="make each entry point an IFUNC whose resolver answers only once"
         if repairable
         else "leave one path to site-packages: this system's loader allows no guard",

@@ -7,8 +7,11 @@ embedded one, it calls that with objects of its own.
 import re
 
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
+from tfrepair.model.binary import Release
+from tfrepair.plan.labels import theirs
 from tfrepair.plan.lookups import kept
 from tfrepair.plan.state import Case
+from tfrepair.symbols.libraries import libraries_of
 from tfrepair.symbols.names import examples, is_cxx
 
 # A probe for TensorFlow itself is meant to find it, and the C runtime's names are the system's.
@@ -26,15 +29,17 @@ def plan_probes(case: Case) -> None:
     for binary in case.binaries:
         if not (names := _captured(case, binary)):
             continue
+        releases = tuple(Release(name, name, None) for name in libraries_of(names))
         finding = Finding(
             "exposed-copy",
             Severity.WARNING,
             binary.member,
-            f"tests for the optional {examples(names)}; after `import tensorflow` it may find"
-            " TensorFlow's, and call that",
-            repair="keep it from finding them",
+            f"After `import tensorflow` it can call into the wrong library: it looks for the"
+            f" optional {examples(names)}, and would find {theirs(releases)}.",
+            repair="keep that test negative",
             at_source="build it without these weak references",
             symbols=names,
+            embedded=releases,
         )
         if case.report(finding):
             rename = {name: case.private(name) for name in names}

@@ -2,8 +2,9 @@
 
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.plan.state import Case
+from tfrepair.support.words import listed
 
-_LISTED = 3  # in the message; the evidence has them all
+_LISTED = 4  # in the message; the evidence has them all
 
 
 def report_registries(case: Case) -> None:
@@ -13,15 +14,14 @@ def report_registries(case: Case) -> None:
         files = contents.own_protos if _moves(case, binary, Component.PROTOBUF) else NO_NAMES
         flags = contents.own_flags if _moves(case, binary, Component.ABSEIL) else NO_NAMES
         if entries := [*sorted(files), *_as_options(flags)]:
-            more = f" and {len(entries) - _LISTED:,} more" * (len(entries) > _LISTED)
             finding = Finding(
                 "shared-registry",
                 Severity.WARNING,
                 binary.member,
-                f"will register {', '.join(entries[:_LISTED])}{more} with TensorFlow once repaired;"
-                " if a second package registers the same name, the process aborts",
-                at_source="give them a path or a prefix that only this project uses",
-                evidence=tuple(entries) if more else (),
+                f"Python will abort if another package registers the same name: once repaired, it"
+                f" registers {listed(entries, _LISTED)} with TensorFlow.",
+                at_source="give each a path or a prefix that only this project uses",
+                evidence=tuple(entries) if len(entries) > _LISTED else (),
             )
             case.report(finding)
 

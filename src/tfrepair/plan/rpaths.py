@@ -30,23 +30,26 @@ def plan_rpaths(case: Case) -> None:
         kept = [rpath for rpath in dict.fromkeys(binary.rpaths) if rpath not in dead]
         missing = sorted(folders.difference(loader.rpath_folder(binary, rpath) for rpath in kept))
         added = [f"{loader.origin}/{'../' * binary.path.count('/')}{folder}" for folder in missing]
-        problems = []
-        if added:
-            problems.append(
-                "no relative path to TensorFlow, so it loads only after TensorFlow does"
-            )
-        if dead:
-            problems.append("search paths left from the build machine")
         finding = Finding(
             "missing-rpath",
             Severity.WARNING,
             binary.member,
-            "has " + ", and ".join(problems),
+            _message(unreachable=bool(added), stale=bool(dead)),
             repair="rewrite its rpath",
             at_source=f"link with -Wl,-rpath,'{loader.origin}/<path to site-packages>/tensorflow'",
         )
-        if problems and case.report(finding):
+        if (added or dead) and case.report(finding):
             case.edit(binary, rpaths=(*kept, *added))
+
+
+def _message(*, unreachable: bool, stale: bool) -> str:
+    if not unreachable:
+        return "It can load a stray library: it still searches folders of the build machine."
+    instead = ", but has folders of the build machine" * stale
+    return (
+        "It fails to load unless TensorFlow is imported first: its search path does not lead to"
+        f" TensorFlow{instead}."
+    )
 
 
 def _is_dead(case: Case, binary: Binary, rpath: str) -> bool:

@@ -17,8 +17,10 @@ from tfrepair.model import (
     mark,
     refusal,
 )
+from tfrepair.plan import symptoms
 from tfrepair.plan.compatibility import sharing_conflict
 from tfrepair.plan.crossing import Crossing
+from tfrepair.plan.labels import of_copies
 from tfrepair.plan.state import Case
 from tfrepair.symbols import msvc
 from tfrepair.symbols.names import scope
@@ -50,9 +52,9 @@ def plan_sharing(case: Case, shared: Shared) -> None:
     """Report each copy that is to be shared, and plan its repair or say what prevents it."""
     clashes = dict(_double_registrations(case, shared))
     for binary in case.binaries:
-        for component in case.contents[binary].copies:
+        for component, copy in case.contents[binary].copies.items():
             if mark("left", component) in binary.marks:
-                case.report(_left_behind(case, binary.member, component))
+                case.report(_left_behind(case, binary, copy))
         if not binary.executable and (copies := _copies(case, binary, shared)):
             _share(case, binary, copies, shared[binary], clashes.get(binary))
     moved = case.catalog.union(e.share.exported for e in case.result.edits.values() if e.share)
@@ -77,14 +79,16 @@ def _moved_imports(case: Case, binary: Binary, moved: Names, group_shares: bool)
     return frozenset(filter(is_shared, names))
 
 
-def _left_behind(case: Case, member: str, component: Component) -> Finding:
+def _left_behind(case: Case, binary: Binary, copy: Copy) -> Finding:
     return Finding(
         "split-runtime",
         Severity.WARNING,
-        member,
-        f"shares its exported duplicates, but its hidden copy of {component.label} stays in use",
-        at_source=case.advice.share,
-        component=component,
+        binary.member,
+        f"It may still crash beside TensorFlow: its hidden copy of {of_copies([copy])} stays in"
+        " use, though the exported part is now TensorFlow's.",
+        at_source=case.advice.share(binary, [copy]),
+        component=copy.component,
+        embedded=copy.libraries,
     )
 
 
@@ -128,10 +132,6 @@ def _share(
     )
     bound = _is_bound(binary, lead)
     applies = bound or not case.target.loads_globally
-    when = "in both loading modes" if bound else "when TensorFlow loads in local mode"
-    labels = ", ".join(
-        copy.component.label + ("" if copy.is_exported else " (hidden)") for copy in copies
-    )
     certain = crossings[lead.component].certain
     conflict = sharing_conflict(case, binary, frozenset(crossings))
     obstacle = _obstacle(case, binary, copies, clash, bound)
@@ -140,12 +140,13 @@ def _share(
             "split-runtime",
             Severity.ERROR if applies and (certain or bound) else Severity.WARNING,
             binary.member,
-            f"runs its own copy of {labels} {when}",
-            repair=None if conflict or obstacle else "share",
-            at_source=case.advice.share,
+            symptoms.split(copies, here=applies),
+            repair=None if conflict or obstacle else "use TensorFlow's copy",
+            at_source=case.advice.share(binary, copies),
             component=lead.component,
             symbols=case.catalog.union(copy.strong for copy in copies),
             evidence=(crossings[lead.component].why,),
+            embedded=tuple(release for copy in copies for release in copy.libraries),
         )
     )
     if wanted and (blocker := conflict or obstacle):
@@ -187,7 +188,9 @@ def _obstacle(
 ) -> Finding | None:
     for copy in copies:
         if case.policy.strategy_for(binary, copy.component) is Strategy.ISOLATE:
-            reason = f"you chose to isolate {copy.component.label}, but its objects cross"
+            reason = (
+                f"you chose to isolate {copy.component.label}, but its objects pass to TensorFlow"
+            )
             return refusal(binary.member, reason, "use --strategy auto")
     exported_runtime = any(c.component in _REGISTRIES and c.is_exported for c in copies)
     if clash and (bound or exported_runtime):

@@ -12,7 +12,8 @@ def report_signatures(case: Case) -> None:
                 "signature-replaced",
                 Severity.WARNING,
                 binary.member,
-                "is signed, and a repair replaces that signature with an ad hoc one",
+                "An application that checks signatures will refuse it: the repair replaces its"
+                " signature with an ad hoc one.",
                 at_source="sign the wheel's libraries after the repair",
             )
             case.report(finding)

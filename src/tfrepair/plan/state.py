@@ -13,7 +13,7 @@ from tfrepair.hosts.catalog import Catalog
 from tfrepair.loaders import loader_for
 from tfrepair.model import Binary, Copy, Edit, Finding, Names, Policy, Severity
 from tfrepair.model.mentions import Mentions
-from tfrepair.plan.advice import ADVICE
+from tfrepair.plan.advice import Advice
 from tfrepair.plan.copies import Contents, survey
 
 
@@ -54,7 +54,7 @@ class Case:
         self.target = catalog.target
         self.policy = policy
         self.loader = loader_for(binaries, catalog, facts.libc)
-        self.advice = ADVICE[self.target.platform.format]
+        self.advice = Advice(self.target.platform.format, binaries)
         self.contents: dict[Binary, Contents] = {b: survey(b, catalog) for b in binaries}
         self._providers: dict[tuple[Names, ...], dict[str, str]] = {}
         self._suffix = ".tfr" + hashlib.sha256(facts.name.encode()).hexdigest()[:6]
@@ -68,10 +68,10 @@ class Case:
             return False
         refused = self.policy.withheld.get((finding.code, finding.member))
         if refused and finding.severity is not Severity.ERROR:
-            where = "" if refused.member == finding.member else f" of {refused.member}"
-            why = f"not repaired, as no repair{where} is safe: {refused.message}"
+            where = "" if refused.member == finding.member else f", because of {refused.member}"
+            why = f"left as it is{where}. {refused.message}"
             advice = refused.at_source or finding.at_source
-            evidence = (why, *finding.evidence)
+            evidence = (why, *refused.evidence, *finding.evidence)
             self.result.findings.append(
                 replace(finding, repair=None, at_source=advice, evidence=evidence)
             )

@@ -85,8 +85,8 @@ def _finding(user: Binary, runtime: Binary, lacking: Names) -> Finding:
         "split-runtime",
         Severity.ERROR,
         user.member,
-        f"takes a part of protobuf from {runtime.file_name} and the rest from TensorFlow, and"
-        " crashes when the two meet",
+        f"It can crash: it takes a part of protobuf from {runtime.file_name}, and the rest from"
+        " TensorFlow.",
         repair=f"drop {runtime.file_name}, and take it all from TensorFlow",
         at_source="do not link with -lprotobuf: libtensorflow_framework provides it",
         component=Component.PROTOBUF,

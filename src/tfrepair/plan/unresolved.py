@@ -5,6 +5,7 @@ from tfrepair.hosts.system import not_in_glibc
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.plan.compatibility import build_evidence
 from tfrepair.plan.state import Case
+from tfrepair.plan.symptoms import unloadable
 from tfrepair.symbols.names import examples, is_cxx
 
 _CODE = "unresolved-import"
@@ -39,11 +40,12 @@ def report_unresolved(
     others = cxx | plain
     others -= catalog.split(others)[Component.RUNTIME]
     if names := others & cxx | not_in_glibc(others & plain):
-        message = (
-            f"needs {examples(names)}, which the wheel, {case.target} and the libraries that it"
-            " links do not define, so expect `undefined symbol`"
+        cause = (
+            f"it needs {examples(names)}, which the wheel, {case.target} and the libraries that it"
+            " links do not define"
         )
-        advice = "add the source file or library that defines them to the link"
+        message = unloadable(binary, cause, certain=False)
+        advice = "add the source file or library that has the definition to the link"
         case.report(
             Finding(
                 _CODE, Severity.WARNING, binary.member, message, at_source=advice, symbols=names
@@ -78,12 +80,13 @@ def _needs_gpu(
     else:
         advice.append(f"link with {' '.join(runtime.flag for runtime in runtimes)}")
     advice.append(f"if it is loaded only where there is a GPU, pass --ignore {_CODE}")
+    certain = bool(left_out) and not doubted
+    cause = f"it is a GPU library, and beside {case.target} it lacks {', and '.join(needs)}"
     return Finding(
         _CODE,
-        Severity.ERROR if left_out and not doubted else Severity.WARNING,
+        Severity.ERROR if certain else Severity.WARNING,
         binary.member,
-        f"is a GPU library, and beside {case.target} fails with `undefined symbol`:"
-        f" it needs {', and '.join(needs)}",
+        unloadable(binary, cause, certain=certain),
         at_source="; ".join(advice),
         symbols=left_out.union(*runtimes.values()),
         evidence=tuple(evidence),

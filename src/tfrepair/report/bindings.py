@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from tfrepair.facts.tensorflow import library_role
+from tfrepair.report.phrases import subject
 from tfrepair.report.types import FindingReport, TargetReport, WheelReport
 
 Kind = Literal["link", "sound", "mixed", "missing"]
@@ -30,7 +31,7 @@ def rows(wheel: WheelReport, target: TargetReport) -> list[Row]:
     """Those with most to show come first. Libraries that bind to nothing are left out."""
     before, after = _conflicts(target["findings"]), _conflicts(target["remaining"])
     for finding in target["findings"]:
-        library, component = finding["library"] or "", finding["component"]
+        library, component = finding["library"] or "", subject(finding)
         still = {provider for provider, _ in after[library]}
         if component and finding["repair"] and _copy("wheel", component) not in still:
             isolated = finding["code"] == "exposed-copy"
@@ -60,7 +61,7 @@ def _file(path: str) -> str:
 
 
 def _copy(side: Literal["wheel", "TensorFlow"], component: str) -> Provider:
-    return Provider(side, f"copy of {'other libraries' if component == 'other' else component}")
+    return Provider(side, f"copy of {component}")
 
 
 def _links(tensorflow: Iterable[str], siblings: Iterable[str]) -> set[tuple[Provider, Kind]]:
@@ -73,7 +74,7 @@ def _conflicts(findings: Iterable[FindingReport]) -> dict[str, set[tuple[Provide
     edges: dict[str, set[tuple[Provider, Kind]]] = defaultdict(set)
     for finding in findings:
         found, code = edges[finding["library"] or ""], finding["code"]
-        if code in ("exposed-copy", "split-runtime") and (component := finding["component"]):
+        if code in ("exposed-copy", "split-runtime") and (component := subject(finding)):
             found.add((_copy("wheel", component), "mixed"))
             found.add((_copy("TensorFlow", component), "mixed"))
         elif code == "missing-dependency":

@@ -35,6 +35,13 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str | Sequence[str]]]  # a cell is one line or several
 
 
+class Folded(NamedTuple):
+    """A line that stands for a table. Only the HTML page can open it."""
+
+    summary: Text
+    table: Table
+
+
 class Symbols(NamedTuple):
     """Too long for anything but the HTML page."""
 
@@ -49,7 +56,7 @@ class Picture(NamedTuple):
     target: TargetReport
 
 
-Block = Verdict | Heading | Text | Output | Table | Symbols | Picture
+Block = Verdict | Heading | Text | Output | Table | Folded | Symbols | Picture
 
 
 def cell_lines(cell: str | Sequence[str]) -> Sequence[str]:

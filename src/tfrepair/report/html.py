@@ -9,6 +9,7 @@ from importlib.resources import files
 
 from tfrepair.report.blocks import (
     Block,
+    Folded,
     Heading,
     Output,
     Picture,
@@ -73,6 +74,9 @@ def _block(block: Block) -> str:
             return f"<p><b>{_text(label)}:</b> {_text(text)}</p>"
         case Output(text):
             return "<pre>" + "\n".join(map(_text, text.splitlines())) + "</pre>"
+        case Folded(Text(label, text), table):
+            summary = f"<summary><b>{_text(label)}:</b> {_text(text)}</summary>"
+            return f"<details>{summary}{_block(table)}</details>"
         case Picture(wheel, target):
             return draw(wheel, target)
         case Table(columns, rows):

@@ -2,7 +2,7 @@
 
 import re
 
-from tfrepair.report.blocks import Block, Heading, Output, Table, Text, Verdict, cell_lines
+from tfrepair.report.blocks import Block, Folded, Heading, Output, Table, Text, Verdict, cell_lines
 from tfrepair.report.outline import outline, title
 from tfrepair.report.phrases import count, printable
 from tfrepair.report.types import Document
@@ -38,6 +38,8 @@ def _block(block: Block) -> str:
             return f"{'#' * level} {escape(text)}"
         case Text(label, text):
             return f"{escape(label)}: {escape(text)}"
+        case Folded(summary, _):
+            return _block(summary)
         case Output(text):  # indented, so that nothing in it can end the block
             return "\n".join(f"    {printable(line)}" for line in text.splitlines())
         case Table(columns, rows):

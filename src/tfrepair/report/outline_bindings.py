@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tfrepair.report.blocks import Block, Symbols, Table, Text
-from tfrepair.report.phrases import count
+from tfrepair.report.phrases import component_name, count
 from tfrepair.report.types import BindingReport
 from tfrepair.symbols.names import examples
 
@@ -20,7 +20,7 @@ def binding_blocks(libraries: Sequence[BindingReport] | None) -> Iterator[Block]
         return
     yield Text("Bindings", _totals(libraries))
     rows = [
-        (library["library"], component, f"{len(names):,}", examples(names))
+        (library["library"], component_name(component, names), f"{len(names):,}", examples(names))
         for library in libraries
         for component, names in library["captured"].items()
         if component != _HARMLESS
@@ -32,7 +32,7 @@ def binding_blocks(libraries: Sequence[BindingReport] | None) -> Iterator[Block]
         yield Symbols(f"{name}: not isolated", library["not_isolated"])
         yield Symbols(f"{name}: not shared", library["not_shared"])
         for component, names in library["captured"].items():
-            yield Symbols(f"{name}: captured, {component}", names)
+            yield Symbols(f"{name}: captured, {component_name(component, names)}", names)
 
 
 def _totals(libraries: Sequence[BindingReport]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from tfrepair.report.blocks import Block, Heading, Symbols, Table, Text, Verdict
-from tfrepair.report.phrases import count
+from tfrepair.report.phrases import component_name, count, start_up
 from tfrepair.report.types import Delta, DiffReport, FileDiff, LibraryDiff
 
 _SYMBOL_KINDS = ("exports", "imports", "replaceable")
@@ -61,7 +61,8 @@ def _entries(delta: Delta) -> list[str]:
 def _symbols(diff: LibraryDiff) -> Iterator[tuple[str, str, Delta]]:
     tables = (diff["exports"], diff["imports"], diff["replaceable"])
     for kind, table in zip(_SYMBOL_KINDS, tables, strict=True):
-        yield from ((kind, component, delta) for component, delta in table.items())
+        for component, delta in table.items():
+            yield kind, component_name(component, [*delta["added"], *delta["removed"]]), delta
 
 
 def _library(diff: LibraryDiff) -> list[str]:
@@ -72,5 +73,5 @@ def _library(diff: LibraryDiff) -> list[str]:
     for kind, component, delta in _symbols(diff):
         lines.append(f"{kind}, {component}: +{len(delta['added']):,} -{len(delta['removed']):,}")
     if before and after and before["initialisers"] != after["initialisers"]:
-        lines.append(f"initialisers {before['initialisers']:,} -> {after['initialisers']:,}")
+        lines.append(start_up(before["initialisers"], after["initialisers"]))
     return lines or ["the same symbols and dependencies"]

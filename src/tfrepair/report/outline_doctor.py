@@ -18,7 +18,7 @@ def environment_blocks(report: DoctorReport) -> Iterator[Block]:
             first = group[0]
             others = f" (and {len(group) - 1:,} more)" if len(group) > 1 else ""
             label = f"{first['severity']}[{first['code']}]"
-            yield Text(label, f"{first['library']}{others} {first['message']}")
+            yield Text(label, f"{first['library']}{others}: {first['message']}")
             if not first["repair"]:
                 yield from (Text("evidence", line) for line in first["evidence"])
             yield from (Symbols(f"{f['library']}: {f['code']}", f["symbols"]) for f in group)

@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from tfrepair.report.blocks import (
     Block,
+    Folded,
     Heading,
     Output,
     Picture,
@@ -16,12 +17,16 @@ from tfrepair.report.blocks import (
 )
 from tfrepair.report.outline_bindings import binding_blocks
 from tfrepair.report.phrases import (
+    MODES,
+    bypass_lines,
     change_lines,
     count,
     extra_steps,
     group_findings,
+    page,
     pin_line,
     shown_findings,
+    subject,
     tally,
     target_line,
     verdict,
@@ -34,6 +39,7 @@ from tfrepair.report.types import (
     VerificationReport,
     WheelReport,
 )
+from tfrepair.support.words import listed
 
 
 def blocks(report: Report) -> Iterator[Block]:
@@ -61,6 +67,9 @@ def _wheel(wheel: WheelReport) -> Iterator[Block]:
         yield Picture(wheel, target)
         yield from finding_blocks(shown_findings(target))
     yield from finding_blocks(wheel["findings"])
+    if lines := bypass_lines(wheel):
+        yield Heading("The way on")
+        yield from (Text(label.capitalize(), text) for label, text in lines)
     if wheel["changes"]:
         yield from _changes(wheel["changes"])
     for verification in wheel["verifications"]:
@@ -83,6 +92,7 @@ def matrix_blocks(wheel: WheelReport) -> Iterator[Block]:
         for t in targets
     ]
     yield Table(("TensorFlow", "Mode", "Errors", "Warnings", "Result"), rows)
+    yield Text("Mode", MODES)
     for pin in wheel["pins"]:
         yield Text(f"Pin for {pin['platform']}" if several else "Pin", pin_line(pin))
 
@@ -95,18 +105,27 @@ def _standing(target: TargetReport) -> str:
 
 
 def finding_blocks(findings: Iterable[FindingReport]) -> Iterator[Block]:
+    """One entry for each kind of finding, however many libraries have it."""
     for group in group_findings(findings):
         first = group[0]
-        what = ", ".join(filter(None, (first["code"], first["component"])))
+        what = ", ".join(filter(None, (first["code"], subject(first))))
         yield Heading(f"{first['severity']}: {what}")
-        rows = [(f["library"] or "the wheel", f["message"], f["evidence"]) for f in group]
-        columns = ("Library", "Found", "Why")[: 3 if any(f["evidence"] for f in group) else 2]
-        yield Table(columns, [row[: len(columns)] for row in rows])
+        yield Text(first["library"] or "The wheel", first["message"])
+        yield from (Text("Why", line) for line in first["evidence"])
+        if len(group) > 1:
+            yield _also_in(group[1:])
         if first["repair"]:
             yield Text("Repair", first["repair"])
         if first["at_source"]:
             yield Text("At the source", first["at_source"])
+        yield Text("More", page(first["code"]))
         yield from (Symbols(f"{f['library']}: {what}", f["symbols"]) for f in group)
+
+
+def _also_in(findings: list[FindingReport]) -> Folded:
+    rows = [(f["library"] or "the wheel", [f["message"], *f["evidence"]]) for f in findings]
+    names = listed(PurePath(library).name for library, _ in rows)
+    return Folded(Text(f"Also in {len(rows):,} more", names), Table(("Library", "Found"), rows))
 
 
 def _changes(changes: list[ChangeReport]) -> Iterator[Block]:
@@ -129,6 +148,7 @@ def verification_blocks(verification: VerificationReport) -> Iterator[Block]:
         cells.setdefault((run["mode"], run["order"]), {})[run["stage"]] = run["outcome"]
     rows = [(*key, row.get("libraries", "-"), row.get("python", "-")) for key, row in cells.items()]
     yield Table(("Mode", "Order", "Load libraries", "Import and script"), rows)
+    yield Text("Mode", MODES)
     if ops := {library: names for library, names in verification["ops"].items() if names}:
         listed = [(library, _some(names)) for library, names in ops.items()]
         yield Table(("Library", "Ops registered"), listed)

@@ -1,6 +1,7 @@
 """The sentences that every rendering of a report shares."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Collection, Iterable
 
 from tfrepair.report.types import (
     ChangeReport,
@@ -10,6 +11,9 @@ from tfrepair.report.types import (
     TensorFlowReport,
     WheelReport,
 )
+from tfrepair.support.words import count as count
+from tfrepair.support.words import listed
+from tfrepair.symbols.libraries import libraries_of
 
 
 def printable(text: str) -> str:
@@ -17,10 +21,6 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def tally(findings: Iterable[FindingReport]) -> tuple[int, int]:
@@ -34,7 +34,7 @@ def verdict(wheel: WheelReport, dry_run: bool) -> str:
     if failed := [run["outcome"] for run in runs if run["outcome"] != "passed"]:
         kinds = ", ".join(dict.fromkeys(failed))
         unwritten = "; no wheel written" if wheel["status"] == "refused" else ""
-        return f"verification failed in {len(failed)} of {len(runs)} runs ({kinds}){unwritten}"
+        return f"verification failed in {len(failed)} of {count(len(runs), 'run')} ({kinds}){unwritten}"
     remaining = [finding for target in wheel["targets"] for finding in target["remaining"]]
     standing = [f for f in wheel["findings"] if not (f["repair"] and wheel["output"])]
     error_count, warning_count = tally([*remaining, *standing])
@@ -56,15 +56,49 @@ def verdict(wheel: WheelReport, dry_run: bool) -> str:
 
 def target_line(target: TensorFlowReport) -> str:
     return (
-        f"{target['distribution']} {target['version']}, {target['platform']},"
-        f" {target['mode']} mode ({target['reason']})"
+        f"{target['distribution']} {target['version']}, {target['platform']} ({target['reason']})"
     )
+
+
+MODES = "global lets libraries that load later see TensorFlow's symbols, and local does not"
+
+
+def page(code: str) -> str:
+    """The page about a finding, in tfrepair's source."""
+    return f"docs/findings/{code}.md"
+
+
+def component_name(component: str, symbols: Collection[str]) -> str:
+    """What to call the code that these symbols of one component come from."""
+    if component != "other":
+        return component
+    return listed(libraries_of(symbols)) or "third-party code"
+
+
+def subject(finding: FindingReport) -> str:
+    """The embedded library or component that a finding is about, if any."""
+    names = [library["name"] for library in finding.get("embedded", ())]
+    if finding["component"] == "other" and names:
+        return listed(names)
+    return component_name(finding["component"] or "", finding["symbols"])
+
+
+def bypass_lines(wheel: WheelReport) -> list[tuple[str, str]]:
+    """(label, text) for how to have a refused wheel written all the same."""
+    if not (bypass := wheel.get("bypass")):
+        return []
+    options = shlex.join(word for rule in bypass["ignore"] for word in ("--ignore", rule))
+    return [
+        ("to go on without that repair", f"add {options}"),
+        *(("risk", risk) for risk in bypass["risks"]),
+        ("to test the result", "add --verify --script FILE, with a script that uses the wheel"),
+    ]
 
 
 def pin_line(pin: PinReport) -> str:
     declared = f"{pin['declared'] or 'no TensorFlow'}{' in an extra' if pin['extra'] else ''}"
     if not pin["suggested"]:
-        return f"Requires-Dist names {declared}; no release that was checked fits"
+        return f"Requires-Dist names {declared}; it fits no release that was checked"
     if pin["suggested"] == declared:
         return f"Requires-Dist: {declared} is true of what was checked"
     return f"Requires-Dist: {pin['suggested']} would be true (it names {declared})"
@@ -104,12 +138,17 @@ def shown_findings(target: TargetReport) -> list[FindingReport]:
     return [*new, *target["findings"]]
 
 
+def kind_of(finding: FindingReport) -> tuple[str | None, ...]:
+    """What is equal for one finding in several libraries. Refusals go by their way out."""
+    cause = subject(finding) or (None if finding["repair"] else finding["at_source"])
+    return finding["severity"], finding["code"], cause, finding["repair"]
+
+
 def group_findings(findings: Iterable[FindingReport]) -> list[list[FindingReport]]:
     """Findings of one kind together; errors first, and those without a repair before the rest."""
     groups: dict[object, list[FindingReport]] = {}
     for finding in findings:
-        key = (finding["severity"], finding["code"], finding["component"], finding["repair"])
-        groups.setdefault(key, []).append(finding)
+        groups.setdefault(kind_of(finding), []).append(finding)
     order = ("error", "warning", "info")
     ranked = [sorted(group, key=lambda f: -len(f["symbols"])) for group in groups.values()]
     return sorted(ranked, key=lambda g: (order.index(g[0]["severity"]), g[0]["repair"] is not None))
@@ -120,6 +159,10 @@ _ASSURANCES = {
     "exact": "taken from the linker's own records",
     "inferred": "worked out by disassembly; run it with --verify before you publish",
 }
+
+
+def start_up(before: int, after: int) -> str:
+    return f"{before:,} -> {after:,} functions run when it is loaded"
 
 
 def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
@@ -153,7 +196,7 @@ def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
     if change["relinked"]:
         lines.append(("relinked", count(change["relinked"], "reference")))
     if before["initialisers"] != after["initialisers"]:
-        lines.append(("initialisers", f"{before['initialisers']:,} -> {after['initialisers']:,}"))
+        lines.append(("start-up", start_up(before["initialisers"], after["initialisers"])))
     if saved := change.get("saved_bytes"):
         lines.append(("shrunk", f"by {_size(saved)}, compressed"))
     if assurance := change.get("assurance"):

@@ -8,10 +8,13 @@ from tfrepair.report.blocks import Block, Heading, Output, Table, Text, Verdict,
 from tfrepair.report.outline import outline
 from tfrepair.report.outline_wheels import matrix_blocks, tone, verification_blocks
 from tfrepair.report.phrases import (
+    bypass_lines,
     change_lines,
     count,
     extra_steps,
     group_findings,
+    kind_of,
+    page,
     printable,
     shown_findings,
     target_line,
@@ -44,13 +47,11 @@ def _wheel(wheel: WheelReport, dry_run: bool) -> list[str]:
     lines = [click.style(printable(wheel["input"]), bold=True)]
     lines += map(printable, extra_steps(wheel))
     advised: set[str] = set()
-    told: set[tuple[str, str, str | None]] = set()
+    told: set[tuple[str | None, ...]] = set()
     for target in wheel["targets"]:
         groups = group_findings(shown_findings(target))
         # What several targets have in common is said under the first of them.
-        kinds = [
-            (group[0]["severity"], group[0]["code"], group[0]["component"]) for group in groups
-        ]
+        kinds = [kind_of(group[0]) for group in groups]
         groups = [group for group, kind in zip(groups, kinds, strict=True) if kind not in told]
         told.update(kinds)
         if groups or len(wheel["targets"]) == len(wheel["pins"]):
@@ -68,6 +69,7 @@ def _wheel(wheel: WheelReport, dry_run: bool) -> list[str]:
     lines += _blocks(matrix_blocks(wheel))
     for verification in wheel["verifications"]:
         lines += _blocks(verification_blocks(verification))
+    lines += (printable(f"{label}: {text}") for label, text in bypass_lines(wheel))
     last = printable(verdict(wheel, dry_run))
     return [*lines, click.style(last, fg=_COLOURS[tone(wheel)], bold=True)]
 
@@ -116,20 +118,18 @@ def finding_lines(group: list[FindingReport], advised: set[str]) -> list[str]:
     first = group[0]
     label = click.style(f"{first['severity']}[{first['code']}]", fg=_COLOURS[first["severity"]])
     others = f" (and {len(group) - 1:,} more)" if len(group) > 1 else ""
-    symbols = (
-        f" ({count(len(first['symbols']), 'symbol')})"
-        if first["component"] and first["symbols"]
-        else ""
-    )
-    details = [first["message"] + symbols]
+    details = [first["message"]]
     if first["repair"]:
-        because = "".join(f": {reason}" for reason in first["evidence"][:1])
+        because = "".join(f" ({reason})" for reason in first["evidence"][:1])
         details += [f"repair: {first['repair']}{because}", *first["evidence"][1:]]
     else:
         details += first["evidence"]
     if first["at_source"] and first["at_source"] not in advised:
         advised.add(first["at_source"])
         details.append(f"at the source: {first['at_source']}")
+    if (more := page(first["code"])) not in advised:
+        advised.add(more)
+        details.append(f"more: {more}")
     heading = f"{label} {printable(first['library'] or 'the wheel')}{others}"
     return [heading, *(f"  {printable(detail)}" for detail in details)]
 

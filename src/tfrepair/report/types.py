@@ -12,7 +12,18 @@ Stage = Literal["libraries", "python"]
 RunOutcome = Literal["passed", "error", "crash", "hang", "missing-op", "misbound"]
 
 
-class FindingReport(TypedDict):
+class EmbeddedReport(TypedDict):
+    name: str  # such as "OpenSSL"
+    version: str | None
+
+
+class Named(TypedDict, total=False):
+    """Reports that earlier releases stored lack this."""
+
+    embedded: list[EmbeddedReport]  # the libraries that are meant, which `other` does not tell
+
+
+class FindingReport(Named):
     code: str
     severity: Literal["error", "warning", "info"]
     library: str | None
@@ -24,7 +35,7 @@ class FindingReport(TypedDict):
     symbols: list[str]
 
 
-class CopyReport(TypedDict):
+class CopyReport(Named):
     library: str
     component: str
     version: str | None
@@ -154,7 +165,20 @@ class VerificationReport(WithBindings):
     runs: list[RunReport]
 
 
-class WheelReport(TypedDict):
+class BypassReport(TypedDict):
+    """How to have a refused wheel written all the same."""
+
+    ignore: list[str]  # a value for each --ignore
+    risks: list[str]
+
+
+class WithBypass(TypedDict, total=False):
+    """Reports that earlier releases stored lack this."""
+
+    bypass: BypassReport | None
+
+
+class WheelReport(WithBypass):
     input: str
     output: str | None
     status: Status

@@ -5,10 +5,12 @@ from functools import lru_cache
 from posixpath import basename
 from typing import Literal
 
+from tfrepair.commands.common.bypass import bypass
 from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
 from tfrepair.facts.tensorflow import library_role
 from tfrepair.hosts.target import Target
 from tfrepair.model import Finding, Names, Severity
+from tfrepair.model.binary import Release
 from tfrepair.plan.pins import Pin
 from tfrepair.report import types
 from tfrepair.version import __version__
@@ -63,6 +65,7 @@ def _wheel(command: str, result: WheelResult) -> types.WheelReport:
         "bundling": result.bundling,
         "stripped": result.stripped,
         "verifications": result.verifications,
+        "bypass": bypass(result) if command == "fix" else None,
     }
 
 
@@ -121,6 +124,7 @@ def _target(examination: Examination) -> types.TargetReport:
                 "hidden": len(copy.hidden),
                 "strong": len(copy.strong),
                 "by_strings": copy.by_strings,
+                "embedded": _embedded(copy.libraries),
             }
             for member, copies in diagnosis.copies.items()
             for copy in copies
@@ -141,7 +145,12 @@ def finding_report(finding: Finding) -> types.FindingReport:
         "at_source": finding.at_source,
         "evidence": list(finding.evidence),
         "symbols": _in_order(finding.symbols),
+        "embedded": _embedded(finding.embedded),
     }
+
+
+def _embedded(releases: Sequence[Release]) -> list[types.EmbeddedReport]:
+    return [{"name": release.name, "version": release.version} for release in releases]
 
 
 def _in_order(names: Names) -> list[str]:

@@ -17,7 +17,7 @@ def metadata_findings(wheel: Wheel, unexamined: bool, policy: Policy) -> list[Fi
                 "faulty-metadata",
                 Severity.WARNING,
                 None,
-                "its RECORD does not match its files; pip installs it, stricter tools refuse it",
+                "pip installs it, but stricter tools refuse it: RECORD does not match its files.",
                 repair="write a true RECORD",
                 at_source="after changing a wheel's files, zip them with `wheel pack`",
                 evidence=_examples(wheel.record_faults),
@@ -29,7 +29,7 @@ def metadata_findings(wheel: Wheel, unexamined: bool, policy: Policy) -> list[Fi
                 "faulty-metadata",
                 Severity.WARNING,
                 None,
-                "it has an invalid requirement, which pip 24.1 and later refuse",
+                "pip 24.1 and later refuse it: it has an invalid requirement.",
                 at_source="correct it in the project's dependencies; `.*` may follow only == or !=",
                 evidence=_examples(wheel.requirement_faults),
             )
@@ -41,7 +41,7 @@ def metadata_findings(wheel: Wheel, unexamined: bool, policy: Policy) -> list[Fi
             if wheel.is_tensorflow
             else f"there is no TensorFlow for {tags}"
         )
-        message = f"{cause}, so its libraries were not examined or run"
+        message = f"Its libraries were not examined or run: {cause}."
         found.append(Finding("not-examined", Severity.INFO, None, message))
     return [finding for finding in found if not policy.ignores(finding.code, None)]
 

@@ -50,6 +50,11 @@ def _add(result: WheelResult, message: str, evidence: Sequence[str]) -> None:
     advice = "pass the unstripped library, debug file or linker map of this very build"
     # As a warning it would fail `--strict`, though one list of files may serve several runs.
     finding = Finding(
-        "unused-debug-file", Severity.INFO, None, message, at_source=advice, evidence=(*evidence,)
+        "unused-debug-file",
+        Severity.INFO,
+        None,
+        f"{message}.",
+        at_source=advice,
+        evidence=(*evidence,),
     )
     result.findings.append(finding)

@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tfrepair.facts.libraries import LOOKUP_FUNCTIONS
-from tfrepair.formats import LIBRARY_NAME, Data, Exports, traces
+from tfrepair.formats import LIBRARY_NAME, Data, Exports, origins, traces
 from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.debug import describe
@@ -17,6 +18,7 @@ from tfrepair.formats.elf.registry import registry_keys
 from tfrepair.formats.elf.symbols import Symbols, provenance
 from tfrepair.formats.listing import Listing, Mask
 from tfrepair.formats.texts import string_ends
+from tfrepair.isa.constants import LONGEST
 from tfrepair.model import NO_NAMES, Binary, Descriptor, Names, Platform
 from tfrepair.symbols.interning import HashedNames
 from tfrepair.symbols.landmarks import landmarks_in_tables
@@ -54,6 +56,8 @@ def read(
     full = described.symbols
     undefined, optional = symbols.undefined, symbols.binding == c.STB_WEAK
     marks = symbols.starting(c.MARK_PREFIX) & undefined & optional
+    static = full or described.remnant or Symbols(symbols.entries[:0], symbols.strings)
+    strings = _strings(elf)
     header = Binary(
         member,
         path,
@@ -71,6 +75,8 @@ def read(
         ),
         descriptors=_descriptors(elf),
         texts=_texts(dynamic),
+        releases=origins.releases(data, strings, arch, partial(_code, elf, (symbols, static))),
+        shows_bazel=origins.shows_bazel(data, strings),
         registries=frozenset(registry_keys(dynamic).values()),
         initialisers=len(
             dynamic.array(c.Xword, c.DT_INIT_ARRAY, c.DT_INIT_ARRAYSZ, "the initialisers")
@@ -81,7 +87,6 @@ def read(
     )
 
     # The rows are the static table's definitions, and then the dynamic symbols, whose sizes win.
-    static = full or described.remnant or Symbols(symbols.entries[:0], symbols.strings)
     listed = static.defined
 
     def rows(of_dynamic: Mask, of_static: Mask | bool = False) -> Mask:
@@ -122,6 +127,21 @@ def _texts(dynamic: Dynamic) -> Names:
     end = start + len(dynamic.strings.raw)
     spans = (((a, min(b, start)), (max(a, end), b)) for a, b in _constants(elf))
     return string_ends(elf.data, (span for pair in spans for span in pair))
+
+
+def _code(elf: ElfFile, tables: Sequence[Symbols], function: str) -> bytes | None:
+    """The first bytes of a function, or None if the library does not define it."""
+    for table in tables:
+        for row in np.flatnonzero(table.starting(function + "\0") & table.defined)[:1]:
+            return elf.read(int(table.entries["value"][row]), LONGEST)
+    return None
+
+
+def _strings(elf: ElfFile) -> list[tuple[int, int]]:
+    """Where its string literals are. GPU code, which can be most of a file, has other sections."""
+    sections = zip(elf.sections, elf.section_names, strict=True)
+    spans = [(s.offset, s.offset + s.size) for s, name in sections if name.startswith(".rodata")]
+    return spans or _constants(elf)
 
 
 def _descriptors(elf: ElfFile) -> tuple[Descriptor, ...]:

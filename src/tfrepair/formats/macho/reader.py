@@ -1,13 +1,14 @@
 """From a Mach-O file to the model."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from tfrepair.facts.libraries import LOOKUP_FUNCTIONS
-from tfrepair.formats import Data, Exports, traces
+from tfrepair.formats import Data, Exports, origins, traces
 from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.listing import Listing
 from tfrepair.formats.macho import constants as c
@@ -19,6 +20,7 @@ from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.signature import Signature
 from tfrepair.formats.macho.trie import is_weak, offset_of, read_trie
 from tfrepair.formats.texts import string_ends
+from tfrepair.isa.constants import LONGEST
 from tfrepair.model import NO_NAMES, SIGNED, Binary, Descriptor, Platform
 from tfrepair.support.errors import InputError
 from tfrepair.symbols.components import protobuf_generation
@@ -71,6 +73,7 @@ def read(
     addresses = np.concatenate([addresses, table.entries["value"][table.defined]])
     text = b"" if full else macho.content(macho.text)
     routines = ((c.S_MOD_INIT_FUNC_POINTERS, 8), (c.S_INIT_FUNC_OFFSETS, 4))
+    strings = _constants(data, macho)
     binary = Binary(
         member,
         path,
@@ -96,13 +99,20 @@ def read(
         protobuf_generation=protobuf_generation(n for n in names if "6google8protobuf" in n),
         protobuf_landmarks=landmarks_in_names([*names, *imports]),
         descriptors=_descriptors(data, macho),
-        texts=string_ends(data, _constants(data, macho))
-        if imports & LOOKUP_FUNCTIONS
-        else NO_NAMES,
+        texts=string_ends(data, strings) if imports & LOOKUP_FUNCTIONS else NO_NAMES,
+        releases=origins.releases(data, strings, arch, partial(_code, macho, linkage)),
+        shows_bazel=origins.shows_bazel(data, strings),
         initialisers=sum(s.size // width for kind, width in routines for s in macho.typed(kind)),
         marks=symbols.marks - {c.STRIPPED} | ({SIGNED} if Signature(macho).is_real else NO_NAMES),
     )
     return Listing.of(binary, sieve)
+
+
+def _code(macho: MachOFile, linkage: Linkage, function: str) -> bytes | None:
+    """The first bytes of a function, or None if the library does not export it."""
+    address = linkage.addresses.get(function)
+    offset = None if address is None else macho.offset_of(address, LONGEST)
+    return None if offset is None else macho.read(offset, LONGEST, "a function")
 
 
 def _descriptors(data: Data, macho: MachOFile) -> tuple[Descriptor, ...]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tfrepair.facts.tensorflow import library_role
-from tfrepair.formats import HEAD, LIBRARY_NAME, Data, Exports
+from tfrepair.formats import HEAD, LIBRARY_NAME, Data, Exports, origins
 from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.listing import Listing
 from tfrepair.formats.pe import constants as c
@@ -88,6 +88,7 @@ def read(
         protobuf_strings=has_runtime,
         protobuf_landmarks=landmarks_in_names([*addresses, *qualifiers]),
         descriptors=_descriptors(pe),
+        shows_bazel=origins.shows_bazel(data, _constants(pe)),
         initialisers=sum(pe.pointer(place) is not None for place in places),
         marks=_marks(pe),
     )
@@ -95,8 +96,11 @@ def read(
 
 
 def _descriptors(pe: PeFile) -> tuple[Descriptor, ...]:
-    spans = ((s.offset, s.offset + s.stored) for s in pe.sections if not s.is_code)
-    return find_descriptors(pe.data, spans)
+    return find_descriptors(pe.data, _constants(pe))
+
+
+def _constants(pe: PeFile) -> list[tuple[int, int]]:
+    return [(s.offset, s.offset + s.stored) for s in pe.sections if not s.is_code]
 
 
 def _is_state(pe: PeFile, name: str, address: int) -> bool:
