@@ -36,7 +36,7 @@ def test_calls_into_many_op_libraries(distribution, tmp_path):
     retired = {
         finding["library"]
         for finding in findings(result, "remaining")
-        if "retired copy of the protobuf runtime" in finding["message"]
+        if "retired copy of protobuf" in finding["message"]
     }
     assert relinked == retired
     assert {library.rpartition("/")[2] for library in retired} >= CALLED

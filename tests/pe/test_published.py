@@ -42,7 +42,7 @@ def test_text_shows_four_runtimes_and_still_runs(tmp_path):
     holders = {
         finding["library"].rpartition("/")[2]: finding["severity"]
         for finding in findings(result)
-        if "the protobuf runtime" in finding["message"]
+        if "protobuf" in (library["name"] for library in finding["embedded"])
     }
     assert holders == {
         "_normalize_ops.so": "info",

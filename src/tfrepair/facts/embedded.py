@@ -9,10 +9,11 @@ OPENSSL = "OpenSSL"  # and its forks, which have its symbols
 # What TensorFlow has in a library's place, where that has another name.
 IN_TENSORFLOW = {OPENSSL: "BoringSSL"}
 
-# C++ libraries that do not go by the name of their namespace.
+# C++ libraries, by namespace.
 NAMESPACES = {
     "bssl": OPENSSL,
     "dnnl": "oneDNN",
+    "Eigen": "Eigen",
     "flatbuffers": "FlatBuffers",
     "highwayhash": "HighwayHash",
     "Json": "JsonCpp",

@@ -176,7 +176,9 @@ def report_doubts(case: Case) -> set[Binary]:
     for binary in case.binaries if _threshold(case) is Strength.SHOWN else ():
         if any(finding.code == "split-runtime" for finding in case.findings_of(binary)):
             continue
-        for why in filter(None, (_doubt(case, runtime) for runtime in runtimes(case, [binary]))):
+        for runtime in runtimes(case, [binary]):
+            if not (why := _doubt(case, runtime)):
+                continue
             finding = Finding(
                 "split-runtime",
                 Severity.WARNING,
@@ -187,6 +189,7 @@ def report_doubts(case: Case) -> set[Binary]:
                 " --strategy share and pass its linker map with --debug-file",
                 component=Component.PROTOBUF,
                 evidence=(why,),
+                embedded=tuple(release for copy in runtime.copies for release in copy.libraries),
             )
             if case.report(finding):
                 doubted.add(binary)

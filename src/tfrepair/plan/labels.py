@@ -15,8 +15,8 @@ def embedded(
 ) -> tuple[Release, ...]:
     """Return the libraries that these symbols of one component come from.
 
-    A version is the library's own, or else that of a dependency from which it takes more of the same
-    library: libssl leaves it to libcrypto.
+    A version is the library's own, or else that of a dependency from which it takes more of the
+    same library: libssl leaves it to libcrypto.
     """
     siblings = case.loader.scopes[binary].siblings
     copies = [copy for b in siblings if (copy := case.contents[b].copies.get(component))]

@@ -4,6 +4,7 @@ TensorFlow's C++ interface changes with every minor release, so a library that c
 fit only the minors that it was checked against. The C interface is stable.
 """
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -69,7 +70,8 @@ def judge(
 
     severity = Severity.WARNING
     if broken and (wanted.names or good):
-        message = f"pip can install it beside TensorFlow {listed(broken)}, where it cannot work: {wanted}."
+        releases = f"TensorFlow {listed(broken)}"
+        message = f"pip can install it beside {releases}, where it cannot work: {wanted}."
     elif unchecked and good:
         allows = ", which allows releases that were not checked" * bool(wanted.names)
         message = (
@@ -94,14 +96,16 @@ def other_distribution(wanted: Wanted, targets: Sequence[Target]) -> Finding | N
     admitted = {*wanted.names, *(STAND_INS if PACKAGE in wanted.names else ())}
     if not wanted.names or not checked or not admitted.isdisjoint(checked):
         return None
-    target, name = targets[0], wanted.names[0]
+    target = targets[0]
+    same = f"{wanted.names[0]}=={target.version}"
+    required = same if wanted.admits(target.version) else wanted.requirement or same
     return Finding(
         "other-distribution",
         Severity.WARNING,
         None,
         f"It may fail to load on the TensorFlow that users install: {wanted}, but it was checked"
         f" against {target}, and builds of one release export different symbols.",
-        at_source=f"add --tensorflow {name}=={target.version}",
+        at_source=f"add --tensorflow {shlex.quote(required)}",
     )
 
 

@@ -48,7 +48,7 @@ def exposed(binary: Binary, exposure: Exposure, releases: tuple[Release, ...], o
 
 
 def split(copies: list[Copy], here: bool) -> str:
-    """For `split-runtime`. Unless it applies `here`, this TensorFlow happens to replace the copy."""
+    """For `split-runtime`. Unless it applies `here`, this TensorFlow replaces the copy."""
     cause = f"its own copy of {of_copies(copies)}, and exchanges objects with TensorFlow's"
     if here:
         return f"It can crash or silently corrupt data: it runs {cause}."

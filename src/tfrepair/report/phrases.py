@@ -55,9 +55,8 @@ def verdict(wheel: WheelReport, dry_run: bool) -> str:
 
 
 def target_line(target: TensorFlowReport) -> str:
-    return (
-        f"{target['distribution']} {target['version']}, {target['platform']} ({target['reason']})"
-    )
+    release = f"{target['distribution']} {target['version']}"
+    return f"{release}, {target['platform']} ({target['reason']})"
 
 
 MODES = "global lets libraries that load later see TensorFlow's symbols, and local does not"
@@ -140,7 +139,9 @@ def shown_findings(target: TargetReport) -> list[FindingReport]:
 
 def kind_of(finding: FindingReport) -> tuple[str | None, ...]:
     """What is equal for one finding in several libraries. Refusals go by their way out."""
-    cause = subject(finding) or (None if finding["repair"] else finding["at_source"])
+    cause = finding["component"] or (None if finding["repair"] else finding["at_source"])
+    if cause == "other":
+        cause = next((library["name"] for library in finding.get("embedded", ())), cause)
     return finding["severity"], finding["code"], cause, finding["repair"]
 
 

@@ -12,12 +12,12 @@ _PREFIX = re.compile("|".join(f"({pattern})" for pattern in PREFIXES.values()))
 
 
 def library_of(symbol: str) -> str | None:
-    """Return a well-known library's name, or else a C++ symbol's outermost namespace or class."""
+    """Return a well-known library's name, or else a C++ symbol's outermost scope, as `ns::*`."""
     parts = scope(symbol)
     outer = parts[0] if parts else symbol
     if (match := _PREFIX.match(outer)) and match.lastindex:
         return _LIBRARIES[match.lastindex - 1]
-    return NAMESPACES.get(outer, demangle(outer)) if len(parts) > 1 else None
+    return NAMESPACES.get(outer, f"{demangle(outer)}::*") if len(parts) > 1 else None
 
 
 def libraries_of(symbols: Iterable[str]) -> list[str]:
