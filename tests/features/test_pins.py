@@ -12,6 +12,8 @@ from tests.support.command import findings
 from tests.support.tensorflow import tensorflow
 from tfrepair.report import terminal
 
+ANY_BUILD = "other-distribution"  # these releases are tensorflow-cpu, whatever a wheel requires
+
 
 @pytest.fixture(scope="module")
 def sites(tmp_path_factory):
@@ -26,11 +28,11 @@ def hints(wheel_report):
 @pytest.mark.parametrize(
     ("function", "requires", "severity", "words"),
     [
-        ("Middle", ["tensorflow>=2.18"], "warning", "minor releases that were not checked"),
-        ("Middle", ["tensorflow<2.19"], "warning", "minor releases that were not checked"),
-        ("Middle", ["tensorflow~=2.18"], "warning", "minor releases that were not checked"),
-        ("Middle", ["tensorflow==2.*"], "warning", "minor releases that were not checked"),
-        ("Middle", ["tensorflow>=2.18,<=2.19"], "warning", "minor releases that were not checked"),
+        ("Middle", ["tensorflow>=2.18"], "warning", "releases that were not checked"),
+        ("Middle", ["tensorflow<2.19"], "warning", "releases that were not checked"),
+        ("Middle", ["tensorflow~=2.18"], "warning", "releases that were not checked"),
+        ("Middle", ["tensorflow==2.*"], "warning", "releases that were not checked"),
+        ("Middle", ["tensorflow>=2.18,<=2.19"], "warning", "releases that were not checked"),
         ("Middle", ['tensorflow==2.18.*; extra == "tf"'], "warning", "only its extra 'tf'"),
         ("Middle", [], "info", "names no TensorFlow"),
         ("Middle", ["tensorflow>=2.18,<2.19"], None, None),
@@ -41,7 +43,9 @@ def hints(wheel_report):
 )
 def test_loose_pin_from_the_metadata_alone(function, requires, severity, words, sites, tmp_path):
     wheel = caller(tmp_path, function, *requires)
-    document = valid(tfrepair.check(wheel, tensorflow=sites["2.18.1"], strict=True))
+    document = valid(
+        tfrepair.check(wheel, tensorflow=sites["2.18.1"], strict=True, ignore=[ANY_BUILD])
+    )
     found = document["wheels"][0]["findings"]
     assert [(f["code"], f["severity"]) for f in found] == [("loose-pin", severity)] * bool(severity)
     assert all(words in f["message"] and "2.18" in f["at_source"] for f in found)
@@ -54,7 +58,7 @@ def test_a_loose_pin_does_not_block_fix_and_can_be_ignored(sites, tmp_path):
     assert (document["exit_code"], document["wheels"][0]["status"]) == (0, "unchanged")
     assert (tmp_path / "out" / wheel.name).read_bytes() == wheel.read_bytes()
     assert "warning[loose-pin]" in terminal.render(document)
-    ignored = tfrepair.check(wheel, tensorflow=target, strict=True, ignore=["loose-pin"])
+    ignored = tfrepair.check(wheel, tensorflow=target, strict=True, ignore=["loose-pin", ANY_BUILD])
     assert ignored["wheels"][0]["status"] == "clean"
 
 
@@ -71,7 +75,7 @@ def test_several_targets_give_a_table_and_the_true_pin(sites, tmp_path):
         ("2.19.0", "version-mismatch"),
     ]
     assert "Requires-Dist: tensorflow>=2.17,<2.19 would be true" in done.stdout
-    assert "admits 2.16.2, 2.19.0, and it cannot work there" in done.stdout
+    assert "beside TensorFlow 2.16.2 and 2.19.0, where it cannot work" in done.stdout
     assert "it fits tensorflow-cpu 2.17.1, tensorflow-cpu 2.18.1" in done.stdout
 
 
@@ -98,9 +102,9 @@ def test_matrix_tries_the_newest_of_each_admitted_minor(tmp_path):
     result = report("check", wheel, "--matrix", code=1, env=index(tmp_path))["wheels"][0]
     assert [target["version"] for target in result["targets"]] == ["2.17.1", "2.18.1", "2.19.0"]
     assert result["pins"][0]["suggested"] == "tensorflow>=2.17,<2.19"
-    assert [finding["code"] for finding in result["findings"]] == ["loose-pin"]
+    assert [finding["code"] for finding in result["findings"]] == ["loose-pin", ANY_BUILD]
 
-    honest = caller(tmp_path, "Middle", "tensorflow>=2.17,<2.19")
+    honest = caller(tmp_path, "Middle", "tensorflow-cpu>=2.17,<2.19")
     report("check", honest, "--matrix", "--strict", env=index(tmp_path))
 
 

@@ -244,14 +244,16 @@ namespace tensorflow { int Gone(absl::Status*); }
 CHECK(go) { return Gone(nullptr); }"""
     op = simple_op(tmp_path / "b/_op.so", text, *mini_tensorflow().link_flags)
     message = refusal(tmp_path, {OP: op})
-    assert "version-mismatch: needs tensorflow::Gone(absl::lts_20190808::Status*)" in message
+    assert "`undefined symbol`: it needs tensorflow::Gone(absl::lts_20190808::Status*)" in message
     assert "abseil: lts_20190808 here, lts_20990101 in TensorFlow" in message
 
 
 def test_import_from_another_namespace_that_takes_tensorflows_types(tmp_path):
     text = "namespace tflite { int Shim(OpDef*); }\nCHECK(go) { return tflite::Shim(nullptr); }"
     op = simple_op(tmp_path / "b/_op.so", text, *mini_tensorflow().link_flags)
-    assert "version-mismatch: needs tflite::Shim(tensorflow::OpDef*)" in refusal(tmp_path, {OP: op})
+    assert "`undefined symbol`: it needs tflite::Shim(tensorflow::OpDef*)" in refusal(
+        tmp_path, {OP: op}
+    )
 
 
 def test_op_built_with_the_old_string_abi(tmp_path):
@@ -265,7 +267,7 @@ CHECK(go) { return Log("text"); }"""
 
 def test_choosing_to_isolate_what_crosses(tmp_path):
     op = op_from(tmp_path, USES_MESSAGE, "exported")
-    assert "its objects cross" in refusal(tmp_path, {OP: op}, "--strategy", "isolate")
+    assert "its objects pass to TensorFlow" in refusal(tmp_path, {OP: op}, "--strategy", "isolate")
 
 
 def test_choosing_to_share_without_using_tensorflow(tmp_path):

@@ -56,7 +56,8 @@ def test_a_process_cannot_print_its_way_out_of_a_code_block(hostile, monkeypatch
 
 def test_markdown_fits_a_job_summary_and_keeps_every_verdict(hostile):
     document = copy.deepcopy(hostile["check"])
-    document["wheels"][0]["targets"][0]["findings"] *= 200
+    target = document["wheels"][0]["targets"][0]
+    target["findings"] = [{**target["findings"][0], "component": str(n)} for n in range(50)]
     document["wheels"] *= 60
     text = markdown.render(document)
     assert len(text.encode()) < 1 << 20

@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
+
+_READING = re.compile(r": reading [\d,]+ librar(y|ies)$")
 
 
 def tfrepair(*arguments, env=None, timeout=600, **options):
@@ -66,7 +69,7 @@ def codes(wheel_report, key="findings"):
 
 def assert_one_line_error(done, *words):
     assert done.returncode == 2, done.stdout + done.stderr
-    lines = [line for line in done.stderr.splitlines() if not line.endswith("libraries")]
+    lines = [line for line in done.stderr.splitlines() if not _READING.search(line)]
     lines = [line for line in lines if not line.startswith("indexing ")]
     assert len(lines) == 1 and lines[0].startswith("error: "), done.stderr
     for word in words:

@@ -244,7 +244,7 @@ def _report(
             exposure.severity,
             binary.member,
             symptoms.exposed(binary, exposure, releases, own=copy is not None),
-            repair="keep the two copies apart",
+            repair="isolate",
             at_source=case.advice.isolate(_holder(case, binary, exposure.names)),
             component=component,
             symbols=exposure.names,

@@ -41,7 +41,7 @@ def _guard(case: Case, binary: Binary, names: Names) -> None:
         binary.member,
         "`import tensorflow` can abort where two paths lead to site-packages, such as lib and"
         f" lib64: it then calls {listed} twice.",
-        repair="let only the first call through" if repairable else None,
+        repair="guard" if repairable else None,
         at_source="make each entry point an IFUNC whose resolver answers only once"
         if repairable
         else "leave one path to site-packages: this system's loader allows no guard",

@@ -141,7 +141,7 @@ def _share(
             Severity.ERROR if applies and (certain or bound) else Severity.WARNING,
             binary.member,
             symptoms.split(copies, here=applies),
-            repair=None if conflict or obstacle else "use TensorFlow's copy",
+            repair=None if conflict or obstacle else "share",
             at_source=case.advice.share(binary, copies),
             component=lead.component,
             symbols=case.catalog.union(copy.strong for copy in copies),

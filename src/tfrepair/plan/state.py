@@ -69,7 +69,7 @@ class Case:
         refused = self.policy.withheld.get((finding.code, finding.member))
         if refused and finding.severity is not Severity.ERROR:
             where = "" if refused.member == finding.member else f", because of {refused.member}"
-            why = f"left as it is{where}. {refused.message}"
+            why = f"not repaired{where}. {refused.message}"
             advice = refused.at_source or finding.at_source
             evidence = (why, *refused.evidence, *finding.evidence)
             self.result.findings.append(

@@ -25,6 +25,7 @@ from tfrepair.report.phrases import (
     group_findings,
     page,
     pin_line,
+    repair_text,
     shown_findings,
     subject,
     tally,
@@ -115,7 +116,7 @@ def finding_blocks(findings: Iterable[FindingReport]) -> Iterator[Block]:
         if len(group) > 1:
             yield _also_in(group[1:])
         if first["repair"]:
-            yield Text("Repair", first["repair"])
+            yield Text("Repair", repair_text(first["repair"]))
         if first["at_source"]:
             yield Text("At the source", first["at_source"])
         yield Text("More", page(first["code"]))

@@ -34,7 +34,8 @@ def verdict(wheel: WheelReport, dry_run: bool) -> str:
     if failed := [run["outcome"] for run in runs if run["outcome"] != "passed"]:
         kinds = ", ".join(dict.fromkeys(failed))
         unwritten = "; no wheel written" if wheel["status"] == "refused" else ""
-        return f"verification failed in {len(failed)} of {count(len(runs), 'run')} ({kinds}){unwritten}"
+        share = f"{len(failed)} of {count(len(runs), 'run')}"
+        return f"verification failed in {share} ({kinds}){unwritten}"
     remaining = [finding for target in wheel["targets"] for finding in target["remaining"]]
     standing = [f for f in wheel["findings"] if not (f["repair"] and wheel["output"])]
     error_count, warning_count = tally([*remaining, *standing])
@@ -65,6 +66,18 @@ MODES = "global lets libraries that load later see TensorFlow's symbols, and loc
 def page(code: str) -> str:
     """The page about a finding, in tfrepair's source."""
     return f"docs/findings/{code}.md"
+
+
+_REPAIRS = {
+    "isolate": "keep the two copies apart",
+    "share": "use TensorFlow's copy",
+    "guard": "let only the first call through",
+}
+
+
+def repair_text(repair: str) -> str:
+    """What a repair does. The JSON has a single word for some, which programs compare."""
+    return _REPAIRS.get(repair, repair)
 
 
 def component_name(component: str, symbols: Collection[str]) -> str:

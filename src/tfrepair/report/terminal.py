@@ -16,6 +16,7 @@ from tfrepair.report.phrases import (
     kind_of,
     page,
     printable,
+    repair_text,
     shown_findings,
     target_line,
     verdict,
@@ -121,7 +122,7 @@ def finding_lines(group: list[FindingReport], advised: set[str]) -> list[str]:
     details = [first["message"]]
     if first["repair"]:
         because = "".join(f" ({reason})" for reason in first["evidence"][:1])
-        details += [f"repair: {first['repair']}{because}", *first["evidence"][1:]]
+        details += [f"repair: {repair_text(first['repair'])}{because}", *first["evidence"][1:]]
     else:
         details += first["evidence"]
     if first["at_source"] and first["at_source"] not in advised:
