@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.command import codes, fix, refused, report
 from tests.support.corpus import CASES
+from tests.support.prose import assert_result_readable
 from tests.support.tensorflow import MODES, assert_passes, run_script
 from tests.support.wheels import install
 
@@ -34,6 +35,7 @@ def test_published_wheel(case, tmp_path):
     if case.expect == "keep":
         report("check", wheel, "--tensorflow", env)
     fixed, result = fix(wheel, env, tmp_path / "out")
+    assert_result_readable(result)
     actions = {action for change in result["changes"] for action in change["actions"]}
     assert ("share" in actions) == (case.expect == "share")
     assert case.expect == "keep" or case.expect in actions

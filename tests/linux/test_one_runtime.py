@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import sys
 
 import pytest
@@ -14,6 +15,7 @@ from tests.support.mini import (
     compile_mini,
     linked_library,
     mini_tensorflow,
+    mini_with,
     right,
     simple_op,
     source,
@@ -138,3 +140,27 @@ def test_target_that_is_not_the_required_distribution(required, warned, tmp_path
     wheel = wheel_of(mini, tmp_path, [op], requires=[f"{required}==2.99.0"])
     (result,) = report("check", wheel, "--tensorflow", mini.site)["wheels"]
     assert [finding["code"] for finding in result["findings"]] == ["other-distribution"] * warned
+
+
+ABSEIL = """#include <cstdlib>
+namespace absl { inline namespace lts_20990101 {
+int flags_registered;
+bool RegisterFlag() { if (flags_registered++) abort(); return true; }
+} }"""
+OWN_FLAG = """namespace absl { inline namespace lts_20990101 { bool RegisterFlag(); } }
+bool FLAGS_batch_size = absl::RegisterFlag();
+CHECK(one) { OpDef m; return m.name == LookInside().empty_string; }
+"""
+
+
+def test_flag_that_moves_to_tensorflows_registry_is_named_and_can_abort(tmp_path):
+    mini = mini_with(tmp_path / "tf", ABSEIL)
+    copy = [compile_mini(GCC, f) for f in ("runtime.cc", "messages.cc", source(tmp_path, ABSEIL))]
+    op = simple_op(tmp_path / "_flags.so", OWN_FLAG, *copy, *mini.link_flags)
+    site, result = repaired(mini, tmp_path, [op])
+    (moved,) = (finding for finding in findings(result) if finding["code"] == "shared-registry")
+    assert "registers --batch_size with TensorFlow" in moved["message"]
+    assert mini.run("local", site / op.name, "one") == right("one")
+    assert mini.run("local", site / op.name, shutil.copy(site / op.name, site / "_second.so"))[
+        "exit"
+    ]

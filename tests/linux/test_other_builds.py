@@ -1,13 +1,11 @@
 """A repair holds on every build of the release, and for an op linked with the system's protobuf."""
 
-import shutil
-
 import pytest
 
 from tests.linux.test_real_ops import DESCRIBE, OP
 from tests.support.cache import environment, run
 from tests.support.command import codes, fix
-from tests.support.mini import FRAMEWORK, Mini, compile_mini, mini_tensorflow, right, source
+from tests.support.mini import compile_mini, mini_tensorflow, mini_with, right, source
 from tests.support.ops import link_flags, load_op, message_objects, op_object
 from tests.support.tensorflow import assert_passes, package_folder, run_script, tensorflow
 from tests.support.toolchain import Toolchain
@@ -25,13 +23,11 @@ def exports(library):
 @pytest.mark.parametrize("style", ["exported", "symbolic"])
 def test_inline_function_that_only_the_target_exports(style, tmp_path):
     other = mini_tensorflow()
-    target = Mini(shutil.copytree(other.site, tmp_path / "target"), other.arch)
-    parts = [compile_mini(GCC, name) for name in ("runtime.cc", "messages.cc", "core.cc")]
-    extra = compile_mini(GCC, source(tmp_path, INLINE + "int (*used)() = Attr;", "attr.cc"))
-    GCC.link(target.package / FRAMEWORK, *parts, extra, f"-Wl,-soname,{FRAMEWORK}")
+    target = mini_with(tmp_path / "target", INLINE + "int (*used)() = Attr;")
+    copy = [compile_mini(GCC, name) for name in ("runtime.cc", "messages.cc")]
     text = INLINE + 'static OpDefBuilder op("Op");\nCHECK(go) { OpDef m; return Attr() == 7; }'
     own = [compile_mini(GCC, source(tmp_path, text))]
-    op = GCC.link_copy(tmp_path / "build/_op.so", own, parts[:2], style, *target.link_flags)
+    op = GCC.link_copy(tmp_path / "build/_op.so", own, copy, style, *target.link_flags)
 
     fixed, result = fix(target.wheel(tmp_path, {OP: op}), target.site, tmp_path / "out")
     assert result["changes"][0]["shared"]

@@ -9,6 +9,7 @@ import tomli
 from tests.support.cache import ROOT, cached, digest, download, uv
 from tests.support.command import fix
 from tests.support.host import host, original_name, slots_under
+from tests.support.prose import assert_result_readable
 from tests.support.tensorflow import package_folder, tensorflow
 from tests.support.wheels import install
 from tfrepair.symbols.components import classify
@@ -74,6 +75,7 @@ def test_repaired_wheel(name, env, beside, fresh, after_tensorflow, tmp_path):
     wheel, script = download(case["pin"]), case["script"]
     fixed, result = fix(wheel, env, tmp_path / "out")
     assert result["targets"][0]["copies"], "it embeds nothing of TensorFlow's"
+    assert_result_readable(result)
     isolated = {
         (stem(change["library"]), symbol)
         for change in result["changes"]

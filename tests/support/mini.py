@@ -2,6 +2,7 @@
 
 import platform
 import re
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,6 +96,16 @@ def mini_tensorflow(arch="x86_64", mode="local", version="2.99.0", flags=()):
 
     texts = [file.read_bytes() for file in sorted(SOURCES.iterdir())]
     return Mini(cached("mini", f"{arch}-{mode}-{digest(version, flags, texts)}", make), arch)
+
+
+def mini_with(folder, text, mode="local", arch="x86_64"):
+    """A miniature in `folder`, whose framework has this C++ too."""
+    tools = Toolchain(arch)
+    mini = Mini(shutil.copytree(mini_tensorflow(arch, mode).site, folder), arch)
+    files = ("runtime.cc", "messages.cc", "core.cc", source(folder, text, "more.cc"))
+    objects = [compile_mini(tools, file) for file in files]
+    tools.link(mini.package / FRAMEWORK, *objects, f"-Wl,-soname,{FRAMEWORK}")
+    return mini
 
 
 def embedding_op(output, tools, style, own=("references.cc",), runtime=True, flags=(), link=()):
