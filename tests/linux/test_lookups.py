@@ -5,13 +5,15 @@ import marshal
 import pytest
 
 from tests.support.command import codes, fix
-from tests.support.mini import linked_library, mini_tensorflow, right, simple_op
+from tests.support.mini import linked_library, mini_tensorflow, mini_with, right, simple_op
 
 CODEC = 'extern "C" int crc32(int) { return 5; }\n'
 CALLS = 'extern "C" int crc32(int);\nCHECK(crc) { return crc32(0) == 5; }\n'
 MENTIONS = {
     "another-file": {"demo/_lib.py": "import ctypes", "demo/api.py": "lib.crc32(0)"},
     "header": {"demo/_lib.py": "ffi.cdef(read('api.h'))", "demo/api.h": "int crc32(int);"},
+    "table": {"demo/_lib.py": "ctypes.CDLL(path)", "demo/api.json": '{"crc32": ["int"]}'},
+    "script": {"demo-1.0.data/scripts/checksum": "#!python\nprint(lib.crc32(0))"},
     "generated": {"demo/_api.py": r"_globals=(b'\x00\x00\x00\x23crc32',0)"},
     "bytecode": {"demo/api.pyc": bytes(16) + marshal.dumps(compile("a.crc32.b", "", "exec"))},
 }
@@ -31,6 +33,21 @@ def test_name_that_a_sibling_imports_too(files, tmp_path):
     site, _ = installed(mini, tmp_path, [codec, op], files)
     expected = right("crc") | {"crc32": "right" if files else "absent"}
     assert mini.run("global", site / op.name, "crc", "crc32") == expected
+
+
+@pytest.mark.parametrize("builder", ["python", "native", "nobody"])
+def test_name_that_is_built_from_its_prefix(builder, tmp_path):
+    defines = 'extern "C" int ZSTD_compress() { return %d; }\n'
+    mini = mini_with(tmp_path / "tf", defines % 0, "global")
+    codec = simple_op(tmp_path / "_codec.so", defines % 1 + "auto* volatile used = ZSTD_compress;")
+    text = """#include <dlfcn.h>
+    const char* volatile prefix = "ZSTD_";
+    void* find(void* library, const char* name) { return dlsym(library, name); }"""
+    libraries = [codec, *([simple_op(tmp_path / "_op.so", text)] if builder == "native" else [])]
+    python = 'getattr(ctypes.CDLL(path), f"ZSTD_{name}")' if builder == "python" else "ZSTD_ = 1"
+    site, _ = installed(mini, tmp_path, libraries, {"demo/api.py": python})
+    results = mini.run("global", site / codec.name, "ZSTD_compress")
+    assert results["ZSTD_compress"] == ("absent" if builder == "nobody" else "right")
 
 
 def test_name_that_a_sibling_passes_to_dlsym(tmp_path):

@@ -3,8 +3,9 @@
 import pytest
 
 from tests.support.command import codes, fix
-from tests.support.loaders import musl, old_glibc
-from tests.support.mini import right
+from tests.support.loaders import musl, old_cxx_runtime, old_glibc
+from tests.support.mini import CHECKS, FRAMEWORK, OP, compile_mini, right
+from tests.support.toolchain import Toolchain
 from tests.support.wheels import make_wheel
 
 COPY = "int crc32(int x) { return 5; }\nint level = 5;\n__thread int depth = 5;\n"
@@ -58,6 +59,30 @@ def test_guarded_plugin_loads_on_old_glibc(hashes, tmp_path):
     assert b"ld-2.17.so" in (mini.site / "host").read_bytes()
     results = mini.run("local", after / member, "calls_itself", "SE_InitPlugin", "SE_InitPlugin")
     assert results == right("calls_itself") | {"SE_InitPlugin": "right absent"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("binding", ["exported", "symbolic", "version-script"])
+def test_sharing_and_relinking_on_old_glibc(binding, tmp_path):
+    system, tools = old_glibc(), Toolchain()
+    mini = system.tensorflow(tmp_path / "tf")
+    copy = [compile_mini(tools, file) for file in ("messages.cc", "runtime.cc")]
+    core = (*copy, compile_mini(tools, "core.cc"), *old_cxx_runtime())
+    framework = system.build(mini.package / FRAMEWORK, "", *core, f"-Wl,-soname,{FRAMEWORK}")
+    system.build(mini.package / "libtensorflow_cc.so.2", "", framework)
+    (tmp_path / "op.lds").write_text("{ global: [a-ce-z]*; data_*; local: *; };")
+    flags = {
+        "symbolic": ["-Wl,-Bsymbolic"],
+        "version-script": [f"-Wl,--version-script,{tmp_path}/op.lds"],
+    }.get(binding, [])
+    inputs = (compile_mini(tools, "references.cc"), *copy, framework, *old_cxx_runtime(), *flags)
+    op = system.build(tmp_path / "_op.so", "", *inputs)
+    assert mini.run("local", op, *CHECKS) != right(*CHECKS)
+
+    wheel = make_wheel(tmp_path, {OP: op}, tag=f"py3-none-{system.tag}")
+    site = mini.install(fix(wheel, mini.site, tmp_path / "out")[0], tmp_path / "site")
+    for mode in ("local", "global"):
+        assert mini.run(mode, site / OP, *CHECKS) == right(*CHECKS)
 
 
 def test_plugin_is_not_guarded_on_musl(tmp_path):

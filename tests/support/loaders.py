@@ -1,7 +1,6 @@
 """Real loaders other than this machine's: glibc 2.17, which manylinux2014 promises, and musl."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from tests.support.cache import cached, run
 from tests.support.mini import SOURCES, Mini
@@ -36,16 +35,31 @@ class System:
         (package / "python").mkdir()
         (package / "python/pywrap_dlopen_global_flags.py").touch()
         (folder / "tensorflow_cpu-2.99.0.dist-info").mkdir()
-        run(*self.compiler, SOURCES / "host.c", "-ldl", "-o", folder / "host")
+        # Its rpath serves only its own dependencies, and libstdc++ must find the same libm.
+        libraries = ("-Wl,--no-as-needed", "-ldl", "-lm")
+        run(*self.compiler, SOURCES / "host.c", *libraries, "-o", folder / "host")
         return Mini(folder, "x86_64")
 
 
-def old_glibc():
+def _old_packages():
+    """glibc 2.17, and a C++ runtime that was built for it."""
+
     def make(folder):
         channel = ("--override-channels", "-c", "conda-forge")
-        run("micromamba", "create", "-qy", "-p", folder / "env", *channel, "sysroot_linux-64=2.17")
+        packages = ("sysroot_linux-64=2.17", "libstdcxx=14")
+        run("micromamba", "create", "-qy", "-p", folder / "env", *channel, *packages)
 
-    root = Path(cached("tools", "glibc-2.17", make), "env/x86_64-conda-linux-gnu/sysroot")
+    return cached("tools", "glibc-2.17-libstdc++-14", make) / "env"
+
+
+def old_cxx_runtime():
+    """What a C++ library needs on its link line, to load on `old_glibc`."""
+    folder = _old_packages() / "lib"
+    return (folder / "libstdc++.so.6", folder / "libgcc_s.so.1", f"-Wl,-rpath,{folder}")
+
+
+def old_glibc():
+    root = _old_packages() / "x86_64-conda-linux-gnu/sysroot"
     loader = f"-Wl,--dynamic-linker,{root}/lib64/ld-2.17.so,-rpath,{root}/lib64"
     flags = (f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/lib64", f"-L{root}/usr/lib64")
     return System("manylinux2014_x86_64", ("gcc", *flags, loader))

@@ -10,3 +10,5 @@ BUNDLED_HASH = re.compile(r"-[0-9a-f]{8}(?=\.|$)")
 EXTENSION_MODULE = re.compile(r"\.(?:cpython-|abi3\.)")
 # A library that imports one of these can find a symbol or a file by a string.
 LOOKUP_FUNCTIONS = frozenset(("dlsym", "dlvsym", "dlopen", "dlmopen"))
+# So can Python that has one of these words, through cffi, ctypes or numpy.ctypeslib.
+FOREIGN_CALLS = frozenset(("cdef", "dlopen", "CDLL", "PyDLL", "cdll", "pydll", "ctypeslib"))

@@ -11,7 +11,7 @@ UNKNOWN_LIBRARY = "*"
 
 @dataclass(frozen=True)
 class Mentions:
-    words: Names = NO_NAMES  # of Python files and cffi declarations
+    words: Names = NO_NAMES  # of Python files, and of the files that cffi or ctypes may be given
     searched: Names = NO_NAMES  # libraries that it opens by a bare name, and not by a path
     # The file names in calls that pass RTLD_GLOBAL, or UNKNOWN_LIBRARY for a call that shows none.
     preloaded: Names = NO_NAMES

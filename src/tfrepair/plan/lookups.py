@@ -4,12 +4,14 @@ import re
 from bisect import bisect_left
 from fnmatch import fnmatchcase
 
+from tfrepair.facts.libraries import FOREIGN_CALLS
 from tfrepair.model import Binary, Names
 from tfrepair.plan.state import Case
 
 # A library whose strings name more of its own exports than this is logging `__func__`, as
 # OpenSSL 3 does in over a thousand functions.
 _MOST_OWN_LOOKUPS = 100
+_STEM = re.compile(r"[A-Za-z]\w+_")
 
 
 def kept(case: Case, names: Names) -> Names:
@@ -19,12 +21,22 @@ def kept(case: Case, names: Names) -> Names:
 
 def looked_up(case: Case, names: Names) -> Names:
     """Return those of these symbols that the wheel mentions, or that the user asked to keep."""
-    found = set(kept(case, names) | names & case.facts.mentions.words)
+    words = case.facts.mentions.words
+    found = set(kept(case, names) | names & words)
+    if not FOREIGN_CALLS.isdisjoint(words):
+        found |= _completed(words, names)
     for binary in case.binaries:
         named = _ends_of(binary.texts, names)
         own = named & binary.exports
         found |= named - own if len(own) > _MOST_OWN_LOOKUPS else named
+        found |= _completed(binary.texts, names)
     return frozenset(found)
+
+
+def _completed(words: Names, names: Names) -> set[str]:
+    """Return the names that code may build from one of the words, as in f"ZSTD_{name}"."""
+    stems = tuple(word for word in words if word.endswith("_") and _STEM.fullmatch(word))
+    return {n for n in names if n[:1].isalpha() and n.startswith(stems)} if stems else set()
 
 
 def _ends_of(texts: Names, names: Names) -> set[str]:

@@ -10,7 +10,8 @@ from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.model import NO_NAMES, Names
 from tfrepair.model.mentions import UNKNOWN_LIBRARY, Mentions
 
-PYTHON_FILES = (".py", ".pyw", ".pyc")
+PYTHON_FILES = (".py", ".pyw", ".pyc", ".pth")
+_SHEBANG = re.compile(rb"#![^\n]{0,255}python")
 _WORD = re.compile(rb"\w+")
 # cffi's generated modules write a name straight after an escape: b'\x00\x00\x03\x23crc32'.
 _AFTER_ESCAPE = re.compile(rb"\\(?:x[0-9a-fA-F]{2}|[nrt0])(\w+)")
@@ -21,13 +22,18 @@ _GLOBAL = "RTLD_GLOBAL"
 _OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen|^load_library$")
 
 
+def is_python(member: str, head: bytes) -> bool:
+    """Return whether it is a module, or a script that starts with these bytes."""
+    return member.endswith(PYTHON_FILES) or bool(_SHEBANG.match(head))
+
+
 def words_in(data: bytes) -> Names:
     """Return the words of a text."""
     return frozenset(map(bytes.decode, {*_WORD.findall(data), *_AFTER_ESCAPE.findall(data)}))
 
 
 def mentions_in(member: str, data: bytes) -> Mentions:
-    """Return what one of the PYTHON_FILES mentions. It is read, and never run."""
+    """Return what a Python file mentions. It is read, and never run."""
     words = words_in(data)
     if member.endswith(".pyc"):
         words |= {text[: size[0]].decode() for size, text in _MARSHALLED.findall(data)}

@@ -15,7 +15,7 @@ from tfrepair import formats
 from tfrepair.commands.common import tasks
 from tfrepair.commands.common.workers import Workers
 from tfrepair.facts.libc import promised_libc
-from tfrepair.facts.libraries import LIBRARY_NAME
+from tfrepair.facts.libraries import FOREIGN_CALLS, LIBRARY_NAME
 from tfrepair.facts.tensorflow import PUBLISHED_AS
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.requirement import wanted_tensorflow
@@ -125,8 +125,8 @@ def load(
     checked = list(checking)
     wheel = wheel.with_digests({name: true for _, found in checked for name, true in found.items()})
     mentions = Mentions.of_all([found for found, _ in checked])
-    if native and "cdef" in mentions.words:
-        rest = [[m for m in batch if not m.name.endswith(PYTHON_FILES)] for batch in batches]
+    if native and not FOREIGN_CALLS.isdisjoint(mentions.words):
+        rest = [[m for m in batch if _may_declare(wheel, m.name)] for batch in batches]
         work = [(b[0].name, partial(tasks.read_declarations, b)) for b in rest if b]
         mentions = Mentions.of_all([mentions, *workers.start(work)])
     paths = (wheel.installed_path(name) for name in native)
@@ -140,3 +140,7 @@ def load(
     return Loaded(
         wheel, facts, readings, {name: read[name] for name in native}, files, digests, interner
     )
+
+
+def _may_declare(wheel: Wheel, member: str) -> bool:
+    return not member.endswith(PYTHON_FILES) and not member.startswith(f"{wheel.dist_info}/")

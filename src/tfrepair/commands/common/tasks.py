@@ -22,7 +22,7 @@ from tfrepair.model.mentions import Mentions
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError, UnsafeRepair
 from tfrepair.wheel.members import Member
-from tfrepair.wheel.mentions import PYTHON_FILES, mentions_in, words_in
+from tfrepair.wheel.mentions import is_python, mentions_in, words_in
 from tfrepair.wheel.splice import Digests, chunk_digests
 from tfrepair.wheel.writer import Packed, pack
 
@@ -98,7 +98,7 @@ def check_files(members: Sequence[Member]) -> tuple[Mentions, dict[str, str]]:
             digest = member.verify()
         else:
             digest = member.check(data := member.unchecked())
-            if member.name.endswith(PYTHON_FILES):
+            if is_python(member.name, bytes(data[: formats.HEAD])):
                 mentions.append(mentions_in(member.name, bytes(data)))
         if digest != member.digest:
             digests[member.name] = digest
@@ -106,7 +106,7 @@ def check_files(members: Sequence[Member]) -> tuple[Mentions, dict[str, str]]:
 
 
 def read_declarations(members: Sequence[Member]) -> Mentions:
-    """The words of those that are text: cffi can be given declarations from any file."""
+    """The words of those that are text: cffi and ctypes can be given names from any file."""
     small = (member for member in members if member.size <= limits.METADATA_BYTES)
     texts = (member.read() for member in small if b"\0" not in member.head(formats.HEAD))
     return Mentions.of_all([Mentions(words_in(bytes(text))) for text in texts])
