@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.cache import run
 from tests.support.command import codes, fix
 from tests.support.loaders import musl, old_cxx_runtime, old_glibc
 from tests.support.mini import CHECKS, FRAMEWORK, OP, compile_mini, right
@@ -16,7 +17,8 @@ _Bool own(void) { return crc32(0) == 5 && pointer(0) == 5 && level == 5 && depth
 PROBE = """__attribute__((weak)) int HMAC_CTX_init(void);
 _Bool still_null(void) { return !HMAC_CTX_init; }
 """
-PLUGIN = """_Bool SE_InitPlugin(void) { return 1; }
+PLUGIN = """int getpid(void);
+_Bool SE_InitPlugin(void) { return getpid() > 0; }
 _Bool (*volatile entry)(void) = SE_InitPlugin;
 _Bool calls_itself(void) { return entry() && SE_InitPlugin(); }
 """
@@ -62,8 +64,11 @@ def test_guarded_plugin_loads_on_old_glibc(hashes, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("binding", ["exported", "symbolic", "version-script"])
-def test_sharing_and_relinking_on_old_glibc(binding, tmp_path):
+@pytest.mark.parametrize(
+    ("binding", "options"),
+    [("exported", []), ("symbolic", []), ("version-script", []), ("version-script", ["--shrink"])],
+)
+def test_sharing_and_relinking_on_old_glibc(binding, options, tmp_path):
     system, tools = old_glibc(), Toolchain()
     mini = system.tensorflow(tmp_path / "tf")
     copy = [compile_mini(tools, file) for file in ("messages.cc", "runtime.cc")]
@@ -80,9 +85,12 @@ def test_sharing_and_relinking_on_old_glibc(binding, tmp_path):
     assert mini.run("local", op, *CHECKS) != right(*CHECKS)
 
     wheel = make_wheel(tmp_path, {OP: op}, tag=f"py3-none-{system.tag}")
-    site = mini.install(fix(wheel, mini.site, tmp_path / "out")[0], tmp_path / "site")
+    fixed, result = fix(wheel, mini.site, tmp_path / "out", *options)
+    assert bool(result["changes"][0].get("saved_bytes")) == bool(options)
+    site = mini.install(fixed, tmp_path / "site")
     for mode in ("local", "global"):
         assert mini.run(mode, site / OP, *CHECKS) == right(*CHECKS)
+        run("strip", site / OP)
 
 
 def test_plugin_is_not_guarded_on_musl(tmp_path):

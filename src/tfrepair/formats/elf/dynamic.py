@@ -105,6 +105,18 @@ class Dynamic:
             plain = plain[: gap // c.Rela.itemsize]
         return plain, lazy
 
+    @property
+    def relocations_adjoin(self) -> bool:
+        """Whether DT_JMPREL starts where DT_RELA ends, or one of them is empty.
+
+        glibc 2.17 takes that for granted unless it binds lazily (elf/dynamic-link.h), and Python
+        opens libraries with RTLD_NOW.
+        """
+        plain, lazy = self.relocations
+        if not len(plain) or not len(lazy):
+            return True
+        return self.tags[c.DT_RELA] + plain.nbytes == self.tags[c.DT_JMPREL]
+
     def packed_relocations(self) -> list[int]:
         """The places that DT_RELR relocates: an address, then bitmaps of the words after it."""
         places, base = [], 0

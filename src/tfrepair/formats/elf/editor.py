@@ -20,12 +20,23 @@ from tfrepair.formats.elf.tables import Tables
 from tfrepair.formats.elf.vacated import dropping_vacated
 from tfrepair.model import GUARDED, Edit, Names
 from tfrepair.model.relinking import Relinking
+from tfrepair.support.errors import UnsafeRepair
 
 
 def apply(file: Path, arch: str, edit: Edit) -> tuple[str, ...]:
+    adjoined = _relocations_adjoin(file)
     with dropping_vacated(file), with_sections(file):
         _apply(file, edit)
+    if adjoined and not _relocations_adjoin(file):
+        raise UnsafeRepair(
+            "the edit would part its two relocation tables, which crashes glibc 2.17"
+        )
     return ()
+
+
+def _relocations_adjoin(file: Path) -> bool:
+    with mapped(file) as data:
+        return Dynamic(ElfFile(data)).relocations_adjoin
 
 
 def _apply(file: Path, edit: Edit) -> None:

@@ -118,6 +118,15 @@ class Extension:
             if section.offset < end or in_note:
                 self._moved.setdefault(number, self._content(section))
 
+    def _keep_relocations_together(self) -> None:
+        """Move DT_JMPREL with DT_RELA: see `Dynamic.relocations_adjoin`. Their order stays."""
+        tags = self.dynamic.tags
+        if any(self.sections[number].addr == tags.get(c.DT_RELA) for number in self._moved):
+            for number, section in enumerate(self.sections):
+                loaded = section.flags & c.SHF_ALLOC and section.size
+                if loaded and section.addr == tags.get(c.DT_JMPREL):
+                    self._moved.setdefault(number, self._content(section))
+
     def _move_tables(self) -> None:
         blob, places = bytearray(), {}
         for number in sorted(self._moved, key=lambda number: self.sections[number].addr):
@@ -149,6 +158,7 @@ class Extension:
         """Update the file's headers in place, and return what to append to it."""
         start = c.Ehdr.itemsize
         self._make_room(start + (len(self.segments) + 1) * c.Phdr.itemsize)
+        self._keep_relocations_together()
         self._move_tables()
         header, size = self.elf.header, len(self.segments) * c.Phdr.itemsize
         address = self.elf.loads[0].vaddr + start

@@ -72,7 +72,7 @@ def _drop_relocations(dynamic: Dynamic, removal: Removal) -> Table:
     if kept.all() or not kept.any():
         return table
     leading = int(kept[: dynamic.tags.get(c.DT_RELACOUNT, 0)].sum())
-    table = keep_rows(dynamic.elf, table, kept, dynamic.tags[c.DT_RELA])
-    dynamic.set(c.DT_RELASZ, table.nbytes)
+    # The table keeps its size, filled with R_NONE: see `Dynamic.relocations_adjoin`.
+    table = keep_rows(dynamic.elf, table, kept)
     dynamic.set(c.DT_RELACOUNT, leading)
     return table
