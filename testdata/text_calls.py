@@ -54,3 +54,19 @@ assert text.metrics.rouge_l(
 assert text.max_spanning_tree([2], [[[1.0, 0.0], [5.0, 0.0]]])[1].numpy().tolist() == [[0, 0]]
 # _sentencepiece_tokenizer.so
 assert pieces.detokenize(pieces.tokenize(["hello world"])).numpy().tolist() == [b"hello world"]
+
+
+def fails(error, call, *arguments):
+    try:
+        call(*arguments)
+    except error:
+        return True
+    return False
+
+
+# Errors pass from the op libraries to TensorFlow, and a C++ exception unwinds through a module.
+assert fails(tf.errors.InvalidArgumentError, text.regex_split, ["a"], "(")
+assert fails(tf.errors.OpError, text.SentencepieceTokenizer, b"no model")
+assert fails(tf.errors.OpError, pieces.detokenize, [[10**6]])
+assert fails(tf.errors.InvalidArgumentError, text.max_spanning_tree, [2], [[[1.0, 0.0]]])
+assert fails(RuntimeError, text.FastWordpieceTokenizer, ["no", "unknown", "token"])

@@ -21,16 +21,17 @@ train(sentence_iterator=lines, model_prefix={model!r}, vocab_size=25)
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("distribution", ["tensorflow-cpu", "tensorflow"])
-def test_calls_into_many_op_libraries(distribution, tmp_path):
+@pytest.mark.parametrize("shrink", [False, True], ids=["whole", "shrunk"])
+def test_calls_into_many_op_libraries(shrink, tmp_path):
     """Repaired against tensorflow-cpu, the wheel must work on the GPU build of that release too."""
     case, model = CASES["text"], str(tmp_path / "pieces")
     assert_passes(environment("sentencepiece==0.2.0"), TRAIN.format(model=model), modes=[None])
-    fixed, result = fix(case.published(), case.env(), tmp_path / "out")
-    env = environment(f"{distribution}==2.21.0")
-    assert_passes(
-        env, SCRIPT, install(fixed, tmp_path / "site", env), variables={"MODEL": model + ".model"}
-    )
+    fixed, result = fix(case.published(), case.env(), tmp_path / "out", *["--shrink"] * shrink)
+    for distribution in ("tensorflow-cpu", "tensorflow"):
+        env = environment(f"{distribution}==2.21.0")
+        site = install(fixed, tmp_path / distribution, env)
+        assert_passes(env, SCRIPT, site, variables={"MODEL": model + ".model"})
+    assert not shrink or fixed.stat().st_size <= 20_000_000
 
     relinked = {change["library"] for change in result["changes"] if change["relinked"]}
     retired = {
@@ -40,4 +41,4 @@ def test_calls_into_many_op_libraries(distribution, tmp_path):
     }
     assert relinked == retired
     assert {library.rpartition("/")[2] for library in retired} >= CALLED
-    assert len(CALLED) >= 10
+    assert len(CALLED) == 16

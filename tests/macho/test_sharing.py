@@ -52,6 +52,19 @@ def test_a_static_is_freed_before_the_repair_and_not_after(build, tmp_path):
     assert verdicts(after, build.arch, tensorflow_first=False) == ALL_RIGHT
 
 
+@pytest.mark.parametrize("build", BOTH_FORMATS, ids=str)
+def test_shrinking_leaves_traps_where_the_copy_was(build, tmp_path):
+    library = build.embedding_op()
+    site, wheel = build.tensorflow(), build.wheel(tmp_path, {OP: library})
+    after, result = repaired(wheel, site, tmp_path, "--shrink", apple=build != ARM)
+    assert verdicts(after, build.arch) == ALL_RIGHT
+    assert result["changes"][0]["saved_bytes"] > 0
+    start = int(re.search(r"(\w+) T \w+AddFile", run("llvm-nm-16", library))[1], 16)
+    span = (f"--start-address={start}", f"--stop-address={start + 4}")
+    assert "udf" in run("llvm-objdump-16", "-dz", *span, after / OP)
+    assert_settled(tmp_path, site)
+
+
 @slow
 @pytest.mark.parametrize(
     ("build", "flags", "link"),

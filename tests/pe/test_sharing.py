@@ -66,6 +66,17 @@ def test_every_reference_ends_in_tensorflow(layout, embeds, flags, options, tmp_
     assert {name for name in imports_of(after) if "tensorflow" in name} == {provider}
 
 
+def test_shrinking_leaves_traps_where_the_copy_was(tmp_path):
+    mini, library = mini_tensorflow(), op(tmp_path / "_op.dll", "references.cc", BOTH)
+    _, after, result = repaired(library, mini, tmp_path, "--shrink")
+    assert verdicts(*mini.libraries, after, *CHECKS) == right(*CHECKS)
+    assert result["changes"][0]["saved_bytes"] > 0
+    assert_well_formed(after)
+    line = re.search(r"\?PoolSize\S+ +(\w+)", library.with_suffix(".map").read_text())
+    span = (f"--start-address=0x{line[1]}", f"--stop-address={int(line[1], 16) + 1}")
+    assert "int3" in run("llvm-objdump-16", "-d", *span, after)
+
+
 def test_a_sibling_follows_the_copy_that_it_imported(tmp_path):
     mini = mini_tensorflow()
     names = build.public_names(build.compile_object("runtime.cc"))

@@ -1,6 +1,7 @@
 """What a name says about whose definition it is."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from tfrepair.facts.tensorflow import PROTO_PATH
@@ -28,14 +29,12 @@ class Naming:
         """`replaced` holds the components of which TensorFlow's copy takes over all state."""
         self._share, self._shared, self._replaced = share, shared, replaced
         self.strong = share.strong & shared
+        self._component = _classifier(share.messages)
         self.sources = share.provenance.sources if Component.PROTOBUF in replaced else {}
-
-    def _component(self, name: str) -> Component:
-        return _component(name.partition(".")[0] or name, self._share.messages)
 
     def is_part_of(self, name: str, functions: Names) -> bool:
         """Whether it is a static variable, a clone or a cold part of one of these functions."""
-        return not functions.isdisjoint(enclosing_functions(name))
+        return not functions.isdisjoint(_enclosing(name))
 
     def is_library_code(self, name: str) -> bool:
         """Whether it comes from the copy's sources or headers, and so runs only if referred to."""
@@ -87,10 +86,15 @@ class Naming:
         )
 
 
-@lru_cache(maxsize=1 << 15)
-def _component(name: str, messages: Names) -> Component:
+@lru_cache(maxsize=1)
+def _classifier(messages: Names) -> Callable[[str], Component]:
     """Sibling libraries repeat most of their names."""
-    return classify(name, messages)
+    return lru_cache(1 << 15)(lambda name: classify(name.partition(".")[0] or name, messages))
+
+
+@lru_cache(maxsize=1 << 14)
+def _enclosing(name: str) -> tuple[str, ...]:
+    return tuple(enclosing_functions(name))
 
 
 @lru_cache(maxsize=4096)

@@ -19,6 +19,7 @@ from tfrepair.symbols.names import is_from_header
 
 # gcc names a file's initialiser after its first global definition.
 _NAMED_AFTER = ("_GLOBAL__sub_I_", "_GLOBAL__sub_D_")
+_IOSTREAM = "_ZStL8__ioinit"
 
 
 class Owner(Flag):
@@ -42,13 +43,17 @@ class Ownership:
             rows[units.item(row)].append(row)
         return rows
 
-    def roots(self) -> list[Node]:
-        """Every named function and variable that is not shown to be the copy's."""
+    def roots(self, settled: Callable[[Node], bool]) -> list[Node]:
+        """Every named function and variable that is not `settled`, nor shown to be the copy's."""
         graph, known = self._graph, self._image.definitions
         named = zip(known.addresses, known.names, strict=True)
         starts = {at: None for at, name in named if not self._naming.is_library_code(name)}
-        nodes = map(graph.node, starts)
-        return [n for n in nodes if self.unit_owner(n.unit) is not Owner.COPY or self.is_wheels(n)]
+        return [n for n in map(graph.node, starts) if not settled(n) and not self._is_copys(n)]
+
+    def _is_copys(self, node: Node) -> bool:
+        if node.name == _IOSTREAM:  # one byte in every object file, which leads nowhere
+            return False
+        return self.unit_owner(node.unit) is Owner.COPY and not self.is_wheels(node)
 
     def unit_owner(self, unit: int) -> Owner:
         if unit not in self._units:

@@ -90,7 +90,7 @@ class _Prover:
         nameless = list(self._nameless_code())
         used = image.definitions.addresses_of(share.roots - shared).values()
         redirection.trace(map(graph.node, image.entry_points))
-        roots = [*map(graph.node, sorted(used)), *self._ownership.roots()]
+        roots = [*map(graph.node, sorted(used)), *self._ownership.roots(routines.holds)]
         roots += (node for node in nameless if node.unit)
         # A static variable counts as used only if live code uses it, which decides whether its
         # initialiser must stay. Its pointers are redirected in any case.

@@ -8,6 +8,7 @@ evidence that it is the wheel's. Anything between is a refusal.
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from tfrepair.facts.tensorflow import registers_op
 from tfrepair.isa.flow import Act, Handling
@@ -32,7 +33,7 @@ _DISTINCTIVE = 256
 _SEPARATE = "compile the wheel's own code apart from the copy"
 
 
-@dataclass
+@dataclass(eq=False)
 class _Routine:
     node: Node
     uses: list[tuple[Node, Edge]]  # of itself and of the statics that it calls, each with its user
@@ -47,8 +48,10 @@ class Routines:
         self._sources, self._initialisers = tensorflows.sources, tensorflows.initialisers
         nodes = dict.fromkeys(map(graph.node, graph.image.routines.values()))
         self._all = [_Routine(node, self._uses(node, deep=False)) for node in nodes]
-        self._owners = {routine.node: self._owner(routine) for routine in self._all}
-        copys = (routine for routine in self._all if Owner.COPY in self._owners[routine.node])
+        # The others stay whoever owns them, and most do no more than set up iostream.
+        self._candidates = [routine for routine in self._all if self._touches_copy(routine)]
+        self._owner = cache(self._find_owner)
+        copys = (routine for routine in self._candidates if Owner.COPY in self._owner(routine))
         self._parts = {*nodes, *(user for routine in copys for user, _ in routine.uses)}
 
     def holds(self, node: Node) -> bool:
@@ -57,7 +60,7 @@ class Routines:
 
     def settle(self, redirection: Redirection) -> dict[int, str]:
         """Trace those that stay, and return the others by their place in the loader's list."""
-        going = [routine for routine in self._all if self._must_go(routine)]
+        going = [routine for routine in self._candidates if self._must_go(routine)]
         while True:
             kept = [routine for routine in self._all if routine not in going]
             redirection.trace(routine.node for routine in kept)
@@ -105,11 +108,8 @@ class Routines:
     def _passes(self, user: Node, edge: Edge) -> Iterator[tuple[str, int]]:
         """The functions that are given this very address, each with the argument's number."""
         passed = [h for h in self._handlings(user, edge) if h.act is Act.PASS and not h.is_indexed]
-        calls = (
-            {e.reference.site: e.label for e in self._graph.edges(user) if e.reference}
-            if passed
-            else {}
-        )
+        edges = self._graph.edges(user) if passed else ()
+        calls = {e.reference.site: e.label for e in edges if e.reference}
         return ((calls.get(h.site, ""), h.argument) for h in passed if not h.value.offset)
 
     def _constructed(self, routine: _Routine) -> set[Node]:
@@ -119,23 +119,22 @@ class Routines:
             node, name = edge.node, edge.label
             if not node or node.code or edge.address != node.start or node.internal:
                 continue
-            if name in self._naming.strong or (
-                self._naming.is_stray(name) and not is_from_header(name)
-            ):
-                for callee, argument in self._passes(user, edge):
-                    if (
-                        (callee == _AT_EXIT and argument == 1)
-                        or (_ADDS_FILE.search(callee) and "descriptor_table_" in name)
-                        or (
-                            argument == 0
-                            and _CONSTRUCTOR.search(callee)
-                            and self._image.is_state(node.start)
-                        )
-                    ):
-                        found.add(node)
+            stray = self._naming.is_stray(name) and not is_from_header(name)
+            if name in self._naming.strong or stray:
+                if any(self._sets_up(node, name, *call) for call in self._passes(user, edge)):
+                    found.add(node)
         return found
 
-    def _owner(self, routine: _Routine) -> Owner:
+    def _sets_up(self, variable: Node, name: str, callee: str, argument: int) -> bool:
+        """Whether passing it so registers its destructor or its .proto, or constructs it."""
+        if callee == _AT_EXIT:
+            return argument == 1
+        if _ADDS_FILE.search(callee) and "descriptor_table_" in name:
+            return True
+        is_state = self._image.is_state(variable.start)
+        return argument == 0 and is_state and bool(_CONSTRUCTOR.search(callee))
+
+    def _find_owner(self, routine: _Routine) -> Owner:
         node, ownership = routine.node, self._ownership
         if node.shared:
             return Owner.COPY
@@ -159,23 +158,20 @@ class Routines:
         for _, edge in routine.uses:
             node = edge.node
             if node and node.internal and not node.code and self._image.is_state(edge.address):
+                whole = edge.use is not Use.ADDRESS or edge.address == node.start
                 if not node.names and edge.use is Use.STORE:
                     yield range(edge.address, edge.address + 1)
-                elif (
-                    node.names
-                    and not is_runtime(node.name)
-                    and (edge.use is not Use.ADDRESS or edge.address == node.start)
-                ):
+                elif node.names and whole and not is_runtime(node.name):
                     yield range(node.start, node.end)
 
     def _must_go(self, routine: _Routine) -> bool:
         """Whether it is the copy's alone. Raises UnsafeRepair if it can neither go nor stay."""
-        node, owner = routine.node, self._owners[routine.node]
+        node, owner = routine.node, self._owner(routine)
         work = self._own_work(routine)
         if Owner.COPY in owner:
             work = work or self._unexplained(routine)
             if owner is Owner.COPY and not work:
-                return self._touches_copy(routine)
+                return True
             if self._act_on_copy(routine, sparing=False):
                 work = work or "lies in one object file with the wheel's own code"
                 way_out = self._image.stripped.way_out if self._image.stripped else _SEPARATE
@@ -194,20 +190,17 @@ class Routines:
 
     def _touches_copy(self, routine: _Routine) -> bool:
         """Whether there is any reason to retire it. One that is left to run does as it did."""
-        return (
-            bool(routine.node.shared)
-            or any(
-                self._graph.is_shared(edge)
-                or (
-                    edge.node
-                    and not is_runtime(edge.label)
-                    and self._naming.is_library_code(edge.label)
-                )
-                or (edge.node and self._ownership.is_private_state(edge.node, edge.address))
-                for _, edge in routine.uses
-            )
-            or any(self._graph.is_shared(edge) for _, edge in self._uses(routine.node, deep=True))
-        )
+        if routine.node.shared or any(self._is_copys(edge) for _, edge in routine.uses):
+            return True
+        return any(self._graph.is_shared(edge) for _, edge in self._uses(routine.node, deep=True))
+
+    def _is_copys(self, edge: Edge) -> bool:
+        if self._graph.is_shared(edge):
+            return True
+        if not edge.node or is_runtime(edge.label):
+            return False
+        by_name = self._naming.is_library_code(edge.label)
+        return by_name or self._ownership.is_private_state(edge.node, edge.address)
 
     def _own_work(self, routine: _Routine) -> str | None:
         """What it does that no file of the copy could."""
@@ -252,9 +245,8 @@ class Routines:
             elif self._image.is_state(edge.address):
                 if self._changes(user, edge):
                     return f"changes {node}"
-                if any(
-                    not is_runtime(name) or name == _AT_EXIT for name, _ in self._passes(user, edge)
-                ):
+                callees = (name for name, _ in self._passes(user, edge))
+                if any(name == _AT_EXIT or not is_runtime(name) for name in callees):
                     return f"passes on {node}"
         return None
 
@@ -267,7 +259,7 @@ class Routines:
         name = sources.get(node.unit, ".o")  # GNU ld calls a file that has no name by its object
         if not self._sources or name.endswith(".o"):
             return False
-        units = {other.unit for other, owner in self._owners.items() if Owner.COPY in owner}
+        units = {other.node.unit for other in self._all if Owner.COPY in self._owner(other)}
         known = [sources[unit] for unit in units if unit in sources]
         if known and self._sources.keys().isdisjoint(known):
             return False
@@ -275,11 +267,8 @@ class Routines:
 
     def _is_guarded(self, routine: _Routine) -> bool:
         """Whether it is clang's routine for one inline variable, which a rebuild has too."""
-        guards = [
-            e
-            for _, e in routine.uses
-            if e.label.startswith("_ZGV") and not e.label.startswith("_ZGVZ")
-        ]
+        labels = (edge.label for _, edge in routine.uses)
+        guards = [name for name in labels if name.startswith("_ZGV") and name[4:5] != "Z"]
         return bool(guards) and routine.node.name.startswith("__cxx_global_var_init")
 
     def _is_needed(self, routine: _Routine, live: Container[Node], guards: Container[str]) -> bool:
@@ -288,16 +277,7 @@ class Routines:
             node = edge.node
             if not node or node.code or node.shared or not self._image.is_state(edge.address):
                 continue
-            if not node.names:
-                span = [range(edge.address, edge.address + 1)]
-                used = self._changes(
-                    user, edge
-                ) and Owner.WHEEL in self._ownership.owner_of_statics(span)
-            else:
-                used = node in live and not is_runtime(node.name) and edge.use is not Use.LOAD
-                used = used and (
-                    node.internal or self._changes(user, edge) or not self._naming.stays(node.name)
-                )
+            used = self._is_used(user, edge, node, live)
             guard = node.name if node.name.startswith("_ZGV") else "_ZGV" + node.name[2:]
             if not used or guard in guards or guard.startswith("_ZGVZ"):
                 continue  # every user of an inline variable sets it up, under a guard
@@ -306,3 +286,15 @@ class Routines:
             reason = f"{routine.node} initialises the copy, and also sets up {node}"
             raise UnsafeRepair(f"{reason}, which the wheel's code uses", _SEPARATE)
         return False
+
+    def _is_used(self, user: Node, edge: Edge, variable: Node, live: Container[Node]) -> bool:
+        """Whether this edge may set up a variable that live code uses."""
+        if not variable.names:
+            if not self._changes(user, edge):
+                return False
+            span = range(edge.address, edge.address + 1)
+            return Owner.WHEEL in self._ownership.owner_of_statics([span])
+        if variable not in live or is_runtime(variable.name) or edge.use is Use.LOAD:
+            return False
+        stays = self._naming.stays(variable.name)
+        return variable.internal or not stays or self._changes(user, edge)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from tfrepair.symbols import msvc
 
@@ -67,6 +68,7 @@ def is_from_header(name: str) -> bool:
     return name.startswith(("_ZZ", "_ZGV", "_ZT")) or _after_scope(name).startswith(("I", "S"))
 
 
+@lru_cache(maxsize=1 << 14)
 def has_internal_linkage(name: str) -> bool:
     """Whether an Itanium name says so: an `L` before its last part, or a compiler's own name."""
     return bool(_INTERNAL.search(name)) or _after_scope(name).startswith("L")

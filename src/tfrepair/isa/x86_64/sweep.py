@@ -1,16 +1,16 @@
 """x86_64: references found without the scan, for looking backwards and for checking it."""
 
+import re
 from collections.abc import Iterable, Iterator
 
-import capstone
 import numpy as np
-from capstone import x86_const as x86
 from numpy.typing import NDArray
 
 from tfrepair.isa.x86_64.scan import disassembler
 
 # A displacement counts from the instruction's end, and up to four bytes of constant follow it.
 SLACK = 4
+_BRANCH = re.compile(r"\b(?:j|call|loop|xbegin)")
 
 
 def suspects(code: bytes, start: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -29,16 +29,13 @@ def suspects(code: bytes, start: int) -> tuple[NDArray[np.int64], NDArray[np.int
 
 
 def plain_references(code: bytes, start: int) -> Iterator[tuple[int, int]]:
-    """Yield a function's sites and targets, from the operands that capstone decodes."""
-    for instruction in disassembler(True).disasm(code, start):
-        for operand in instruction.operands:
-            if operand.type == x86.X86_OP_MEM and operand.mem.base == x86.X86_REG_RIP:
-                yield instruction.address, instruction.address + instruction.size + operand.mem.disp
-            elif (
-                operand.type == x86.X86_OP_IMM
-                and capstone.CS_GRP_BRANCH_RELATIVE in instruction.groups
-            ):
-                yield instruction.address, operand.imm
+    """Yield a function's sites and targets, as capstone alone decodes it."""
+    for site, size, mnemonic, operands in disassembler().disasm_lite(code, start):
+        if "[rip" in operands:
+            distance = operands.partition("[rip")[2].partition("]")[0].replace(" ", "")
+            yield site, site + size + int(distance or "0", 0)
+        elif operands[:2] == "0x" and _BRANCH.search(mnemonic):
+            yield site, int(operands, 16)
 
 
 def wide_constants(code: bytes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
