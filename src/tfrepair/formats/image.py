@@ -119,6 +119,9 @@ class Image(ABC):
         """The same, or its name does not tell, as that of a static in a demangled map."""
         return self.is_internal(address, name)
 
+    def has_pointers(self, start: int, end: int) -> bool:
+        return bool(self.pointers(start, end))
+
     def is_code(self, address: int) -> bool:
         return address in self.code
 

@@ -49,13 +49,13 @@ class Spans:
         return self - (self - other)
 
     def __sub__(self, other: Spans) -> Spans:
-        edges = np.unique(column([*self._edges, *other._edges]))
+        edges = np.sort(column([*self._edges, *other._edges]))
         kept = self.hold(edges[:-1]) & ~other.hold(edges[:-1])
         return Spans.of(edges[:-1][kept], edges[1:][kept])
 
-    @property
-    def size(self) -> int:
-        return sum(self._edges[1::2]) - sum(self._edges[::2])
+    def size_within(self, span: range) -> int:
+        edges = column(self._edges).clip(span.start, span.stop)
+        return int((edges[1::2] - edges[::2]).sum())
 
     def ranges(self) -> list[range]:
         return list(map(range, self._edges[::2], self._edges[1::2]))

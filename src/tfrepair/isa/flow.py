@@ -99,12 +99,12 @@ class Function:
     """The code of one function, in as many parts as the compiler split it into."""
 
     def __init__(self, stepper: Stepper, code: Code, parts: list[range]) -> None:
-        self._stepper, self._code, self._parts = stepper, code, parts
+        self._stepper, self._code, self.parts = stepper, code, parts
         self._steps: dict[int, tuple[int, Step] | None] = {}
         self._orphans: list[int] | None = None
 
     def _holds(self, site: int) -> bool:
-        return any(site in part for part in self._parts)
+        return any(site in part for part in self.parts)
 
     def _step(self, site: int) -> tuple[int, Step] | None:
         if site not in self._steps:
@@ -120,7 +120,7 @@ class Function:
     def orphans(self) -> list[int]:
         """Where a switch's cases and landing pads can start: nothing visibly leads there."""
         if self._orphans is None:
-            steps = [found for part in self._parts for found in self._run(part.start)]
+            steps = [found for part in self.parts for found in self._run(part.start)]
             targets = {step.target for _, step in steps}
             starts = (after for after, step in steps if not step.continues)
             self._orphans = [site for site in starts if site not in targets]
@@ -128,7 +128,7 @@ class Function:
 
     def computed_branches(self) -> list[int]:
         """The address after each call or jump whose target is not in the instruction."""
-        steps = (found for part in self._parts for found in self._run(part.start))
+        steps = (found for part in self.parts for found in self._run(part.start))
         return [after for after, s in steps if (s.calls or s.jumps) and s.target is None]
 
     def handlings(self, site: int) -> list[Handling]:

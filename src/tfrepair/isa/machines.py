@@ -13,6 +13,7 @@ from tfrepair.isa.flow import Stepper
 from tfrepair.isa.x86_64 import scan as x86_scan
 from tfrepair.isa.x86_64 import steps as x86_steps
 from tfrepair.isa.x86_64 import sweep as x86_sweep
+from tfrepair.isa.x86_64.shapes import Scanner
 from tfrepair.model.references import Code, Scan
 
 Column = NDArray[np.int64]
@@ -31,7 +32,7 @@ class Machine:
 
 MACHINES = {
     "x86_64": Machine(
-        x86_scan.scan,
+        Scanner().scan,
         x86_scan.stub_slot,
         x86_steps,
         x86_sweep.suspects,

@@ -1,8 +1,8 @@
 """What machine code refers to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 
 class Code(Protocol):
@@ -29,9 +29,17 @@ class Reference(NamedTuple):
     base: int | None = None  # aarch64: the page that the instruction adds its offset to
 
 
+@dataclass(eq=False)
+class Shape:
+    """Stands for all functions whose instructions differ only in what they refer to outside."""
+
+    learnt: dict[Any, Any] = field(default_factory=dict)  # what holds for each of them
+
+
 @dataclass(frozen=True)
 class Scan:
     """What one function refers to."""
 
     references: list[Reference]
     undecoded: int | None = None  # the first address that is not an instruction
+    shape: Shape | None = field(default=None, compare=False)

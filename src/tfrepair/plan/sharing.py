@@ -249,7 +249,8 @@ def _inline(binary: Binary, exported: Names, strong: Names) -> Names:
     too, but the compiler writes them only beside its first virtual function that is not inline.
     """
     weak = (exported & binary.weak) - binary.state
-    classes = {scope(name)[:depth] for name in strong for depth in (-1, None)}
+    scopes = set(map(scope, strong))
+    classes = scopes.union(parts[:-1] for parts in scopes)
     tables = (name for name in weak if name.startswith(_CLASS_TABLES))
     return weak.difference(name for name in tables if scope(name) in classes)
 

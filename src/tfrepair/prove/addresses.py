@@ -7,7 +7,7 @@ decides that; else what the code does with the value; else it is a refusal.
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 
 from tfrepair.formats.image import THREAD_LOCAL, Holds, Record
 from tfrepair.isa.flow import Act, Doubt, Handling, Value
@@ -34,7 +34,7 @@ _KEPT, _INDEXED = Handling(0, Act.KEEP, Value()), Handling(0, Act.LOAD, Value(in
 class Addresses:
     def __init__(self, graph: Graph, naming: Naming) -> None:
         self._graph, self._image, self._naming = graph, graph.image, naming
-        self._arrays = cache(self._find_arrays)
+        self._in_section: dict[range, tuple[list[Node], list[Node]]] = {}
 
     @cached_property
     def users(self) -> Users:
@@ -119,9 +119,8 @@ class Addresses:
 
     def _may_reach(self, edge: Edge, span: range) -> bool:
         slack = self._graph.machine.slack if self._graph.machine.anchors else 0
-        return span.start - slack <= edge.address < span.stop and self._image.is_state(
-            edge.address
-        ) | (edge.address in span)
+        before = span.start - slack <= edge.address < span.start
+        return edge.address in span or (before and self._image.is_state(edge.address))
 
     def _handlings(self, user: Node, edge: Edge) -> list[Handling]:
         if edge.pointer and edge.pointer.holds is Holds.INDEX_BASE:
@@ -135,8 +134,22 @@ class Addresses:
             or self._image.is_state(address)
             or self._graph.node(address - 1).shared
             or self._graph.machine.anchors
-            or self._arrays(self._graph.section(address))[1]
+            or self._has_shared_arrays(self._graph.section(address))
         )
+
+    def _has_shared_arrays(self, section: range) -> bool:
+        """Constants without pointers need no redirecting."""
+        may_have = section in self._with_pointers or self._image.is_state(section.stop - 1)
+        return may_have and bool(self._arrays(section)[1])
+
+    @cached_property
+    def _with_pointers(self) -> set[range]:
+        return {s for s in self._image.sections if self._image.has_pointers(s.start, s.stop)}
+
+    def _arrays(self, section: range) -> tuple[list[Node], list[Node]]:
+        if section not in self._in_section:
+            self._in_section[section] = self._find_arrays(section)
+        return self._in_section[section]
 
     def _decided(self, user: Node, edge: Edge, handlings: list[Handling]) -> list[int] | None:
         """The addresses that are read or written at a constant offset, if any are.
@@ -314,7 +327,7 @@ class Addresses:
     def is_plain(self, node: Node) -> bool:
         """Whether it is a constant without pointers, whose bytes are the same on both sides."""
         image = self._image
-        return not image.is_state(node.start) and not image.pointers(node.start, node.end)
+        return not image.is_state(node.start) and not image.has_pointers(node.start, node.end)
 
     def _doubt(self, user: Node, address: int, found: Iterable[Node]) -> UnsafeRepair:
         nearest = sorted(found, key=lambda node: abs(node.start - address))

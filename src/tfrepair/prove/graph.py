@@ -12,9 +12,10 @@ from typing import NamedTuple
 from tfrepair.formats.image import Holds, Image, Pointer
 from tfrepair.isa.flow import Function, Handling
 from tfrepair.isa.machines import MACHINES
+from tfrepair.isa.reuse import Reusing
 from tfrepair.isa.x86_64.sweep import wide_constants
 from tfrepair.model import Names
-from tfrepair.model.references import Reference, Use
+from tfrepair.model.references import Reference, Scan, Use
 from tfrepair.symbols.names import demangle
 from tfrepair.symbols.stand_ins import without_tags
 
@@ -76,9 +77,11 @@ class Graph:
         self._boundaries = (self._starts, sorted(image.boundaries))
         self._nodes: dict[int, Node] = {}
         self._edges: dict[Node, list[Edge]] = {}
-        self._stubs: dict[int, int | None] = {}
         self._slots: dict[int, list[Pointer]] = {}
         self._functions: dict[Node, Function] = {}
+        self._reusing: dict[Node, Reusing] = {}
+        self._scans: dict[Node, Scan] = {}
+        self._callees: dict[int, list[Edge]] = {}
         self._handlings: dict[int, list[Handling]] = {}
 
     @cached_property
@@ -138,9 +141,13 @@ class Graph:
     def _of_rows(self, start: int, end: int, rows: range) -> Node:
         """A symbol table lists what the linker hid among the statics, under any object file."""
         image, definitions = self.image, self._definitions
-        names = sorted({definitions.names[row] for row in rows})
-        internal = all(image.is_internal(start, name) for name in names)
-        unit, *others = {definitions.units.item(row) for row in rows}
+        if len(rows) == 1:
+            names, unit, others = [definitions.names[rows[0]]], definitions.units.item(rows[0]), []
+            internal = image.is_internal(start, names[0])
+        else:
+            names = sorted({definitions.names[row] for row in rows})
+            internal = all(image.is_internal(start, name) for name in names)
+            unit, *others = {definitions.units.item(row) for row in rows}
         if others or not (internal or unit in image.whole_units):
             unit = 0
         shared = next(filter(self.shared.__contains__, names), None)
@@ -155,14 +162,21 @@ class Graph:
         )
         return self._nodes.setdefault(start, node)
 
+    def _parts(self, node: Node) -> list[Node]:
+        hot = {name.partition(".cold")[0] for name in node.names}
+        starts = sorted(address for name in hot for address in self._cold_parts.get(name, ()))
+        return list(dict.fromkeys([node, *map(self.node, starts)]))
+
     def function(self, node: Node) -> Function:
         if node not in self._functions:
-            hot = {name.partition(".cold")[0] for name in node.names}
-            starts = [address for name in hot for address in self._cold_parts.get(name, ())]
-            parts = dict.fromkeys([node, *map(self.node, starts)])
-            spans = [range(part.start, part.end) for part in parts]
+            spans = [range(part.start, part.end) for part in self._parts(node)]
             self._functions[node] = Function(self.machine.stepper, self.image, spans)
         return self._functions[node]
+
+    def _scan(self, node: Node) -> Scan:
+        if node not in self._scans:
+            self._scans[node] = self.machine.scan(self.image, node.start, node.end)
+        return self._scans[node]
 
     def calls_unknown(self, node: Node) -> bool:
         """Whether it branches through a pointer that is no slot, as a virtual call does."""
@@ -173,7 +187,10 @@ class Graph:
     def handlings(self, user: Node, reference: Reference) -> list[Handling]:
         """What `user` does with the address that this instruction gives it."""
         if reference.site not in self._handlings:
-            self._handlings[reference.site] = self.function(user).handlings(reference.site)
+            if user not in self._reusing:
+                scans = [self._scan(part) for part in self._parts(user)]
+                self._reusing[user] = Reusing(self.function(user), scans)
+            self._handlings[reference.site] = self._reusing[user].handlings(reference.site)
         return self._handlings[reference.site]
 
     def edges(self, node: Node) -> list[Edge]:
@@ -186,14 +203,16 @@ class Graph:
         return edges
 
     def _code_edges(self, node: Node) -> list[Edge]:
-        scan = self.machine.scan(self.image, node.start, node.end)
+        scan = self._scan(node)
         node.undecoded = scan.undecoded
         edges: list[Edge] = []
         for reference in scan.references:
             target, slot = reference.target, None
             if reference.use is Use.BRANCH:
-                slot = self._stub_slot(target)
-            elif reference.use is Use.ADDRESS and self._is_table_base(target):
+                for use, callee, name, address, _, pointer in self._called_at(target):
+                    edges.append(Edge(use, callee, name, address, reference, pointer))
+                continue
+            if reference.use is Use.ADDRESS and self._is_table_base(target):
                 node.counts_from_table |= self._adds_offsets(node, target)
             elif self.image.is_slot(target):
                 slot = target
@@ -223,7 +242,7 @@ class Graph:
         return any(self.section(base + constant) for constant in constants.tolist())
 
     def _by_slot(self, pointer: Pointer, reference: Reference) -> Edge:
-        use = Use.BRANCH if reference.use is Use.BRANCH else Use.ADDRESS
+        use = Use.ADDRESS
         if self.image.arch == "x86_64":
             nameless = pointer.holds is Holds.THREAD_MODULE and not pointer.name
             if nameless and reference.use is Use.ADDRESS and reference.size == _BARE_LEA:
@@ -257,13 +276,21 @@ class Graph:
 
     def section(self, address: int) -> range:
         """The addresses of the section that holds this one; empty if none does."""
-        return next((section for section in self.image.sections if address in section), range(0))
+        for section in self.image.sections:
+            if address in section:
+                return section
+        return range(0)
 
-    def _stub_slot(self, address: int) -> int | None:
-        if address not in self._stubs:
+    def _called_at(self, address: int) -> list[Edge]:
+        """Where a branch to this address ends: there, or where a stub's slot leads."""
+        if (found := self._callees.get(address)) is None:
             slot = None if self._named(address) else self.machine.stub_slot(self.image, address)
-            self._stubs[address] = slot if slot and self.image.is_slot(slot) else None
-        return self._stubs[address]
+            if slot and self.image.is_slot(slot):
+                found = [self._through(pointer, Use.BRANCH, None) for pointer in self._slot(slot)]
+            else:
+                found = [Edge(Use.BRANCH, self.node(address), None, address, None, None)]
+            self._callees[address] = found
+        return found
 
     def _through(self, pointer: Pointer, use: Use, reference: Reference | None) -> Edge:
         node = None if pointer.address is None else self.node(pointer.address)

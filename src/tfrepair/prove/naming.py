@@ -1,7 +1,7 @@
 """What a name says about whose definition it is."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from tfrepair.facts.tensorflow import PROTO_PATH
@@ -45,6 +45,10 @@ class Naming:
             or self.is_part_of(name, self._shared)
             or bool(_VENEER.match(name))
         )
+
+    def without_library_code(self, names: Iterable[str]) -> set[str]:
+        others = set(names) - self._shared - self._share.inline
+        return {name for name in others if not self.is_library_code(name)}
 
     def is_inline(self, name: str) -> bool:
         return name in self._share.inline

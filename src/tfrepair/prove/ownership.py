@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from enum import Flag, auto
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -46,8 +47,9 @@ class Ownership:
     def roots(self, settled: Callable[[Node], bool]) -> list[Node]:
         """Every named function and variable that is not `settled`, nor shown to be the copy's."""
         graph, known = self._graph, self._image.definitions
-        named = zip(known.addresses, known.names, strict=True)
-        starts = {at: None for at, name in named if not self._naming.is_library_code(name)}
+        names = known.names.strings()
+        own = self._naming.without_library_code(names)
+        starts = dict.fromkeys(compress(known.addresses, map(own.__contains__, names)))
         return [n for n in map(graph.node, starts) if not settled(n) and not self._is_copys(n)]
 
     def _is_copys(self, node: Node) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from tfrepair.formats.image import Image
 from tfrepair.formats.removal import Removal
-from tfrepair.formats.spans import Spans
+from tfrepair.formats.spans import Spans, column
 from tfrepair.isa.stubs import write_stubs
 from tfrepair.model import Component, Names, Outcome, Share, mark
 from tfrepair.model.relinking import Assurance, Relinking
@@ -167,7 +167,7 @@ class _Prover:
     def _removable(self, claim: Claim) -> int:
         """Roughly what shrinking would save."""
         per_byte = _SAVED_IF_STRIPPED if self._image.stripped else _SAVED
-        return round((claim.gone & self._image.code).size * per_byte)
+        return round(sum(map(claim.gone.size_within, self._image.code.ranges())) * per_byte)
 
     def _assurance(self, relinking: Relinking) -> Assurance:
         image = self._image
@@ -180,11 +180,11 @@ class _Prover:
     def _claim(self) -> Claim:
         image, graph, live = self._image, self.graph, self.redirection.live
         known, staying = image.definitions, {node.start for node in live}
-        spans = zip(known.addresses, known.sizes, strict=True)
-        gone = Spans(
-            (start, start + size if size else graph.node(start).end)
-            for start, size in spans
-            if start not in staying and (size or graph.node(start).start not in staying)
+        starts, sizes = column(known.addresses), column(known.sizes)
+        leaving = ~np.isin(starts, column(staying))
+        unsized = map(graph.node, starts[leaving & (sizes == 0)].tolist())
+        gone = Spans.of(starts[leaving], (starts + sizes)[leaving]) | Spans(
+            (node.start, node.end) for node in unsized if node.start not in staying
         )
         return Claim(
             sorted((node.start, node.end) for node in live if node.code),

@@ -39,6 +39,7 @@ class Redirection:
         self.excused: set[int] = set()
         self._thread_slots: dict[int, Redirect | None] = {}
         self._checked: set[Node | int] = set()
+        self._looked_up: set[int] = set()
 
     def trace(self, roots: Iterable[Node], *, firm: bool = True) -> None:
         """Add the roots, and whatever of the copy's own code they lead to.
@@ -51,12 +52,23 @@ class Redirection:
         while pending:
             user = pending.pop()
             for edge in self._graph.edges(user):
+                # Where a lookup or a branch ends does not depend on who makes it.
+                if edge.name and edge.pointer and firm:
+                    if edge.pointer.place in self._looked_up:
+                        continue
+                    self._looked_up.add(edge.pointer.place)
+                elif edge.use is Use.BRANCH and self._is_live_code(edge):
+                    continue
                 for node in self._follow(user, edge, firm):
                     if node not in self.live:
                         self.live[node] = None
                         pending.append(node)
             if firm:
                 self._check_code(user)
+
+    def _is_live_code(self, edge: Edge) -> bool:
+        node = edge.node
+        return bool(node and node.code and not (node.shared or edge.pointer) and node in self.live)
 
     def redirect_pointers(self, holders: Iterable[Node]) -> None:
         """Redirect the pointers in nameless data that only the runtime reads, as in `catch`."""
@@ -178,11 +190,8 @@ class Redirection:
             table = self.offsets if pointer.holds is Holds.CODE_OFFSET else self.data
             table[pointer.place] = redirect
         elif reference:
-            if (
-                reference.use is Use.BRANCH
-                and reference.size < SHORTEST_JUMP
-                and self._image.arch == "x86_64"
-            ):
+            is_short = reference.size < SHORTEST_JUMP and self._image.arch == "x86_64"
+            if reference.use is Use.BRANCH and is_short:
                 self._check_short_jump(user, node)
                 self._excuse(edge)
             self.code[reference] = redirect

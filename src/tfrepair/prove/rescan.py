@@ -49,7 +49,9 @@ def rescan(image: Image, claim: Claim) -> None:
         elif place in claim.data:
             raise _missed(image, place, address)
 
-    gone = Spans([*((s.start, s.stop) for s in claim.gone.ranges()), *stale_slots])
+    gone = claim.gone | Spans(stale_slots)
+    live = Spans(claim.functions).hold(sites)
+    sites, targets = sites[live], targets[live]
     for start, end in _holders(claim.functions, sites[gone.hold(targets, machine.slack)]):
         for site, target in machine.plain_references(image.read(start, end - start), start):
             if target in gone and site not in claim.excused:

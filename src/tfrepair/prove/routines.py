@@ -8,7 +8,6 @@ evidence that it is the wheel's. Anything between is a refusal.
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from functools import cache
 
 from tfrepair.facts.tensorflow import registers_op
 from tfrepair.isa.flow import Act, Handling
@@ -33,7 +32,7 @@ _DISTINCTIVE = 256
 _SEPARATE = "compile the wheel's own code apart from the copy"
 
 
-@dataclass(eq=False)
+@dataclass
 class _Routine:
     node: Node
     uses: list[tuple[Node, Edge]]  # of itself and of the statics that it calls, each with its user
@@ -50,7 +49,7 @@ class Routines:
         self._all = [_Routine(node, self._uses(node, deep=False)) for node in nodes]
         # The others stay whoever owns them, and most do no more than set up iostream.
         self._candidates = [routine for routine in self._all if self._touches_copy(routine)]
-        self._owner = cache(self._find_owner)
+        self._owners: dict[Node, Owner] = {}
         copys = (routine for routine in self._candidates if Owner.COPY in self._owner(routine))
         self._parts = {*nodes, *(user for routine in copys for user, _ in routine.uses)}
 
@@ -62,7 +61,8 @@ class Routines:
         """Trace those that stay, and return the others by their place in the loader's list."""
         going = [routine for routine in self._candidates if self._must_go(routine)]
         while True:
-            kept = [routine for routine in self._all if routine not in going]
+            leaving = {routine.node for routine in going}
+            kept = [routine for routine in self._all if routine.node not in leaving]
             redirection.trace(routine.node for routine in kept)
             # Keeping one makes more code live, which may need what another sets up.
             guards = {edge.label for routine in kept for _, edge in routine.uses}
@@ -133,6 +133,11 @@ class Routines:
             return True
         is_state = self._image.is_state(variable.start)
         return argument == 0 and is_state and bool(_CONSTRUCTOR.search(callee))
+
+    def _owner(self, routine: _Routine) -> Owner:
+        if routine.node not in self._owners:
+            self._owners[routine.node] = self._find_owner(routine)
+        return self._owners[routine.node]
 
     def _find_owner(self, routine: _Routine) -> Owner:
         node, ownership = routine.node, self._ownership

@@ -26,6 +26,7 @@ _PART = re.compile(r"\d{1,5}")
 _DEEPEST = 6  # scopes; enough for a nested message in a nested package, and a bound on the work
 
 
+@lru_cache(maxsize=1 << 15)  # sibling libraries repeat most of their names
 def scope(name: str) -> tuple[str, ...]:
     """The leading plain names: `("tensorflow", "OpDef", "Clear")`. Empty for a C name."""
     prefix = _PREFIX.match(name)

@@ -53,6 +53,11 @@ class PackedNames(Collection[str]):
         """Yield each name as bytes, in order."""
         return map(self.text.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
 
+    def strings(self) -> list[str]:
+        """Return each name, in order."""
+        spans = map(slice, self.starts.tolist(), self.ends.tolist())
+        return list(map(self.text.decode("latin-1").__getitem__, spans))
+
     def keys(self) -> NDArray[np.intp]:
         """Return the `quick_keys` of the names, in order."""
         return quick_keys(np.frombuffer(self.text, np.uint8), self.starts, self.ends)

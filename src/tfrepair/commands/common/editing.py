@@ -21,7 +21,7 @@ def carry_out(file: Path, platform: Platform, edit: Edit, debug_files: Sequence[
     from tfrepair.prove.proof import prove
     from tfrepair.prove.rescan import rescan
 
-    gc.collect()  # workers do not by themselves, and an earlier library's proof holds cycles
+    gc.collect(0)  # workers do not by themselves, and an earlier refusal holds cycles
     with formats.mapped(file) as data:
         proof = prove(handler.image(data, arch, debug_files), edit.share)
     finished = replace(edit.keeping(proof.outcome.kept), relinking=proof.relinking)

@@ -222,6 +222,9 @@ class ElfImage(Image):
             return []
         return [*map(self._pointer, range(bisect_left(places, start), bisect_left(places, end)))]
 
+    def has_pointers(self, start: int, end: int) -> bool:
+        return bisect_left(self._places, start) < bisect_left(self._places, end)
+
     def _pointer(self, row: int) -> Pointer:
         place, kind, addend = self._places[row], self._kinds[row], self._addends[row]
         index = self._symbols[row]
