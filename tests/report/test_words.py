@@ -240,3 +240,32 @@ def test_a_wheel_that_names_no_tensorflow(tmp_path):
         assert_readable(document)
         assert "the wheel names no TensorFlow, which" not in shown(document)
     assert "fits no release" in shown(document) and "that fits" not in shown(document)
+
+
+def in_protobuf(text):
+    return f"namespace google::protobuf::internal {{ {text} }}\n"
+
+
+ARENA = in_protobuf("struct ThreadSafeArena { void Init(); };")
+ARENA_CODE = in_protobuf("void ThreadSafeArena::Init() {}")
+MODERN = in_protobuf("void FailDynamicCast() {}")
+
+
+def test_a_new_protobuf_is_not_dated_by_what_it_has_in_common_with_tensorflows(tmp_path):
+    """Its functions that take abseil's types are TensorFlow's only if the two abseils are one."""
+    mini = mini_with(tmp_path / "tf", ARENA + ARENA_CODE, "global")
+    used = "auto volatile used = &internal::ThreadSafeArena::Init;"
+    finding = only(
+        checked(mini, tmp_path, {OP: library(ARENA + ARENA_CODE + MODERN + used)}), "exposed-copy"
+    )
+    assert finding["embedded"] == [{"name": "protobuf", "version": "5.28 or later"}]
+
+
+def test_an_import_that_every_protobuf_has_does_not_date_the_op(tmp_path):
+    with_abseil = "namespace absl { struct Cord; }" + in_protobuf("void Read(absl::Cord*) {}")
+    mini = mini_with(tmp_path / "tf", ARENA + ARENA_CODE + with_abseil)
+    text = "namespace tensorflow { int Gone(); }\n"
+    text += "CHECK(go) { internal::ThreadSafeArena().Init(); return Gone(); }"
+    op = simple_op(tmp_path / "_op.so", ARENA + text, *mini.link_flags)
+    evidence = only(checked(mini, tmp_path, {OP: op}), "version-mismatch")["evidence"]
+    assert not [line for line in evidence if line.startswith("protobuf")]

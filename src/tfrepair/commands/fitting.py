@@ -102,7 +102,11 @@ def _hint(wanted: Wanted, fitting: Sequence[Target], only: Minor | None) -> str:
 
 def _add_hint(examination: Examination, hint: str) -> None:
     diagnosis = examination.diagnosis
+    hints = {
+        "version-mismatch": hint,
+        "unresolved-import": "the wheel was built for another TensorFlow, which may define them",
+    }
     diagnosis.findings = [
-        replace(f, evidence=(*f.evidence, hint)) if f.code == "version-mismatch" else f
+        replace(f, evidence=(*f.evidence, hints[f.code])) if f.code in hints else f
         for f in diagnosis.findings
     ]

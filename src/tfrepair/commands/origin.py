@@ -32,7 +32,7 @@ class Build(NamedTuple):
         imports = [name for binary in binaries for name in binary.imports]
         exports = [name for binary in binaries for name in binary.exports]
         releases = abseil_releases(imports) or abseil_releases(exports)
-        generation = protobuf_generation(imports) or protobuf_generation(exports)
+        generation = protobuf_generation(imports, whole=False) or protobuf_generation(exports)
         return Build(max(releases, key=_age, default=None), generation)
 
     def __str__(self) -> str:

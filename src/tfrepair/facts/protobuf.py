@@ -5,6 +5,7 @@ Classes keep their layout only within one minor (protobuf.dev, "Cross-Version Ru
 """
 
 import re
+from collections.abc import Iterable
 
 _END = 1000  # a version constant has three digits for the minor
 
@@ -40,6 +41,8 @@ LANDMARKS = {
 THREAD_CACHE = "_ZN6google8protobuf8internal15ThreadSafeArena13thread_cache_E"
 THREAD_CACHE_CXX14, THREAD_CACHE_CXX17 = 32, 64
 
+FIRST_WITH_ABSEIL = 22
+
 _LIBRARY = re.compile(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?(?:\.so)?\.(\d+)(?:\.(\d+))?")
 _RUNTIME = re.compile(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?\.")
 _LIBTOOL_AHEAD = 11  # up to 3.21, whose library is libprotobuf.so.32
@@ -62,6 +65,12 @@ def minors_of_library(name: str) -> frozenset[int]:
     modern = [first] if first >= 22 else []
     libtool = [first - _LIBTOOL_AHEAD] if not second and _LIBTOOL_AHEAD <= first <= 32 else []
     return frozenset(modern + libtool)
+
+
+def minors_with(landmarks: Iterable[str]) -> range:
+    """Return the minors that have all of these LANDMARKS. It is empty for a mix of releases."""
+    ranges = [range(_END), *(LANDMARKS[name] for name in landmarks)]
+    return range(max(r.start for r in ranges), min(r.stop for r in ranges))
 
 
 def describe(minors: range) -> str:

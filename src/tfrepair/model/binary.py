@@ -32,7 +32,7 @@ class Component(str, Enum):
 _LABELS = {
     Component.PROTOBUF: "protobuf",
     Component.MESSAGES: "TensorFlow's .proto messages",
-    Component.CORE: "parts of TensorFlow's core",
+    Component.CORE: "TensorFlow's core",
     Component.ABSEIL: "abseil",
     Component.GRPC: "gRPC",
     Component.LLVM: "LLVM",

@@ -20,13 +20,14 @@ _LAYOUT = re.compile(r"^_ZTV|_default_instance_|descriptor_table_|thread_cache_|
 _SHOWN = 3  # differences of one kind in a finding: enough to see the cause
 
 
-def build_evidence(case: Case, *sets: Names) -> list[str]:
+def build_evidence(case: Case, *sets: Names, whole: bool = False) -> list[str]:
     """The differences between how these names and TensorFlow were compiled.
 
-    The names must not be templates, which can be instantiated with anything.
+    The names must not be templates, which can be instantiated with anything. They are `whole`
+    if they are a runtime's own, so that what they lack is evidence too.
     """
     index, evidence = case.target.index, []
-    releases, abi, generation = build_of(*sets)
+    releases, abi, generation = build_of(*sets, whole=whole)
     if releases and index.abseil and index.abseil not in releases:
         evidence.append(f"abseil: {', '.join(releases)} here, {index.abseil} in TensorFlow")
     if abi and index.cxx_abi and abi != index.cxx_abi:
@@ -60,7 +61,9 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
         others = binary.exports - catalog.union(copy.exported for copy in copies) - binary.weak
         variables = (binary.state & binary.hidden).difference(*(copy.hidden for copy in copies))
         runtime = frozenset(filter(mentions_protobuf, others | variables))
-    evidence = build_evidence(case, runtime, catalog.union(copy.strong for copy in copies))
+    modern = protobuf.minors_with(binary.protobuf_landmarks).start >= protobuf.FIRST_WITH_ABSEIL
+    strong = catalog.union(copy.strong for copy in copies)
+    evidence = build_evidence(case, runtime, strong, whole=not modern)
     if any(copy.component in (Component.PROTOBUF, Component.MESSAGES) for copy in copies):
         if not any(line.startswith("protobuf:") for line in evidence):
             evidence += _release_evidence(case, binary)
@@ -96,9 +99,7 @@ def _release_evidence(case: Case, binary: Binary) -> list[str]:
         return []
     ranges = {name: protobuf.LANDMARKS[name] for name in sorted(binary.protobuf_landmarks)}
     if telling := [name for name, minors in ranges.items() if minor not in minors]:
-        every = ranges.values()
-        common = range(max(r.start for r in every), min(r.stop for r in every))
-        here = protobuf.describe(common or ranges[telling[0]])
+        here = protobuf.describe(protobuf.minors_with(ranges) or ranges[telling[0]])
         return [f"protobuf: {here} here, which has internal::{telling[0]}; {theirs}"]
     named = protobuf.minors_of_library(binary.name or "")
     if named and minor not in named:

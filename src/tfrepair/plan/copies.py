@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from tfrepair.facts import tensorflow
+from tfrepair.facts import protobuf, tensorflow
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names
 from tfrepair.model.binary import Release
@@ -101,10 +101,10 @@ def _traced(binary: Binary, catalog: Catalog) -> list[Component]:
 
 
 @lru_cache(maxsize=32)
-def build_of(*sets: Names) -> tuple[list[str], str | None, str | None]:
+def build_of(*sets: Names, whole: bool = True) -> tuple[list[str], str | None, str | None]:
     """Return the abseil releases, C++ ABI and protobuf generation that these names show."""
     text = ["\n".join(names) for names in sets]
-    return abseil_releases(text), cxx_abi(text), protobuf_generation(text)
+    return abseil_releases(text), cxx_abi(text), protobuf_generation(text, whole=whole)
 
 
 def _libraries(
@@ -123,5 +123,7 @@ def _version(binary: Binary, component: Component, strong: Names) -> str | None:
         return None
     if soname := _PROTOBUF_SONAME.search(binary.name or ""):
         return soname[1]
-    # What tells an old runtime is what TensorFlow's no longer has.
-    return build_of(strong)[2] or protobuf_generation(binary.exports - binary.weak)
+    if binary.protobuf_landmarks and (minors := protobuf.minors_with(binary.protobuf_landmarks)):
+        return protobuf.describe(minors)
+    # What tells a runtime from TensorFlow's is not among the names that the two have in common.
+    return build_of(strong, whole=False)[2] or protobuf_generation(binary.exports - binary.weak)

@@ -275,11 +275,13 @@ def _why(case: Case, binary: Binary, component: Component) -> str:
 
 def _report_private(case: Case, binary: Binary, handled: set[Component]) -> None:
     copies = case.contents[binary].copies
+    renamed = case.edit_of(binary).rename  # for a sibling, which TensorFlow would capture
     retired = [c for c in copies.values() if mark("retired", c.component) in binary.marks]
     private = [
         copy
         for component, copy in copies.items()
         if component not in handled
+        and copy.strong.isdisjoint(renamed)
         and copy not in retired
         and mark("left", component) not in binary.marks
     ]

@@ -98,13 +98,15 @@ def other_distribution(wanted: Wanted, targets: Sequence[Target]) -> Finding | N
         return None
     target = targets[0]
     same = f"{wanted.names[0]}=={target.version}"
-    required = same if wanted.admits(target.version) else wanted.requirement or same
+    allowed = wanted.admits(target.version)
+    required = same if allowed else wanted.requirement or same
+    differ = ", and builds of one release export different symbols" * allowed
     return Finding(
         "other-distribution",
         Severity.WARNING,
         None,
         f"It may fail to load on the TensorFlow that users install: {wanted}, but it was checked"
-        f" against {target}, and builds of one release export different symbols.",
+        f" against {target}{differ}.",
         at_source=f"add --tensorflow {shlex.quote(required)}",
     )
 

@@ -34,7 +34,7 @@ def plan_rpaths(case: Case) -> None:
             "missing-rpath",
             Severity.WARNING,
             binary.member,
-            _message(unreachable=bool(added), stale=bool(dead)),
+            _message(binary, unreachable=bool(added), stale=bool(dead)),
             repair="rewrite its rpath",
             at_source=f"link with -Wl,-rpath,'{loader.origin}/<path to site-packages>/tensorflow'",
         )
@@ -42,14 +42,12 @@ def plan_rpaths(case: Case) -> None:
             case.edit(binary, rpaths=(*kept, *added))
 
 
-def _message(*, unreachable: bool, stale: bool) -> str:
+def _message(binary: Binary, *, unreachable: bool, stale: bool) -> str:
     if not unreachable:
         return "It can load a stray library: it still searches folders of the build machine."
     instead = ", but has folders of the build machine" * stale
-    return (
-        "It fails to load unless TensorFlow is imported first: its search path does not lead to"
-        f" TensorFlow{instead}."
-    )
+    fails = "start" if binary.executable else "load unless TensorFlow is imported first"
+    return f"It fails to {fails}: its search path does not lead to TensorFlow{instead}."
 
 
 def _is_dead(case: Case, binary: Binary, rpath: str) -> bool:

@@ -12,18 +12,21 @@ _UNDEFINED = {
     "macho": "`Symbol not found`",
     "pe": "`DLL load failed`",
 }
+_ITS_OWN = "TensorFlow's"
 
 
 def unloadable(binary: Binary, cause: str, *, certain: bool = True) -> str:
     """For an import that the loader will not find, or may not."""
     fails = "fails" if certain else "can fail"
-    return f"It {fails} to load with {_UNDEFINED[binary.platform.format]}: {cause}."
+    load = "start" if binary.executable else "load"
+    return f"It {fails} to {load} with {_UNDEFINED[binary.platform.format]}: {cause}."
 
 
 def exposed(binary: Binary, exposure: Exposure, releases: tuple[Release, ...], own: bool) -> str:
     """For `exposed-copy`. The copy is the library's `own`, or else a sibling's."""
     number, other = len(exposure.names), theirs(releases)
-    copy = f"{'its' if own else 'the bundled'} {label(releases, exposure.names)}"
+    name = label(releases, exposure.names)
+    copy = f"{'its' if own else 'the bundled'} {'copy of ' * name.startswith(_ITS_OWN)}{name}"
     if exposure.mixing is Mixing.MERGED:
         return (
             "It can crash beside TensorFlow, in either order of import: macOS merges"

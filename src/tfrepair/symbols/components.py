@@ -153,9 +153,13 @@ _MSVC_GENERATIONS = (
 )
 
 
-def protobuf_generation(names: Iterable[str]) -> str | None:
-    """The range of protobuf releases that these symbols come from, if they show it."""
+def protobuf_generation(names: Iterable[str], *, whole: bool = True) -> str | None:
+    """The range of protobuf releases that these symbols come from, if they show it.
+
+    Every release since 3.15 has ThreadSafeArena, so that tells only in a `whole` runtime.
+    """
     text = "\n".join(names)
+    text = text if whole else text.replace("ThreadSafeArena", "")
     microsoft = "@" in text and "@protobuf@google@@" in text
     for (label, itanium), msvc in zip(_GENERATIONS, _MSVC_GENERATIONS, strict=True):
         if (msvc if microsoft else itanium).search(text):
