@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import struct
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import BinaryIO
 from zipfile import ZIP_STORED
 
 import deflate
+from zlib_ng import zlib_ng
 
 from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.formats import HEAD, identify
@@ -97,27 +97,25 @@ class Member:
         return self._check(self._stream())
 
     def extract(self, destination: Path) -> None:
-        """Write the checked content to a file without holding it in memory."""
+        """Write the content to a file without holding it in memory. Only its CRC is checked."""
+        crc = 0
         with destination.open("wb") as file:
-
-            def written() -> Iterator[bytes]:
-                for piece in self._stream():
-                    file.write(piece)
-                    yield piece
-
-            self._check(written())
+            for piece in self._stream():
+                file.write(piece)
+                crc = deflate.crc32(piece, crc)
+            self._compare(crc, file.tell())
 
     def _inflated(self, chunk: int) -> Iterator[bytes]:
         if self.method == ZIP_STORED:
             yield from self.packed(chunk)
             return
-        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        inflater = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS)
         try:
             for data in self.packed(2 * chunk):
                 while not inflater.eof and (piece := inflater.decompress(data, chunk)):
                     yield piece
                     data = inflater.unconsumed_tail
-        except zlib.error:
+        except zlib_ng.error:  # type: ignore[misc]  # its stub says "instance"
             raise self._damaged("its compressed data is damaged") from None
 
     def _check(self, pieces: Iterator[bytes | bytearray]) -> str:
@@ -130,12 +128,15 @@ class Member:
                 hasher.update(piece)
             crc = deflate.crc32(piece, crc)
             size += len(piece)
-        if (crc, size) != (self.crc, self.size):
-            raise self._damaged("bad CRC: its content is damaged")
+        self._compare(crc, size)
         digests = {name: f"{name}={encode_digest(h.digest())}" for name, h in hashers.items()}
         if self.digest not in (None, digests[recorded]) and self.is_library():
             raise self._damaged("its hash differs from the one in RECORD")
         return digests[strong]
+
+    def _compare(self, crc: int, size: int) -> None:
+        if (crc, size) != (self.crc, self.size):
+            raise self._damaged("bad CRC: its content is damaged")
 
     def _seek(self, file: BinaryIO) -> None:
         file.seek(max(self.header_offset, 0))
