@@ -22,6 +22,7 @@ IGNORABLE = (
     *("private-copy", "grafted-tensorflow", "plugin-double-load", "version-mismatch", "loose-pin"),
     *("signature-replaced", "faulty-metadata", "not-examined", "unused-debug-file"),
     *("shared-registry", "other-distribution"),
+    *("captured-symbols", "soname-clash", "merged-state", "static-libstdcxx", "pybind11-type"),
 )
 PROJECT_FILE = "pyproject.toml"
 _PREFIX = "TFREPAIR_"
@@ -32,6 +33,8 @@ _BOOLEANS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "
 
 class Settings(TypedDict, total=False):
     tensorflow: StrPath | Sequence[StrPath]
+    beside: StrPath | Sequence[StrPath]
+    separate_pybind11: bool
     project: StrPath
     search: bool
     strategy: StrategyName
@@ -137,7 +140,7 @@ def _strategies(key: Callable[[object], str]) -> Callable[[object], object]:
 _strategy = _choice([strategy.value for strategy in Strategy])
 _LISTS = {
     **dict.fromkeys(("tensorflow", "keep", "debug_files", "exclude", "ops", "skip"), _list(_text)),
-    **dict.fromkeys(("add_path", "no_dll", "bundler_args"), _list(_text)),
+    **dict.fromkeys(("beside", "add_path", "no_dll", "bundler_args"), _list(_text)),
     "ignore": _list(_rule),
 }
 _TABLES = {
@@ -150,7 +153,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(("search", "strict", "bundle", "strip", "verify", "dependencies"), _boolean),
     **dict.fromkeys(("wheel_dir", "plat", "require_archs", "script"), _text),
     **dict.fromkeys(("project", "lib_sdir", "require_target_macos_version"), _text),
-    **dict.fromkeys(("only_plat", "shrink"), _boolean),
+    **dict.fromkeys(("only_plat", "shrink", "separate_pybind11"), _boolean),
     "strategy": _strategy,
     "jobs": _number(int, 1),
     "compression": _number(int, 0, 9),
@@ -194,7 +197,7 @@ def from_file(path: Path) -> Settings:
 
     for key in settings.keys() & ("wheel_dir", "script", "project"):
         settings[key] = beside(settings[key])
-    for key in settings.keys() & ("tensorflow", "debug_files", "add_path"):
+    for key in settings.keys() & ("tensorflow", "beside", "debug_files", "add_path"):
         # What is no path stays as it is: it may be a requirement.
         settings[key] = [beside(s) if os.path.exists(beside(s)) else s for s in settings[key]]  # noqa: PTH110
     return cast(Settings, settings)

@@ -63,7 +63,9 @@ print(found["wheels"][0]["status"], "lief" in sys.modules)
 
 def test_every_finding_code_has_a_page_and_can_be_configured():
     source = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
-    codes = set(re.findall(r'Finding\(\s*"([a-z-]+)"', source))
+    codes = set(
+        re.findall(r'(?:Finding\(|Collision\(|_CODE =)\s*(?:\*\(\s*)?"([a-z0-9-]+)"', source)
+    )
     assert codes == {*IGNORABLE, "repair-refused"}
     assert codes == {page.stem for page in (ROOT / "docs/findings").glob("*-*.md")}
 

@@ -67,7 +67,7 @@ def test_the_policy_reaches_the_repair(text, status, kept, tmp_path):
         ('stratgy = "auto"', "unknown setting stratgy; did you mean strategy?"),
         ('wheel_dir = "x"', "did you mean wheel-dir?"),
         ('targets = ["x"]', "did you mean tensorflow?"),
-        ("zzz = 1", "choose from add-path, bundle, "),
+        ("zzz = 1", "choose from add-path, beside, "),
         ('strategy = "isolated"', "strategy cannot be isolated; did you mean isolate?"),
         ('components = { protobuff = "share" }', "did you mean protobuf?"),
         ('libraries = { op.so = "share" }', "put quotes around a name with a dot"),

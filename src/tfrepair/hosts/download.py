@@ -68,7 +68,7 @@ class Releases:
 
 
 def _list(name: str, platform: Platform, python: str) -> list[Version]:
-    done = _pip("index", "versions", "--pre", name, platform=platform, python=python)
+    done = pip_for("index", "versions", "--pre", name, platform=platform, python=python)
     listed = re.search(r"^Available versions: (.*)$", done.stdout, re.MULTILINE)
     trouble = re.search(r".*(?:Retrying|Could not fetch|No module named).*", done.stderr)
     if trouble and not listed:
@@ -109,7 +109,7 @@ def _download(
     with temporary(incoming):
         progress(f"downloading {name} {version} for {platform}")
         arguments = ("download", "--no-deps", "--dest", str(incoming), f"{name}=={version}")
-        done = _pip(*arguments, platform=platform, python=python)
+        done = pip_for(*arguments, platform=platform, python=python)
         if done.returncode:
             raise TargetError(f"pip cannot download {name}=={version}: {complaint(done)}")
         for wheel in list(incoming.glob("*.whl")):
@@ -117,7 +117,8 @@ def _download(
     return _stored(folder)
 
 
-def _pip(*arguments: str, platform: Platform, python: str) -> subprocess.CompletedProcess[str]:
+def pip_for(*arguments: str, platform: Platform, python: str) -> subprocess.CompletedProcess[str]:
+    """Run pip on the wheels of another platform and Python."""
     tags = [f"--platform={tag}" for tag in _platform_tags(platform)]
     tags += [f"--abi=cp{python.replace('.', '')}"] * python.endswith("t")
     return pip(*arguments, "--only-binary=:all:", "--python-version", python.rstrip("t"), *tags)

@@ -165,3 +165,12 @@ def build_index(source: Source, platform: Platform) -> Index:
     rows = np.concatenate(tables)[order]
     facts = (sorted(messages), abseil, abi, generation, outlines, provenance)
     return Index(libraries, *facts, keys[order], rows, sieve)
+
+
+def index_of_names(library: str, names: Collection[str]) -> Index:
+    """Return the index of a host of which only these exports are known."""
+    hashes = np.sort(hash_names(list(names))) if names else np.zeros(0, np.uint64)
+    return Index(
+        *([Library(library, library, None)], [], None, None, None, {}, Provenance()),
+        *(hashes, np.zeros(len(hashes), ROW), np.zeros(SIEVE_BYTES, np.uint8)),
+    )

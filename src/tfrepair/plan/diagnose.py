@@ -12,6 +12,7 @@ from tfrepair.plan.naming import plan_names
 from tfrepair.plan.plugins import plan_guards
 from tfrepair.plan.probes import plan_probes
 from tfrepair.plan.registries import report_registries
+from tfrepair.plan.remedies import Neighbours, plan_remedies, plan_static_runtime
 from tfrepair.plan.rpaths import plan_rpaths
 from tfrepair.plan.sharing import Shared, plan_sharing, settle
 from tfrepair.plan.signatures import report_signatures
@@ -36,6 +37,8 @@ def _diagnose(
     binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
 ) -> Diagnosis:
     native = [binary for binary in binaries if binary.platform == catalog.target.platform]
+    if isinstance(catalog.target, Neighbours):
+        return plan_remedies(Case(native, facts, catalog, policy), catalog.target)
     bundled = [
         b for b in grafted(native, facts) if not policy.ignores("grafted-tensorflow", b.member)
     ]
@@ -56,6 +59,7 @@ def _diagnose(
     report_registries(case)
     doubted = report_doubts(case)
     plan_isolation(case, shared, groups, doubted)
+    plan_static_runtime(case)
     plan_probes(case)
     plan_guards(case)
     plan_links(case)

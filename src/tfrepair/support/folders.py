@@ -10,6 +10,10 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="tfrepair-", ignore_cleanup_errors=True)
 
 
+def new_folder(scratch: Path) -> Path:
+    return Path(tempfile.mkdtemp(dir=scratch))
+
+
 def project_files(top: Path, but: Path | None = None) -> Iterator[Path]:
     """The files under `top`, in a fixed order.
 

@@ -1,0 +1,79 @@
+"""A library opened again, for the few symbols whose names and bytes a diagnosis needs."""
+
+from __future__ import annotations
+
+import mmap
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from tfrepair.formats import Table
+from tfrepair.formats.elf import constants as c
+from tfrepair.formats.elf.dynamic import Dynamic
+from tfrepair.formats.elf.file import ElfFile
+from tfrepair.formats.elf.linkage import Rows
+
+_LONGEST_TEXT = 1024
+
+
+class Contents:
+    """It keeps the file mapped for as long as it lives."""
+
+    def __init__(self, file: Path) -> None:
+        with file.open("rb") as opened:
+            self.data = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+        self.elf = ElfFile(self.data)
+        self.dynamic = Dynamic(self.elf)
+        self.symbols = self.dynamic.symbols
+        self._names = self.elf.offset(self.dynamic.tags[c.DT_STRTAB], 0, "the names")
+
+    def names(self, rows: Rows) -> list[str]:
+        data, starts = self.data, self.symbols.entries["name"][rows].tolist()
+        return [
+            data[(first := self._names + start) : data.find(b"\0", first)].decode("latin-1")
+            for start in starts
+        ]
+
+    def text(self, address: int) -> str | None:
+        """Return the printable C string at an address, if there is one."""
+        text, end, _ = self.elf.read(address, _LONGEST_TEXT).partition(b"\0")
+        return text.decode() if end and text.isascii() and text.decode().isprintable() else None
+
+    def has_text(self, text: bytes) -> bool:
+        """Return whether these bytes are among its constants."""
+        return any(self.data.find(text, start, end) >= 0 for start, end in self.spans(".rodata"))
+
+    def spans(self, section: str) -> list[tuple[int, int]]:
+        """Return where a section lies in the file; or all segments, if sections have no names."""
+        named = zip(self.elf.sections, self.elf.section_names, strict=True)
+        found = [(s.offset, s.offset + s.size) for s, name in named if name == section]
+        return found or [(load.offset, load.offset + load.filesz) for load in self.elf.loads]
+
+    def address_of(self, offset: int) -> int:
+        """Return where a byte of the file is loaded; 0 if it is not."""
+        loads = (s for s in self.elf.loads if s.offset <= offset < s.offset + s.filesz)
+        return next((load.vaddr + offset - load.offset for load in loads), 0)
+
+    @cached_property
+    def _relocations(self) -> tuple[Table, Table]:
+        table = np.concatenate(self.dynamic.relocations)
+        packed = np.zeros(len(places := self.dynamic.packed_relocations()), c.Rela)
+        packed["offset"], packed["addend"] = places, -1  # their addends are in place
+        table = np.concatenate([table, packed])
+        table = table[np.argsort(table["offset"], kind="stable")]
+        return table, np.ascontiguousarray(table["offset"]).astype(np.int64)
+
+    def pointers(self, address: int, size: int) -> dict[int, int | None]:
+        """Return each relocated place in a range, and its target if that is in this library."""
+        table, places = self._relocations
+        first, last = np.searchsorted(places, (address, address + size))
+        found: dict[int, int | None] = {}
+        for place, _, symbol, addend in table[first:last].tolist():
+            if symbol:
+                value = int(self.symbols.entries["value"][symbol])
+                found[place] = value + addend if value else None
+            else:
+                stored = int.from_bytes(self.elf.read(place, 8), "little")
+                found[place] = stored if addend == -1 else addend
+        return found

@@ -1,0 +1,158 @@
+"""What the loader reads of a library, as hashes: quick enough for every file of an environment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest, xxh32_intdigest
+
+from tfrepair.facts.tensorflow import API_NAMESPACES, C_API_PREFIXES
+from tfrepair.formats import Data, mapped
+from tfrepair.formats.elf import constants as c
+from tfrepair.formats.elf.dynamic import Dynamic
+from tfrepair.formats.elf.file import ElfFile
+from tfrepair.formats.elf.reader import looked_up
+from tfrepair.formats.elf.registry import registry_keys
+
+Rows = NDArray[np.intp]  # indices into a library's dynamic symbols
+Hashes = NDArray[np.uint64]
+
+# WEAK covers STB_GNU_UNIQUE. LOOKED_UP: the library's own references go through the loader.
+EXPORT, IMPORT, WEAK, UNIQUE, DATA, STATE, LOOKED_UP = (1 << bit for bit in range(7))
+_TENSORFLOW = (
+    *(prefix.encode() for prefix in C_API_PREFIXES),
+    *(f"_Z{k}{len(n)}{n}".encode() for n in API_NAMESPACES for k in ("N", "NK", "TIN", "TVN")),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Linkage:
+    """The columns have a row for each dynamic symbol."""
+
+    file: Path  # where its bytes are
+    size: int
+    arch: str
+    soname: str | None
+    needed: tuple[str, ...]
+    rpaths: tuple[str, ...]
+    executable: bool
+    modules: tuple[str, ...]  # the extension modules that it can initialise
+    registries: frozenset[str]  # its pybind11 keys
+    opens_libraries: bool  # it calls dlopen
+    from_tensorflow: Hashes  # its imports that are named like TensorFlow's
+    hashes: Hashes
+    flags: NDArray[np.uint8]
+    versions: NDArray[np.uint32]  # a hash of the version's name; 0 for none
+    sizes: NDArray[np.uint32]
+
+    def rows(self, having: int, lacking: int = 0) -> Rows:
+        """Return the symbols that have all of some flags, and none of others."""
+        return np.flatnonzero(self.flags & (having | lacking) == having)
+
+    @cached_property
+    def exports(self) -> Table:
+        rows = self.rows(EXPORT)
+        return Table(self.hashes[rows], self.versions[rows], rows)
+
+    def exported_row(self, name: str) -> int | None:
+        """Return the row of an export, of any version."""
+        return next((row for row in self._named(name) if self.flags[row] & EXPORT), None)
+
+    def imports(self, name: str) -> bool:
+        return any(self.flags[row] & IMPORT for row in self._named(name))
+
+    def _named(self, name: str) -> list[int]:
+        wanted = np.uint64(xxh3_64_intdigest(name.encode("latin-1")))
+        rows: list[int] = np.flatnonzero(self.hashes == wanted).tolist()
+        return rows
+
+
+class Table:
+    """Definitions to search by name and version. Of equal ones, the first given is found."""
+
+    def __init__(self, hashes: Hashes, versions: NDArray[np.uint32], values: NDArray[Any]) -> None:
+        order = np.argsort(hashes, kind="stable")
+        self._hashes, self._versions, self._values = hashes[order], versions[order], values[order]
+
+    def find(self, hashes: Hashes, versions: NDArray[np.uint32] | None = None) -> tuple[Rows, Rows]:
+        """Return the positions of the references that it satisfies, and the value for each.
+
+        Two versions must be equal, and no version matches any (check_match in glibc's dl-lookup.c).
+        """
+        pending = np.argsort(hashes)  # in order, the search stays in the processor's cache
+        places = np.searchsorted(self._hashes, hashes[pending])
+        found, values = [pending[:0]], [self._values[:0]]
+        while len(pending):
+            inside = places < len(self._hashes)
+            pending, places = pending[inside], places[inside]
+            named = self._hashes[places] == hashes[pending]
+            pending, places = pending[named], places[named]
+            theirs = self._versions[places]
+            ours = theirs if versions is None else versions[pending]
+            fits = (ours == theirs) | (ours == 0) | (theirs == 0)
+            found.append(pending[fits])
+            values.append(self._values[places[fits]])
+            pending, places = pending[~fits], places[~fits] + 1
+        return np.concatenate(found), np.concatenate(values)
+
+
+def read_linkage(file: Path) -> Linkage | None:
+    """Return None for an ELF file that the loader would not link. Raises InputError if damaged."""
+    with mapped(file) as data:
+        return _read(file, data)
+
+
+def _read(file: Path, data: Data) -> Linkage | None:
+    elf = ElfFile(data)
+    executable = elf.header["type"] == c.ET_EXEC
+    if elf.is_debug_file or (executable and not elf.segment(c.PT_DYNAMIC)):
+        return None
+    dynamic = Dynamic(elf)
+    symbols = dynamic.symbols
+    names = symbols.strings.some(symbols.entries["name"])
+    hashes = np.fromiter(map(xxh3_64_intdigest, names), np.uint64, len(names))
+    exported, imports = symbols.exported, np.flatnonzero(symbols.undefined).tolist()
+    columns = (
+        (EXPORT, exported),
+        (IMPORT, symbols.undefined),
+        (WEAK, symbols.binding != c.STB_GLOBAL),
+        (UNIQUE, exported & (symbols.binding == c.STB_GNU_UNIQUE)),
+        (DATA, symbols.data),
+        (STATE, symbols.state(elf)),
+        (LOOKED_UP, exported & looked_up(dynamic)),
+    )
+    flags = np.zeros(len(names), np.uint8)
+    for flag, mask in columns:
+        flags |= mask * np.uint8(flag)
+    initialisers = np.flatnonzero(symbols.starting("PyInit_") & exported).tolist()
+    return Linkage(
+        file,
+        len(data),
+        elf.arch,
+        next(iter(dynamic.paths(c.DT_SONAME)), None),
+        tuple(dynamic.paths(c.DT_NEEDED)),
+        tuple(dynamic.rpaths),
+        bool(executable or dynamic.tags.get(c.DT_FLAGS_1, 0) & c.DF_1_PIE),
+        tuple(names[row].decode("latin-1").removeprefix("PyInit_") for row in initialisers),
+        frozenset(registry_keys(dynamic).values()),
+        any(names[row] == b"dlopen" for row in imports),
+        hashes[[row for row in imports if names[row].startswith(_TENSORFLOW)]],
+        hashes,
+        flags,
+        _versions(dynamic, len(names)),
+        symbols.entries["size"].astype(np.uint32),
+    )
+
+
+def _versions(dynamic: Dynamic, count: int) -> NDArray[np.uint32]:
+    if not len(dynamic.version_indices):
+        return np.zeros(count, np.uint32)
+    by_index = np.zeros(0x8000, np.uint32)
+    for index, name in dynamic.version_names().items():
+        by_index[index & 0x7FFF] = xxh32_intdigest(name.encode(errors="replace")) | 1
+    return by_index.take(dynamic.version_indices & 0x7FFF)

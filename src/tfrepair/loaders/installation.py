@@ -1,0 +1,273 @@
+"""Every library that one Python could load, and the file that each dependency means."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from tfrepair.formats.elf.contents import Contents
+from tfrepair.formats.elf.linkage import IMPORT, WEAK, Linkage, Rows, read_linkage
+from tfrepair.hosts.installed import Package
+from tfrepair.hosts.interpreter import Interpreter
+from tfrepair.loaders.search import SystemSearch, rpath_folders
+from tfrepair.support.errors import InputError
+
+SYSTEM = Package("the system", "", Path("/"))
+PYTHON = Package("Python", "", Path("/"))
+_PYTHON_TAG = re.compile(r"\.cpython-(\d+)")
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    package: Package
+    member: str  # the whole path, for the system's and Python's
+    linkage: Linkage
+
+    @cached_property
+    def path(self) -> str:
+        """Where it is installed."""
+        return os.path.normpath(self.package.site / self.member)
+
+    @property
+    def file_name(self) -> str:
+        return self.member.rpartition("/")[2]
+
+    @property
+    def name(self) -> str:
+        """The name by which a dependency finds it once it is loaded."""
+        return self.linkage.soname or self.file_name
+
+    @property
+    def is_module(self) -> bool:
+        return self.file_name.partition(".")[0] in self.linkage.modules
+
+    @property
+    def contents(self) -> Contents:
+        return _opened(self.linkage)
+
+    def __str__(self) -> str:
+        return f"{self.package}'s {self.file_name}"
+
+
+@lru_cache(maxsize=64)  # each holds a file descriptor
+def _opened(linkage: Linkage) -> Contents:
+    return Contents(linkage.file)
+
+
+class Installation:
+    """Without an interpreter that can be asked, Python's own libraries are left out."""
+
+    def __init__(
+        self, packages: Sequence[Package], arch: str, interpreter: Interpreter | None = None
+    ) -> None:
+        self.packages, self.arch, self.interpreter = packages, arch, interpreter
+        self._outside: dict[str, Library | None] = {}
+        self._found: dict[str, Library | None] = {}
+        self._links: dict[Library, dict[str, Library | None]] = {}
+        self._scopes: dict[Library, list[Library]] = {}
+        version = (interpreter and interpreter.version) or ""
+        self.of = {package: _loadable(package, version.replace(".", "")) for package in packages}
+        self._by_path = {library.path: library for own in self.of.values() for library in own}
+        for package in packages:
+            for link, member in package.links.items():
+                if library := self._by_path.get(os.path.normpath(package.site / member)):
+                    self._by_path[os.path.normpath(package.site / link)] = library
+        self._by_name: dict[str, list[Library]] = defaultdict(list)
+        for path, library in self._by_path.items():
+            for name in {library.name, path.rpartition("/")[2]}:
+                self._by_name[name].append(library)
+        self.python = self._python()
+        inherited = (
+            rpath_folders(self.python.path, self.python.linkage.rpaths) if self.python else []
+        )
+        self.search = SystemSearch(arch, inherited)
+
+    def replacing(self, old: Package, new: Package) -> Installation:
+        """Return the installation as it would be with other files in one package."""
+        packages = [new if package is old else package for package in self.packages]
+        changed = Installation(packages, self.arch, self.interpreter)
+        changed._outside = self._outside | changed._outside
+        return changed
+
+    def _python(self) -> Library | None:
+        if not (self.interpreter and self.interpreter.version):
+            return None
+        # A version manager's `python` is a script, and the program lies beside its modules.
+        others = [
+            f"{f}/../../../bin/python{self.interpreter.version}" for f in self._module_folders
+        ]
+        found = (
+            self.outside(Path(path), PYTHON) for path in (str(self.interpreter.location), *others)
+        )
+        return next(filter(None, found), None)
+
+    @property
+    def _module_folders(self) -> list[str]:
+        paths = self.interpreter.paths if self.interpreter else []
+        return [path for path in paths if path.endswith("lib-dynload")]
+
+    def outside(self, file: Path, owner: Package = SYSTEM) -> Library | None:
+        """Return the library in a file, which need be no package's; None if it cannot be loaded."""
+        if library := self._by_path.get(os.path.normpath(file)):
+            return library
+        path = os.path.realpath(file)
+        if path not in self._outside:
+            self._outside[path] = None
+            with suppress(InputError, OSError):
+                if (linkage := read_linkage(Path(path))) and linkage.arch == self.arch:
+                    self._outside[path] = Library(owner, path, linkage)
+        return self._by_path.get(path) or self._outside[path]
+
+    def in_system(self, name: str) -> Library | None:
+        """Return what the loader's own search finds under this name."""
+        if name not in self._found:
+            self._found[name] = next(
+                filter(None, map(self.outside, self.search.candidates(name))), None
+            )
+        return self._found[name]
+
+    def named(self, name: str) -> list[Library]:
+        """Return the packages' libraries that have this soname or file name."""
+        return self._by_name.get(name, [])
+
+    def links(self, library: Library) -> dict[str, Library | None]:
+        """Return what each dependency means when the library's package is imported alone."""
+        if library not in self._links:
+            folders = rpath_folders(library.path, library.linkage.rpaths)
+            needed = library.linkage.needed
+            self._links[library] = {name: self._resolve(library, name, folders) for name in needed}
+        return self._links[library]
+
+    def _resolve(self, user: Library, name: str, folders: list[str]) -> Library | None:
+        package = user.package
+        paths = (
+            rpath_folders(user.path, [name]) if "/" in name else [f"{f}/{name}" for f in folders]
+        )
+        for path in paths:
+            if library := self._by_path.get(path):
+                return library
+            if os.path.isfile(path) and (library := self.outside(Path(path))):  # noqa: PTH113
+                return library
+        if package.info is None:
+            return self.in_system(name)
+        # A package loads these itself, or an rpath of the library that loads this one finds them.
+        namesakes = self.named(name)
+        near = [library for library in namesakes if library.package is package]
+        if namesakes and not near:
+            near = [library for library in namesakes if library.package.key in package.requires]
+        return next(iter(near), None) or self.in_system(name) or next(iter(namesakes), None)
+
+    def scope(self, root: Library) -> list[Library]:
+        """Return what opening a library loads, in the order of the search: breadth first."""
+        if root not in self._scopes:
+            order, names = [root], {root.name}
+            for library in order:
+                for found in self.links(library).values():
+                    if found and found.name not in names:
+                        names.add(found.name)
+                        order.append(found)
+            self._scopes[root] = order
+        return self._scopes[root]
+
+    def loaded_with(self, roots: Iterable[Library]) -> list[Library]:
+        """Return these libraries and all that they depend on."""
+        found = dict.fromkeys(roots)
+        order = list(found)
+        for library in order:
+            new = [d for d in self.links(library).values() if d and d not in found]
+            found.update(dict.fromkeys(new))
+            order += new
+        return list(found)
+
+    @cached_property
+    def loads(self) -> dict[Package, list[Library]]:
+        """For each package and for Python, the libraries that using it can load."""
+        modules = (file for folder in self._module_folders for file in Path(folder).glob("*.so"))
+        own = [self.python, *(self.outside(file, PYTHON) for file in sorted(modules))]
+        roots = {**self.of, PYTHON: list(filter(None, own))}
+        return {package: self.loaded_with(libraries) for package, libraries in roots.items()}
+
+    @cached_property
+    def loaded_by(self) -> dict[Library, list[Package]]:
+        """Every library that anything loads, with the packages that do."""
+        users: dict[Library, list[Package]] = defaultdict(list)
+        for package, libraries in self.loads.items():
+            for library in libraries:
+                users[library].append(package)
+        return dict(users)
+
+    @cached_property
+    def dependents(self) -> dict[Library, list[Library]]:
+        """For each library, those that link it directly."""
+        users: dict[Library, list[Library]] = defaultdict(list)
+        for library in self.loaded_by:
+            for found in filter(None, self.links(library).values()):
+                users[found].append(library)
+        return users
+
+    def above(self, library: Library) -> list[Library]:
+        """Return the libraries that load this one, directly or not."""
+        order, seen = [library], {library}
+        for each in order:
+            new = [user for user in self.dependents.get(each, ()) if user not in seen]
+            seen.update(new)
+            order += new
+        return order[1:]
+
+    def gives_way(self, library: Library, names: Container[str]) -> bool:
+        """Return whether a loaded library of one of these names is taken in this one's place.
+
+        That happens to a dependency. What is opened by its path is loaded, whatever its name.
+        """
+        return library.name in names and bool(self.dependents.get(library))
+
+    def required_by(self, package: Package) -> set[Package]:
+        """Return the installed packages that it requires, directly or not."""
+        by_key = {each.key: each for each in self.packages}
+        order = [package]
+        for each in order:
+            order += [
+                by_key[key] for key in each.requires & by_key.keys() if by_key[key] not in order
+            ]
+        return set(order[1:])
+
+    def are_linked(self, one: Package, other: Package) -> bool:
+        """Return whether one package was built against the other, and so means to share with it."""
+        return other in self._built_on.get(one, ()) or one in self._built_on.get(other, ())
+
+    @cached_property
+    def _built_on(self) -> dict[Package, set[Package]]:
+        return {
+            package: {library.package for library in libraries if library.package.info}
+            for package, libraries in self.loads.items()
+        }
+
+
+def unresolved(library: Library, providers: Iterable[Library], rows: Rows | None = None) -> Rows:
+    """Return the imports that none of these has: of `rows`, or of all that it cannot do without."""
+    linkage = library.linkage
+    rows = linkage.rows(IMPORT, WEAK) if rows is None else rows
+    for provider in providers:
+        if not len(rows):
+            break
+        found, _ = provider.linkage.exports.find(linkage.hashes[rows], linkage.versions[rows])
+        rows = np.delete(rows, found)
+    return rows
+
+
+def _loadable(package: Package, python: str) -> list[Library]:
+    """A program has a process of its own, and a module for another Python is never imported."""
+    return [
+        Library(package, member, linkage)
+        for member, linkage in package.linkages.items()
+        if not linkage.executable
+        if not (python and (tag := _PYTHON_TAG.search(member)) and tag[1] != python)
+    ]

@@ -1,0 +1,214 @@
+"""Captured symbols: a library in the global scope answers references meant for another's code."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfrepair.facts.interfaces import BASE_LIBRARY, CXX_RUNTIME
+from tfrepair.facts.libraries import BUNDLED_HASH
+from tfrepair.formats.elf.comparison import Difference
+from tfrepair.formats.elf.linkage import EXPORT, IMPORT, LOOKED_UP, STATE, Rows, Table
+from tfrepair.loaders.drivers import driver_libraries, driver_user
+from tfrepair.loaders.global_scope import Host, is_tensorflow
+from tfrepair.loaders.installation import PYTHON, Installation, Library
+from tfrepair.model import Component, Names, Severity
+from tfrepair.plan.collisions.collision import Collision, Side
+from tfrepair.plan.collisions.evidence import (
+    TOLERANT_FAMILY,
+    Pairs,
+    component_of,
+    embedded_in,
+    family_of,
+    short,
+)
+from tfrepair.plan.remedies import Remedy
+from tfrepair.support.words import count, listed
+from tfrepair.symbols.names import is_cxx
+
+_ROW_BITS = 32
+_AT_SOURCE = "export only the entry points: link with -Wl,--exclude-libs,ALL or a version script"
+
+
+def find_captures(installation: Installation, hosts: list[Host]) -> Iterator[Collision]:
+    has_guests = any(host.package is not PYTHON for host in hosts)
+    drivers = driver_libraries(installation) if has_guests else {}
+    always = set(installation.scope(installation.python)) if installation.python else set()
+    for host in hosts:
+        scope = _Scope(installation, host, set() if host.package is PYTHON else always)
+        for library, users in installation.loaded_by.items():
+            if user := next((user for user in users if user not in scope.tested), None):
+                if library.package.info:
+                    yield from scope.captures(Side(library, Remedy.ISOLATE))
+                elif host.package is not PYTHON:
+                    yield from scope.captures(Side(library, None, user))
+        for library, dispatchers in drivers.items():
+            if host.package is PYTHON or library in installation.loaded_by:
+                continue
+            if any(scope.captures(Side(library, None), is_driver=True)):
+                if user := driver_user(installation, dispatchers, host.package):
+                    yield from scope.captures(Side(library, None, user), is_driver=True)
+
+
+def _is_runtime(library: Library) -> bool:
+    return library.name == CXX_RUNTIME or bool(BASE_LIBRARY.match(library.name))
+
+
+class _Scope:
+    """The definitions that one host makes global."""
+
+    def __init__(self, installation: Installation, host: Host, ahead: set[Library]) -> None:
+        self.installation, self.host = installation, host
+        # Every release of TensorFlow is tested with Python's modules and with what it requires.
+        self.tested = {host.package}
+        if is_tensorflow(host.package):
+            self.tested |= {PYTHON, *installation.required_by(host.package)}
+        self._loaded = {*host.libraries, *ahead}
+        self._names = {library.name for library in self._loaded}
+        self._libraries = [x for x in host.libraries if not _is_runtime(x) and x not in ahead]
+        linkages = [library.linkage for library in self._libraries]
+        rows = [linkage.rows(EXPORT) for linkage in linkages]
+        self._table = linkages and Table(
+            np.concatenate([x.hashes[r] for x, r in zip(linkages, rows, strict=True)]),
+            np.concatenate([x.versions[r] for x, r in zip(linkages, rows, strict=True)]),
+            np.concatenate([r + (number << _ROW_BITS) for number, r in enumerate(rows)]),
+        )
+
+    def captures(self, side: Side, *, is_driver: bool = False) -> Iterator[Collision]:
+        """Yield a collision for each family of the library's symbols that ends in the host."""
+        library, linkage = side.library, side.library.linkage
+        if not self._table or self._is_absent(library) or _is_runtime(library):
+            return
+        if library.package in self.tested:
+            return
+        rows = linkage.rows(EXPORT)
+        found, values = self._table.find(linkage.hashes[rows], linkage.versions[rows])
+        for number in np.unique(values >> _ROW_BITS).tolist():
+            chosen, captor = values >> _ROW_BITS == number, self._libraries[number]
+            if captor.package.info and self._belong_together(library, captor):
+                continue
+            pairs = Pairs(
+                library, captor, rows[found[chosen]], values[chosen] & (1 << _ROW_BITS) - 1
+            )
+            used = pairs if is_driver else pairs.where(np.isin(pairs.rows, self._used(library)))
+            for family, captured in used.families().items():
+                if collision := self._judge(side, family, captured, is_driver):
+                    yield collision
+
+    def _is_absent(self, library: Library) -> bool:
+        """Return whether the host has loaded it or a namesake, which is the sonames' matter."""
+        return library in self._loaded or self.installation.gives_way(library, self._names)
+
+    def _belong_together(self, library: Library, captor: Library) -> bool:
+        if library.package is captor.package:
+            return True
+        return bool(library.package.info) and self.installation.are_linked(
+            library.package, captor.package
+        )
+
+    def _used(self, library: Library) -> Rows:
+        """Return the exports that the loader is asked for, once the host is there."""
+        own = library.linkage.rows(LOOKED_UP)
+        is_bound = not self.tested.isdisjoint(self.installation.loaded_by.get(library, ()))
+        return self._interface(library) if is_bound else np.union1d(own, self._interface(library))
+
+    def _interface(self, library: Library) -> Rows:
+        """Return the exports that the libraries which load it import."""
+        above = self.installation.above(library) if library in self.installation.loaded_by else []
+        found = [np.zeros(0, np.intp)]
+        for user in above:
+            if not self._is_absent(user) and self.tested.isdisjoint(
+                self.installation.loaded_by[user]
+            ):
+                rows = user.linkage.rows(IMPORT)
+                found.append(
+                    library.linkage.exports.find(
+                        user.linkage.hashes[rows], user.linkage.versions[rows]
+                    )[1]
+                )
+        return np.unique(np.concatenate(found))
+
+    def _is_split(self, library: Library, captured: Pairs) -> bool:
+        """Return whether its users would call one C interface partly in each copy."""
+        assert self._table
+        rows = self._interface(library)
+        taken, _ = self._table.find(library.linkage.hashes[rows], library.linkage.versions[rows])
+        prefixes = [
+            {name.partition("_")[0] for name in library.contents.names(part) if not is_cxx(name)}
+            for part in (np.intersect1d(rows, captured.rows), np.delete(rows, taken))
+        ]
+        return not prefixes[0].isdisjoint(prefixes[1])
+
+    def _severity(self, library: Library, family: str, captured: Pairs) -> Severity | None:
+        """Grade a capture between builds that differ.
+
+        What TensorFlow embeds besides its known components are libraries with public interfaces. A
+        caller that gets all of one from TensorFlow mostly works, unless it exists to offer it.
+        """
+        if family == TOLERANT_FAMILY:
+            return Severity.WARNING if self._is_split(library, captured) else None
+        if component_of(family) is Component.OTHER and is_tensorflow(self.host.package):
+            if not (library.is_module or self._is_split(library, captured)):
+                return Severity.WARNING
+        names = {BUNDLED_HASH.sub("", x.name) for x in (library, captured.theirs)}
+        if len(names) == 1 and self.installation.dependents.get(library):
+            # Two builds of one soname promise one interface.
+            if not (self._is_split(library, captured) or captured.difference(Difference.VALUE)[0]):
+                return Severity.WARNING
+        return Severity.ERROR if self.host.certain else Severity.WARNING
+
+    def _judge(self, side: Side, family: str, captured: Pairs, is_driver: bool) -> Collision | None:
+        """Inline code differs with every compiler, so for that only another value is evidence."""
+        host, captor, strong = self.host, captured.theirs, captured.strong
+        if not (severity := self._severity(side.library, family, captured)):
+            return None
+        difference, proof = captured.difference(Difference.SIZE)
+        if not difference:
+            difference, proof = (
+                strong.difference() if len(strong) else captured.difference(Difference.VALUE)
+            )
+        if not difference:
+            return None
+        has_state = bool(strong.having(STATE).any())
+        component = component_of(family)
+        embedded = embedded_in(captured.names, component)
+        when = (
+            "In any process" if host.package is PYTHON else f"Once {host.package.name} is imported"
+        )
+        name = f"the {listed(map(str, embedded))} in " if embedded else ""
+        example = short(
+            min(strong.names or captured.names, key=lambda n: (not is_cxx(n), len(n), n))
+        )
+        meant = f"{count(len(captured), 'reference')} meant for {name}{side.library}"
+        evidence = [proof, host.cause]
+        if is_driver:
+            evidence.append(f"it is part of a graphics driver, which {side.package} can open")
+        is_own = captor.package.info is not None and not is_tensorflow(captor.package)
+        return Collision(
+            "captured-symbols" if not is_tensorflow(host.package) else "exposed-copy",
+            Severity.WARNING if is_driver else severity,
+            side,
+            Side(captor, Remedy.WITHDRAW) if is_own else Side(captor, None, host.package),
+            f"{when}, {side.package.name} can crash or go wrong: {meant},"
+            f" such as {example}, {'goes' if len(captured) == 1 else 'go'} to {captor}.",
+            tuple(evidence),
+            _AT_SOURCE,
+            40 + 20 * has_state + 10 * (difference is Difference.SIZE) + min(len(strong) // 20, 20),
+            frozenset(captured.names),
+            _duplicates(side.library, captor),
+            component,
+            safe_first=host.package is not PYTHON,
+            embedded=embedded,
+        )
+
+
+def _duplicates(library: Library, captor: Library) -> Names:
+    """Return all that both define, so that no half of a body of code is left to the other."""
+    names = Pairs.between(library, captor, library.linkage.rows(EXPORT), any_version=True).names
+    families = {name: family_of(name) for name in names}
+    spaces = {f"N{len(f) - 2}{f[:-2]}" for f in families.values() if f and f.endswith("::")}
+    # The standard library's templates go with the types that they were made for.
+    return frozenset(
+        name
+        for name, family in families.items()
+        if family is not None or any(space in name for space in spaces)
+    )

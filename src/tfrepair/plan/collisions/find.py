@@ -1,0 +1,41 @@
+"""Every kind of collision in one installation."""
+
+from collections.abc import Collection
+
+from tfrepair.hosts.installed import Package
+from tfrepair.loaders.global_scope import find_hosts, is_tensorflow
+from tfrepair.loaders.installation import Installation
+from tfrepair.model import Policy, Severity
+from tfrepair.plan.collisions.captures import find_captures
+from tfrepair.plan.collisions.collision import Collision
+from tfrepair.plan.collisions.registries import find_registries
+from tfrepair.plan.collisions.runtimes import find_runtimes
+from tfrepair.plan.collisions.sonames import find_sonames
+from tfrepair.plan.collisions.unique import find_unique
+
+
+def find_collisions(
+    installation: Installation, policy: Policy, users: Collection[Package] = ()
+) -> list[Collision]:
+    """Return those that the user does not ignore, the likeliest cause of a crash first.
+
+    `users` are diagnosed beside TensorFlow as well, which tells whether a copy of its code must be
+    shared or isolated. Their copies are left to that.
+    """
+    found = [
+        *find_sonames(installation),
+        *find_captures(installation, find_hosts(installation)),
+        *find_runtimes(installation),
+        *find_unique(installation),
+        *find_registries(installation),
+    ]
+    wanted = (
+        collision
+        for collision in found
+        if not any(policy.ignores(collision.code, side.library.member) for side in collision.sides)
+        if collision.code not in ("exposed-copy", "merged-state")
+        or not (
+            collision.harmed.library.package in users and is_tensorflow(collision.other.package)
+        )
+    )
+    return sorted(wanted, key=lambda c: (c.severity is not Severity.ERROR, -c.likelihood, c.key))

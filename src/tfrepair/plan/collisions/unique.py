@@ -1,0 +1,98 @@
+"""STB_GNU_UNIQUE: glibc keeps one of each such variable for the whole process, by name alone.
+
+GCC makes one of each static variable of an inline function or template. Nearly every C++ wheel
+shares some with the others, so only a variable that is not the same on both sides counts.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from tfrepair.formats.elf.comparison import Difference
+from tfrepair.formats.elf.linkage import LOOKED_UP, STATE, UNIQUE
+from tfrepair.loaders.global_scope import is_tensorflow
+from tfrepair.loaders.installation import Installation, Library
+from tfrepair.model import Severity
+from tfrepair.plan.collisions.collision import Collision, Side
+from tfrepair.plan.collisions.evidence import Pairs, component_of, family_of, some
+from tfrepair.plan.remedies import Remedy
+from tfrepair.symbols.names import enclosing_functions
+
+_AT_SOURCE = "compile with -fvisibility=hidden or -fno-gnu-unique, or link with a version script"
+
+
+def find_unique(installation: Installation) -> Iterator[Collision]:
+    for one, other in _sharing(installation):
+        is_one = installation.gives_way(one, [other.name]) and installation.gives_way(
+            other, [one.name]
+        )
+        if is_one or not (one.package.info or other.package.info):
+            continue
+        harmed, first = (
+            (other, one) if not one.package.info or is_tensorflow(one.package) else (one, other)
+        )
+        if not first.package.info or not installation.are_linked(one.package, other.package):
+            yield from _merged(installation, harmed, first)
+
+
+def _sharing(installation: Installation) -> list[tuple[Library, Library]]:
+    """Return the pairs from two packages that both look up a unique symbol of no runtime."""
+    holders: dict[int, list[tuple[Library, int]]] = defaultdict(list)
+    for library in installation.loaded_by:
+        rows = library.linkage.rows(UNIQUE | LOOKED_UP)
+        for name, row in zip(library.linkage.hashes[rows].tolist(), rows.tolist(), strict=True):
+            holders[name].append((library, row))
+    pairs: dict[tuple[Library, Library], None] = {}
+    for found in holders.values():
+        library, row = found[0]
+        if any(other.package is not library.package for other, _ in found):
+            if family_of(library.contents.names(np.array([row]))[0]) is not None:
+                # One library stands for each size of the variable in each package.
+                samples = {(x.package, x.linkage.sizes[r]): x for x, r in reversed(found)}
+                for one, other in combinations(reversed(samples.values()), 2):
+                    if one.package is not other.package:
+                        pairs[one, other] = None
+    return list(pairs)
+
+
+def _merged(installation: Installation, harmed: Library, other: Library) -> Iterator[Collision]:
+    pairs = Pairs.between(harmed, other, harmed.linkage.rows(UNIQUE | LOOKED_UP), any_version=True)
+    pairs = pairs.where(other.linkage.flags[pairs.their_rows] & UNIQUE != 0)
+    users = (user for user in installation.loaded_by[other] if user is not harmed.package)
+    user = None if other.package.info else next(users, None)
+    if not (other.package.info or user) or other in installation.scope(harmed):
+        return
+    for family, merged in pairs.families().items():
+        difference, proof = merged.difference(Difference.VALUE)
+        if not difference and merged.having(STATE).any():
+            difference, proof = _owners(merged).difference(Difference.VALUE)
+        if not difference:
+            continue
+        names = harmed.contents.names(harmed.linkage.rows(UNIQUE))
+        is_editable = user is None and not is_tensorflow(other.package)
+        yield Collision(
+            "merged-state",
+            Severity.ERROR,
+            Side(harmed, Remedy.UNMERGE),
+            Side(other, Remedy.UNMERGE if is_editable else None, user),
+            f"The second to be imported can crash or go wrong: {harmed} and {other} are different"
+            f" builds, and share {some(merged.names)}.",
+            (proof, "the loader keeps one STB_GNU_UNIQUE symbol of each name, even for RTLD_LOCAL"),
+            _AT_SOURCE,
+            40 + 10 * difference + 10 * bool(merged.having(STATE).any()),
+            frozenset(merged.names),
+            frozenset(name for name in names if family_of(name) == family),
+            component_of(family),
+        )
+
+
+def _owners(merged: Pairs) -> Pairs:
+    """Return the functions that the variables belong to, which give them their first value."""
+    library = merged.ours
+    functions = (
+        f for name in merged.where(merged.having(STATE)).names for f in enclosing_functions(name)
+    )
+    rows = set(filter(None, map(library.linkage.exported_row, functions)))
+    return Pairs.between(library, merged.theirs, np.array(sorted(rows), np.intp), any_version=True)

@@ -1,0 +1,173 @@
+"""The edits that end collisions with other packages, planned by the steps that isolate a copy."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+from tfrepair.facts.interfaces import CXX_RUNTIME
+from tfrepair.hosts.index import index_of_names
+from tfrepair.hosts.target import Target
+from tfrepair.model import NO_NAMES, Binary, Edit, Finding, Names, Platform, Severity
+from tfrepair.plan.isolation import isolate
+from tfrepair.plan.naming import plan_names, rename_libraries
+from tfrepair.plan.state import Case, Diagnosis
+from tfrepair.support.words import listed
+from tfrepair.symbols.names import cxx_abi
+from tfrepair.symbols.runtime import AT_SOURCE, FACET_ID, LANDMARKS, SYMPTOM, runtime_names
+
+SEPARATION_COST = (
+    "the package can no longer pass pybind11 objects to or from any other, which matters only if"
+    " one was built against the other"
+)
+
+
+class Remedy(Enum):
+    """An edit of one side of a collision. The value is what a report calls it."""
+
+    ISOLATE = "bind it to its own symbols"
+    WITHDRAW = "stop exporting those symbols"
+    UNMERGE = "give it symbols of its own"
+    HIDE_RUNTIME = "hide its libstdc++"
+    RENAME = "give it a name of its own"
+    SEPARATE = "give it a pybind11 registry of its own"
+
+
+class Demand(NamedTuple):
+    """What a collision asks of one library."""
+
+    finding: Finding
+    remedy: Remedy | None
+    names: Names
+    soname: str
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours(Target):
+    """Other packages as a wheel's host. What is known of them is how they collide with it."""
+
+    releases: tuple[str, ...] = ()
+    demands: tuple[Demand, ...] = ()
+
+    @staticmethod
+    def of(
+        releases: Sequence[tuple[str, str]],
+        demands: Iterable[Demand],
+        platform: Platform,
+        reason: str,
+    ) -> Neighbours:
+        """`releases` are the packages' names and versions."""
+        demands = tuple(demands)
+        name, version = releases[0] if len(releases) == 1 else (listed(map(" ".join, releases)), "")
+        return Neighbours(
+            *(name, version, platform, Path(), reason),
+            loads_globally=any(demand.remedy is Remedy.ISOLATE for demand in demands),
+            protobuf=None,
+            index=index_of_names(name, NO_NAMES.union(*(demand.names for demand in demands))),
+            releases=tuple(map(" ".join, releases)),
+            demands=demands,
+        )
+
+    def __str__(self) -> str:
+        return super().__str__().strip()
+
+
+def plan_remedies(case: Case, neighbours: Neighbours) -> Diagnosis:
+    """Report the demands that the libraries do not meet yet, and plan the edits that meet them."""
+    by_member = {binary.member: binary for binary in case.binaries}
+    wanted: dict[Remedy, list[tuple[Binary, Demand]]] = {remedy: [] for remedy in Remedy}
+    for demand in neighbours.demands:
+        binary = by_member.get(demand.finding.member or "")
+        if not demand.remedy:
+            case.report(demand.finding)
+        elif binary and _is_unmet(case, binary, demand) and case.report(demand.finding):
+            wanted[demand.remedy].append((binary, demand))
+
+    def names(*remedies: Remedy) -> Names:
+        return NO_NAMES.union(*(demand.names for r in remedies for _, demand in wanted[r]))
+
+    # Siblings that define the same names go along, so that what they share stays shared.
+    if chosen := names(Remedy.ISOLATE, Remedy.WITHDRAW, Remedy.UNMERGE):
+        offered = {binary: binary.exports & chosen for binary in case.binaries}
+        isolate(case, offered, withdrawing=bool(wanted[Remedy.WITHDRAW]))
+    _hide_runtimes(case, {b: names(Remedy.HIDE_RUNTIME) for b, _ in wanted[Remedy.HIDE_RUNTIME]})
+    _separate(case, names(Remedy.SEPARATE))
+    plan_names(case)
+    rename_libraries(case, [binary for binary, _ in wanted[Remedy.RENAME]])
+    return case.result
+
+
+def _is_unmet(case: Case, binary: Binary, demand: Demand) -> bool:
+    met = demand.finding.symbols & binary.exports
+    match demand.remedy:
+        case Remedy.ISOLATE:
+            return bool(met & binary.replaceable or met & case.loader.exported)
+        case Remedy.WITHDRAW | Remedy.HIDE_RUNTIME:
+            return bool(met)
+        case Remedy.UNMERGE:
+            return bool(met & binary.unique)
+        case Remedy.RENAME:
+            return (binary.name or binary.file_name) == demand.soname
+        case Remedy.SEPARATE:
+            return bool(demand.names & binary.registries)
+    return True
+
+
+def _separate(case: Case, keys: Names) -> None:
+    """All the wheel's modules move together, since they share types with each other."""
+    own = "tfr" + hashlib.sha256(case.facts.name.encode()).hexdigest()[:6]
+    for binary in case.binaries:
+        new = {key: key.replace("internals", own, 1) for key in binary.registries & keys}
+        case.edit(binary, registries=new)
+
+
+def _hide_runtimes(case: Case, names: dict[Binary, Names]) -> None:
+    """Add the hiding of each library's libstdc++ to the edits that are planned already."""
+    if not names:
+        return
+    earlier, case.result.edits = case.result.edits, {}
+    isolate(case, {b: names.get(b, NO_NAMES) & b.exports for b in case.binaries}, withdrawing=True)
+    later, case.result.edits = case.result.edits, earlier
+    unversioned = NO_NAMES.union(*(own.difference(b.qualifiers) for b, own in names.items()))
+    for binary in case.binaries:
+        old, new = case.edit_of(binary), later.get(binary.member, Edit())
+        # An import with a version was linked against the system's libstdc++, and now gets that.
+        system = unversioned.intersection(binary.qualifiers) - binary.exports
+        shared = old.share.exported if old.share else NO_NAMES
+        rename = {name: to for name, to in new.rename.items() if name not in system}
+        case.edit(
+            binary,
+            hide=old.hide | new.hide - shared,
+            protect=old.protect | new.protect - shared,
+            rename={**old.rename, **rename},
+            alias=old.alias | new.alias,
+        )
+
+
+def plan_static_runtime(case: Case) -> None:
+    """Report each exported libstdc++, which would mix with TensorFlow's, and plan to hide it."""
+    hidden: dict[Binary, Names] = {}
+    for binary in case.binaries:
+        if binary.executable or binary.name == CXX_RUNTIME or binary.exports.isdisjoint(LANDMARKS):
+            continue
+        if not (ids := frozenset(filter(FACET_ID.match, binary.unique))):
+            continue
+        # An empty string of the old ABI is known by an address that each copy has for itself.
+        is_stuck = (cxx_abi(case.loader.from_tensorflow[binary]) or "").endswith("=0)")
+        finding = Finding(
+            "static-libstdcxx",
+            Severity.ERROR,
+            binary.member,
+            f"{SYMPTOM}: it exports a libstdc++ of its own, whose state gets mixed with that of the"
+            " one that TensorFlow loads.",
+            repair=None if is_stuck else Remedy.HIDE_RUNTIME.value,
+            at_source="link libstdc++ dynamically" if is_stuck else AT_SOURCE,
+            symbols=ids,
+        )
+        if case.report(finding) and not is_stuck:
+            hidden[binary] = runtime_names(binary.exports)
+    _hide_runtimes(case, hidden)
