@@ -84,17 +84,37 @@ def diff(old: StrPath, new: StrPath, *, jobs: int | None = None) -> DiffReport:
 def doctor(
     python: StrPath | None = None,
     *,
+    fix: bool = False,
+    undo: bool = False,
+    dry_run: bool = False,
+    local_tensorflow: bool = False,
+    break_system_packages: bool = False,
     config: StrPath | None = None,
     progress: Progress = quiet,
     **settings: Unpack[Settings],
 ) -> DoctorReport:
-    """Which installed packages will collide with their TensorFlow. None of them is imported."""
-    from tfrepair.commands.doctor.examine import examine
+    """Which installed packages will collide; with `fix`, repair them in place.
 
-    settings = _merged(config, settings)
-    options = _options(settings)
-    strict = settings.get("strict", False)
-    return _naming(config, examine(_optional(python), options, strict, progress))
+    None of them is imported, unless a `script` is given here. That of the file is for `verify`.
+    """
+    from tfrepair.commands.doctor import cure, examine
+    from tfrepair.commands.doctor.environment import Environment
+    from tfrepair.commands.doctor.treatment import Consent
+
+    if fix and undo:
+        raise TfrepairError("--fix and --undo exclude each other")
+    script, settings = validated(settings).get("script"), _merged(config, settings)
+    options = replace(_options(settings), dry_run=dry_run, search=settings.get("search", False))
+    verifying = replace(options.verifying, script=_optional(script) if fix else None)
+    _require_script(options := replace(options, verifying=verifying))
+    consent = Consent(
+        warnings=settings.get("strict", False),
+        separate_pybind11=fix and options.separate_pybind11,
+        local_tensorflow=fix and local_tensorflow,
+        managed=break_system_packages,
+    )
+    work = cure.fix if fix else cure.undo if undo else examine.examine
+    return _naming(config, work(Environment.open(_optional(python), progress), options, consent))
 
 
 def find_symbol(
@@ -105,9 +125,11 @@ def find_symbol(
     progress: Progress = quiet,
 ) -> SymbolReport:
     """Which installed library provides a symbol, given its name or the loader's whole message."""
-    from tfrepair.commands.doctor.symbols import look_up
+    from tfrepair.commands.doctor.environment import Environment
+    from tfrepair.commands.doctor.symbols import look_up, symbol_in
 
-    return look_up(symbol, _optional(python), jobs, progress)
+    name = symbol_in(symbol)
+    return look_up(name, Environment.open(_optional(python), progress), jobs)
 
 
 def save_report(report: Document, path: StrPath) -> None:
@@ -124,10 +146,14 @@ def json_schema() -> dict[str, Any]:
     return build_schema()
 
 
+def _several(given: Wheels) -> Iterable[StrPath]:
+    return [given] if isinstance(given, str | os.PathLike) else given
+
+
 def _paths(wheels: Wheels) -> list[Path]:
     """Globs are expanded here, since Windows' shells leave them."""
     paths = []
-    for wheel in [wheels] if isinstance(wheels, str | os.PathLike) else wheels:
+    for wheel in _several(wheels):
         found = [] if os.path.lexists(wheel) else sorted(glob.glob(os.fspath(wheel)))  # noqa: PTH207
         paths += [Path(name) for name in found] or [Path(wheel)]
     return paths
@@ -169,11 +195,11 @@ def _require_script(options: Options) -> None:
 
 
 def _options(settings: Settings, verbose: int = 0) -> Options:
-    targets = settings.get("tensorflow", ())
-    assert not isinstance(targets, str | os.PathLike)  # `validated` made a list of it
     project = _project_file(settings.get("project"))
     return Options(
-        tensorflow=tuple(map(str, targets)),
+        tensorflow=tuple(map(str, _several(settings.get("tensorflow", ())))),
+        beside=tuple(map(str, _several(settings.get("beside", ())))),
+        separate_pybind11=settings.get("separate_pybind11", False),
         project=Project.read(project) if project else Project(),
         policy=Policy(
             Strategy(settings.get("strategy", "auto")),

@@ -7,10 +7,11 @@ import venv
 import pytest
 
 import tfrepair
+from tests.doctor.packages import native
 from tests.features.fakes import caller, colliding, library
 from tests.features.schema import report, valid
 from tests.support import command
-from tests.support.cache import download
+from tests.support.cache import download, run
 from tests.support.command import assert_one_line_error
 from tests.support.corpus import CASES
 from tests.support.mini import OP, mini_tensorflow
@@ -91,8 +92,10 @@ def test_a_plugin_folder_that_is_reached_twice(guarded, site, tmp_path, monkeypa
 
 def test_an_environment_without_tensorflow_or_python(site, tmp_path):
     (site / "tensorflow").unlink()
+    document = valid(tfrepair.doctor(tmp_path / "env"))
+    assert (document["tensorflow"], document["exit_code"]) == (None, 0)
     for python, words in (
-        (tmp_path / "env", "has no TensorFlow"),
+        (tmp_path / "env/include", "no Python and no installed package"),
         (tmp_path / "absent", "cannot run"),
         (shutil.which("true"), "does not answer as a Python"),
     ):
@@ -147,6 +150,28 @@ namespace tsl { void Log(const std::string&) {} }"""
     assert document["near_matches"][0]["difference"].startswith(difference)
     assert document["needed_by"] == [{"package": "demo 1.0", "library": OP}]
     assert actions(document) == ["pin", "rebuild"]
+
+
+@pytest.mark.parametrize("offered", [0, 1])
+@pytest.mark.parametrize(
+    ("declaration", "call"),
+    [
+        ("void Log(std::string)", 'Log("")'),
+        ("void Log(int, const std::vector<std::string>&)", "Log(1, {})"),
+        ("std::string Name()", "Name()"),  # only a tag tells them apart
+        ("void Take(std::list<int>*)", "Take(nullptr)"),
+    ],
+)
+def test_an_abi_mismatch_is_called_by_that_name(declaration, call, offered, site, tmp_path):
+    start = f"#include <list>\n#include <string>\n#include <vector>\nnamespace tsl {{ {declaration}"
+    offers = native(f"{start} {{ throw 0; }} }}", f"-D_GLIBCXX_USE_CXX11_ABI={offered}")
+    needs = f"{start}; }} void call() {{ tsl::{call}; }}"
+    needs = native(needs, f"-D_GLIBCXX_USE_CXX11_ABI={1 - offered}")
+    unpack(make_wheel(tmp_path, {"offers/x.so": offers, OP: needs}), site)
+    (symbol,) = [name for name in run("nm", "-Du", needs).split() if name.startswith("_ZN3tsl")]
+    text = terminal.render(valid(tfrepair.find_symbol(f"undefined symbol: {symbol}", site)))
+    assert "C++ ABI mismatch" in text
+    assert f"with -D_GLIBCXX_USE_CXX11_ABI={offered}" in text
 
 
 @pytest.mark.slow

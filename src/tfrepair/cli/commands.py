@@ -155,6 +155,31 @@ def diff(
 @click.option(
     "--symbol", metavar="NAME", help="Explain an `undefined symbol`: its name, or the message."
 )
+@click.option(
+    "--fix", is_flag=True, help="Repair the errors in place; with --strict, warnings too."
+)
+@click.option("--undo", is_flag=True, help="Restore the files that --fix changed.")
+@click.option("--dry-run", is_flag=True, help="Show what --fix or --undo would do.")
+@click.option(
+    "--script",
+    metavar="FILE",
+    help="Python to run before and after --fix. If it fails after, the repair is rolled back.",
+)
+@click.option("--timeout", type=float, metavar="SECONDS", help="For --script. Default: 300.")
+@options.separate
+@click.option(
+    "--local-tensorflow",
+    is_flag=True,
+    help="Make TensorFlow keep its symbols to itself. An op library that is added later must then"
+    " link it.",
+)
+@click.option("--break-system-packages", is_flag=True, help="Change an externally managed Python.")
+@click.option(
+    "--search/--no-search",
+    default=None,
+    help="Download the newest release of a package with errors, to see if it is clean."
+    " Default: off.",
+)
 @options.strict
 @options.ignore
 @options.config
@@ -167,20 +192,35 @@ def doctor(
     verbose: int,
     **given: Any,
 ) -> int:
-    """Examine an installed environment.
+    """Examine an installed environment, or cure it.
 
-    Names the packages that will collide with its TensorFlow or were built for another, and what
-    to do about each. Nothing in the environment is imported.
+    Names the packages that collide with each other, with the system's libraries or with
+    TensorFlow, and what to do about each. Nothing in the environment is imported, unless you give
+    a --script.
     """
+    _check_doctor_options(given, symbol)
+    keys = ("fix", "undo", "dry_run", "local_tensorflow", "break_system_packages", "script")
+    own = {key: given.pop(key) for key in keys}
     file, settings = _settings(given, as_json)
     return present(
         lambda progress: (
-            tfrepair.doctor(python, config=file, progress=progress, **settings)
+            tfrepair.doctor(python, config=file, progress=progress, **{**settings, **own})
             if symbol is None
             else tfrepair.find_symbol(symbol, python, jobs=settings.get("jobs"), progress=progress)
         ),
         *(as_json, reports, verbose),
     )
+
+
+def _check_doctor_options(given: dict[str, Any], symbol: str | None) -> None:
+    for key in ("script", "separate_pybind11", "local_tensorflow"):
+        if given[key] and not given["fix"]:
+            raise click.UsageError(f"--{key.replace('_', '-')} works only with --fix")
+    changes = given["fix"] or given["undo"]
+    if given["dry_run"] and not changes:
+        raise click.UsageError("--dry-run works only with --fix or --undo")
+    if symbol is not None and changes:
+        raise click.UsageError("--symbol works with neither --fix nor --undo")
 
 
 @cli.command()

@@ -31,15 +31,30 @@ wheels = _together(
         help="A tensorflow folder, virtual environment, wheel or requirement."
         " Default: the installed one if it fits, else the newest that the wheel admits.",
     ),
+    _repeatable(
+        "--beside",
+        metavar="PACKAGE",
+        help="A wheel, requirement or environment that it must also work beside."
+        " A wheel that shows no sign of TensorFlow is then not checked against one.",
+    ),
 )
 ignore = _together(
     _repeatable("--ignore", metavar="CODE[:GLOB]", help="Neither report nor repair this finding.")
 )
 strict = _together(click.option("--strict/--no-strict", default=None, help="Fail on warnings too."))
+separate = _together(
+    click.option(
+        "--separate-pybind11/--no-separate-pybind11",
+        default=None,
+        help="Repair a type that is registered twice. The package can then pass no pybind11"
+        " objects to or from others.",
+    )
+)
 keep = _together(_repeatable("--keep", metavar="GLOB", help="Symbols that must stay exported."))
 analysis = _together(
     ignore,
     keep,
+    separate,
     _repeatable(
         "--debug-file", "debug_files", metavar="PATH", help="Symbols for a stripped library."
     ),

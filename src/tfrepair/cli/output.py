@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shutil
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,13 +12,14 @@ from typing import TYPE_CHECKING
 import click
 
 from tfrepair.report.phrases import printable
-from tfrepair.support.progress import Progress
+from tfrepair.support.progress import Progress, Step
 
 if TYPE_CHECKING:
     from tfrepair.report.types import Document
 
 _PATIENCE = 2  # seconds
-_ALWAYS = ("downloading", "installing")
+_ALWAYS = ("downloading", "installing", "waiting")
+_BAR = 20  # characters
 
 
 def present(
@@ -26,7 +29,11 @@ def present(
 
     for path in reports:
         files.check_report_path(path)
-    document = work(_Progress(bool(verbose)))
+    progress = _Progress(bool(verbose))
+    try:
+        document = work(progress)
+    finally:
+        progress.clear()
     if document["command"] == "doctor":
         failures = [(package["name"], package["error"]) for package in document["packages"]]
     elif document["command"] == "diff" or document["command"] == "doctor-symbol":
@@ -70,8 +77,26 @@ class _Progress:
 
     def __init__(self, verbose: bool) -> None:
         self.verbose, self.last = verbose, time.monotonic()
+        self._drawn = 0  # the length of the bar that is on the terminal
 
     def __call__(self, message: str) -> None:
-        if self.verbose or message.startswith(_ALWAYS) or time.monotonic() - self.last > _PATIENCE:
+        if isinstance(message, Step) and not self.verbose and sys.stderr.isatty():
+            self._draw(message)
+        elif (
+            self.verbose or message.startswith(_ALWAYS) or time.monotonic() - self.last > _PATIENCE
+        ):
+            self.clear()
             self.last = time.monotonic()
             _echo(printable(message), err=True)
+
+    def _draw(self, step: Step) -> None:
+        filled = "#" * (_BAR * step.done // step.total)
+        line = f"[{filled:-<{_BAR}}] {step.done}/{step.total} {printable(step)}"
+        line = line[: shutil.get_terminal_size().columns - 1].ljust(self._drawn)
+        click.echo(f"\r{line}", err=True, nl=False)
+        self._drawn, self.last = len(line), time.monotonic()
+
+    def clear(self) -> None:
+        if self._drawn:
+            click.echo(f"\r{' ' * self._drawn}\r", err=True, nl=False)
+            self._drawn = 0

@@ -41,7 +41,7 @@ class Repair:
     ) -> None:
         self.loaded, self.result, self.catalogs = loaded, result, catalogs
         self.policy, self.workers, self.progress = policy, workers, progress
-        self._files: dict[str, Path] = {}  # the latest edit of each member that has one
+        self.files: dict[str, Path] = {}  # the latest edit of each member that has one
         self._packing: Iterator[Packed] = iter(())
         self._serial = count()
 
@@ -56,7 +56,7 @@ class Repair:
             if not (policy := withholding(plan, self.policy, blockers)):
                 examination.remaining = [*blockers, *examination.diagnosis.findings]
                 return
-            self.policy, self._files = policy, {}
+            self.policy, self.files = policy, {}
             self.loaded.binaries.update(unedited)
             for examination, catalog in zip(examinations, self.catalogs, strict=True):
                 examination.diagnosis = self._diagnose(catalog)
@@ -92,7 +92,7 @@ class Repair:
         return diagnose(self.loaded.all_binaries(), self.loaded.facts, catalog, self.policy)
 
     def _edited(self) -> list[str]:
-        return self._largest_first(self._files.keys() & self.loaded.binaries.keys())
+        return self._largest_first(self.files.keys() & self.loaded.binaries.keys())
 
     def _largest_first(self, members: set[str]) -> list[str]:
         return sorted(members, key=lambda name: (-self.loaded.wheel.members[name].size, name))
@@ -109,9 +109,9 @@ class Repair:
         names = self._largest_first(plan.edits.keys() & loaded.binaries.keys())
         work = []
         for name in names:
-            source = self._files.get(name, loaded.files[name])
-            original = None if name in self._files else loaded.wheel.members[name]
-            edited = self._files[name] = source.with_name(f"{source.name}e{next(self._serial)}")
+            source = self.files.get(name, loaded.files[name])
+            original = None if name in self.files else loaded.wheel.members[name]
+            edited = self.files[name] = source.with_name(f"{source.name}e{next(self._serial)}")
             what = (loaded.readings[name], platform.arch, plan.edits[name])
             arguments = (source, original, edited, *what)
             work.append((name, partial(tasks.edit_library, *arguments)))
@@ -128,17 +128,14 @@ class Repair:
     def _start_reading(self, names: Iterable[str]) -> Iterator[list[Listing] | UnsafeRepair]:
         readings = self.loaded.readings
         return self.workers.start(
-            [
-                (name, partial(tasks.read_edited, self._files[name], readings[name]))
-                for name in names
-            ]
+            [(name, partial(tasks.read_edited, self.files[name], readings[name])) for name in names]
         )
 
     def _start_packing(self, names: list[str], level: int | None) -> Iterator[Packed]:
         members, digests = self.loaded.wheel.members, self.loaded.digests
         return self.workers.start(
             [
-                (n, partial(tasks.pack_file, self._files[n], level, members[n], digests[n]))
+                (n, partial(tasks.pack_file, self.files[n], level, members[n], digests[n]))
                 for n in names
             ]
         )

@@ -3,25 +3,27 @@
 from collections.abc import Iterator
 
 from tfrepair.report.blocks import Block, Heading, Symbols, Table, Text, Tone, Verdict
-from tfrepair.report.phrases import count, group_findings, target_line
-from tfrepair.report.types import Advice, DoctorReport, SymbolReport
+from tfrepair.report.outline_treatment import treatment_blocks, treatment_verdict
+from tfrepair.report.phrases import count, kind_of, page, target_line
+from tfrepair.report.types import Advice, DoctorReport, FindingReport, PackageReport, SymbolReport
 
 
 def environment_blocks(report: DoctorReport) -> Iterator[Block]:
     yield Verdict(report["environment"], *_verdict(report))
-    yield Text("TensorFlow", target_line(report["tensorflow"]))
-    for package in report["packages"]:
-        if package["error"]:
-            continue
+    if report["tensorflow"]:
+        yield Text("TensorFlow", target_line(report["tensorflow"]))
+    for name in report.get("unfinished", ()):
+        text = f"a run was cut off while it changed {name}; run doctor --fix or doctor --undo"
+        yield Text("error", text)
+    if treatment := report.get("treatment"):
+        for package in treatment["found"] if treatment["cures"] else ():
+            if cured := [f for f in package["findings"] if _is_gone(f, package, report)]:
+                yield Heading(f"{package['name']} {package['version']}, before", 2)
+                yield from _findings(cured)
+        yield from treatment_blocks(treatment)
+    for package in (package for package in report["packages"] if not package["error"]):
         yield Heading(f"{package['name']} {package['version']}", 2)
-        for group in group_findings(package["findings"]):
-            first = group[0]
-            others = f" (and {len(group) - 1:,} more)" if len(group) > 1 else ""
-            label = f"{first['severity']}[{first['code']}]"
-            yield Text(label, f"{first['library']}{others}: {first['message']}")
-            if not first["repair"]:
-                yield from (Text("evidence", line) for line in first["evidence"])
-            yield from (Symbols(f"{f['library']}: {f['code']}", f["symbols"]) for f in group)
+        yield from _findings(package["findings"])
         yield from _advice(package["advice"])
     for folder in report["plugin_folders"]:
         yield Heading(f"{folder['folder']} is reached {len(folder['paths'])} times", 2)
@@ -30,6 +32,32 @@ def environment_blocks(report: DoctorReport) -> Iterator[Block]:
             plugins = ", ".join(folder["unguarded"])
             yield Text("error[plugin-double-load]", f"{plugins} will be initialised twice")
         yield from _advice(folder["advice"])
+
+
+def _is_gone(finding: FindingReport, package: PackageReport, report: DoctorReport) -> bool:
+    now = (each for each in report["packages"] if each["name"] == package["name"])
+    return all(_kind(f) != _kind(finding) for each in now for f in each["findings"])
+
+
+def _kind(finding: FindingReport) -> tuple[str | None, ...]:
+    if "other" in finding:
+        return finding["severity"], finding["code"], finding["other"]["package"]
+    return kind_of(finding)
+
+
+def _findings(findings: list[FindingReport]) -> Iterator[Block]:
+    """One entry for each kind, in the order given. A warning takes one line and its page."""
+    groups: dict[object, list[FindingReport]] = {}
+    for finding in findings:
+        groups.setdefault(_kind(finding), []).append(finding)
+    for first, *rest in groups.values():
+        label, more = f"{first['severity']}[{first['code']}]", len(rest)
+        place = "" if "other" in first else f"{first['library']}: "  # a collision names both
+        yield Text(label, place + first["message"] + f" (And {more:,} more like it.)" * bool(more))
+        if first["severity"] == "error" and ("other" in first or not first["repair"]):
+            yield from (Text("evidence", line) for line in first["evidence"])
+        yield from (Symbols(f"{f['library']}: {f['code']}", f["symbols"]) for f in (first, *rest))
+    yield Text("more", ", ".join(dict.fromkeys(page(finding["code"]) for finding in findings)))
 
 
 def _verdict(report: DoctorReport) -> tuple[str, Tone]:
@@ -42,9 +70,11 @@ def _verdict(report: DoctorReport) -> tuple[str, Tone]:
     )
     found = ", ".join(f"{number:,} {what}" for number, what in counts if number)
     text = f"{count(len(report['examined']), 'package')} with native libraries"
-    text += f": {found or 'none collides with TensorFlow'}"
+    text += f": {found or 'no collision found'}"
     if twice:
         text += f"; {count(twice, 'plugin folder')} loaded twice"
+    if treatment := report.get("treatment"):
+        text = f"{treatment_verdict(treatment)}; {text}"
     return text, "bad" if report["exit_code"] else "warning" if found else "good"
 
 
@@ -57,8 +87,11 @@ def symbol_blocks(report: SymbolReport) -> Iterator[Block]:
     if providers:
         yield Verdict(report["demangled"], f"provided by {providers}", "good")
     else:
-        yield Verdict(report["demangled"], "no installed library provides it", "bad")
-    yield Text("TensorFlow", target_line(report["tensorflow"]))
+        is_abi = any(m["difference"].startswith("C++ ABI") for m in report["near_matches"])
+        cause = ": a C++ ABI mismatch" * is_abi
+        yield Verdict(report["demangled"], f"no installed library provides it{cause}", "bad")
+    if report["tensorflow"]:
+        yield Text("TensorFlow", target_line(report["tensorflow"]))
     if users := report["needed_by"]:
         others = f" and {len(users) - 1:,} more" if len(users) > 1 else ""
         yield Text("needed by", f"{users[0]['library']} ({users[0]['package']}){others}")

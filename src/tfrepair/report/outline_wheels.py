@@ -65,7 +65,8 @@ def _wheel(wheel: WheelReport) -> Iterator[Block]:
     yield from matrix_blocks(wheel)
     for target in wheel["targets"]:
         yield Text("Target", target_line(target))
-        yield Picture(wheel, target)
+        if not target.get("beside"):
+            yield Picture(wheel, target)
         yield from finding_blocks(shown_findings(target))
     yield from finding_blocks(wheel["findings"])
     if lines := bypass_lines(wheel):
@@ -80,7 +81,8 @@ def _wheel(wheel: WheelReport) -> Iterator[Block]:
 
 def matrix_blocks(wheel: WheelReport) -> Iterator[Block]:
     """The wheel against each TensorFlow, if some platform has more than one."""
-    targets, several = wheel["targets"], len(wheel["pins"]) > 1
+    targets = [target for target in wheel["targets"] if not target.get("beside")]
+    several = len(wheel["pins"]) > 1
     if len(targets) <= len(wheel["pins"]):
         return
     rows = [
@@ -148,8 +150,11 @@ def verification_blocks(verification: VerificationReport) -> Iterator[Block]:
     for run in verification["runs"]:
         cells.setdefault((run["mode"], run["order"]), {})[run["stage"]] = run["outcome"]
     rows = [(*key, row.get("libraries", "-"), row.get("python", "-")) for key, row in cells.items()]
-    yield Table(("Mode", "Order", "Load libraries", "Import and script"), rows)
-    yield Text("Mode", MODES)
+    if any(order == "neighbours-first" for _, order in cells):
+        yield Table(("Order", "Import and script"), [(row[1], row[3]) for row in rows])
+    else:
+        yield Table(("Mode", "Order", "Load libraries", "Import and script"), rows)
+        yield Text("Mode", MODES)
     if ops := {library: names for library, names in verification["ops"].items() if names}:
         listed = [(library, _some(names)) for library, names in ops.items()]
         yield Table(("Library", "Ops registered"), listed)

@@ -56,7 +56,7 @@ def verdict(wheel: WheelReport, dry_run: bool) -> str:
 
 
 def target_line(target: TensorFlowReport) -> str:
-    release = f"{target['distribution']} {target['version']}"
+    release = f"{target['distribution']} {target['version']}".strip()
     return f"{release}, {target['platform']} ({target['reason']})"
 
 
@@ -207,6 +207,8 @@ def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
     if done := [f"{len(names):,} {verb}" for verb, names in edits.items() if names]:
         exports = f"exports {before['exports']:,} -> {after['exports']:,}"
         lines.append(("symbols", f"{', '.join(done)}; {exports}"))
+    if "separate" in change["actions"]:
+        lines.append(("pybind11", "a registry of types for this package alone"))
     if change["relinked"]:
         lines.append(("relinked", count(change["relinked"], "reference")))
     if before["initialisers"] != after["initialisers"]:

@@ -55,7 +55,8 @@ def _wheel(wheel: WheelReport, dry_run: bool) -> list[str]:
         kinds = [kind_of(group[0]) for group in groups]
         groups = [group for group, kind in zip(groups, kinds, strict=True) if kind not in told]
         told.update(kinds)
-        if groups or len(wheel["targets"]) == len(wheel["pins"]):
+        tensorflows = sum(not each.get("beside") for each in wheel["targets"])
+        if groups or target.get("beside") or tensorflows == len(wheel["pins"]):
             lines.append(printable(f"target: {target_line(target)}"))
         for group in groups[:_MOST_KINDS]:
             lines += finding_lines(group, advised)

@@ -23,7 +23,18 @@ class Named(TypedDict, total=False):
     embedded: list[EmbeddedReport]  # the libraries that are meant, which `other` does not tell
 
 
-class FindingReport(Named):
+class SymbolPlace(TypedDict):
+    package: str
+    library: str
+
+
+class Colliding(Named, total=False):
+    """Only `doctor` gives this, for a collision between two packages."""
+
+    other: SymbolPlace
+
+
+class FindingReport(Colliding):
     code: str
     severity: Literal["error", "warning", "info"]
     library: str | None
@@ -54,7 +65,13 @@ class TensorFlowReport(TypedDict):
     reason: str
 
 
-class TargetReport(TensorFlowReport):
+class Besides(TypedDict, total=False):
+    """Reports that earlier releases stored lack this."""
+
+    beside: list[str]  # if the target is not a TensorFlow: the packages of --beside
+
+
+class TargetReport(TensorFlowReport, Besides):
     protobuf: str | None
     abseil: str | None
     cxx_abi: str | None
@@ -132,7 +149,7 @@ class BundlingReport(TypedDict):
 
 class RunReport(TypedDict):
     mode: Mode
-    order: Order
+    order: Order | Literal["neighbours-first"]
     stage: Stage
     outcome: RunOutcome
     problems: list[str]
@@ -254,7 +271,7 @@ class DiffReport(Header):
 
 
 class Advice(TypedDict):
-    action: Literal["repair", "pin", "import-order", "rebuild", "search-path"]
+    action: Literal["repair", "pin", "import-order", "rebuild", "search-path", "upgrade", "opt-in"]
     text: str
 
 
@@ -274,18 +291,63 @@ class PluginFolderReport(TypedDict):
     advice: list[Advice]
 
 
-class DoctorReport(Configured):
+class CureReport(TypedDict):
+    """What `doctor --fix` changes in one package."""
+
+    name: str
+    version: str
+    codes: list[str]  # of the findings that it ends
+    files: list[str]  # that are replaced, added or removed
+    changes: list[ChangeReport]
+    costs: list[str]
+
+
+class RestoredReport(TypedDict):
+    name: str
+    version: str
+    files: list[str]
+
+
+class LeftReport(TypedDict):
+    """A package that was not changed."""
+
+    name: str
+    version: str
+    reason: str
+
+
+class ScriptReport(TypedDict):
+    when: Literal["before", "after"]
+    outcome: RunOutcome
+    problems: list[str]
+    output: str
+
+
+class TreatmentReport(TypedDict):
+    action: Literal["fix", "undo"]
+    dry_run: bool
+    found: list[PackageReport]  # before `--fix`
+    cures: list[CureReport]
+    rolled_back: bool  # the script failed after the cures, so they were undone
+    restored: list[RestoredReport]  # by `--undo`, or after a run that was cut off
+    left: list[LeftReport]
+    script: list[ScriptReport]
+
+
+class Treated(Configured, total=False):
+    """Reports that earlier releases stored lack these."""
+
+    treatment: TreatmentReport | None
+    unfinished: list[str]  # packages that a run which was cut off has left half changed
+
+
+class DoctorReport(Treated):
     command: Literal["doctor"]
     environment: str
-    tensorflow: TensorFlowReport
+    tensorflow: TensorFlowReport | None
     examined: list[str]  # every package with native libraries
-    packages: list[PackageReport]  # those with something to report
+    packages: list[PackageReport]  # with something to report, as the run leaves them
     plugin_folders: list[PluginFolderReport]
-
-
-class SymbolPlace(TypedDict):
-    package: str
-    library: str
 
 
 class NearMatch(SymbolPlace):
@@ -297,7 +359,7 @@ class NearMatch(SymbolPlace):
 class SymbolReport(Header):
     command: Literal["doctor-symbol"]
     environment: str
-    tensorflow: TensorFlowReport
+    tensorflow: TensorFlowReport | None
     symbol: str
     demangled: str
     providers: list[SymbolPlace]

@@ -12,6 +12,7 @@ from tfrepair.hosts.target import Target
 from tfrepair.model import Finding, Names, Severity
 from tfrepair.model.binary import Release
 from tfrepair.plan.pins import Pin
+from tfrepair.plan.remedies import Neighbours
 from tfrepair.report import types
 from tfrepair.version import __version__
 
@@ -58,7 +59,7 @@ def _wheel(command: str, result: WheelResult) -> types.WheelReport:
         "status": _status(command, result),
         "error": result.error,
         "targets": [_target(examination) for examination in result.examinations],
-        "changes": [_change(change) for change in changes],
+        "changes": [change_report(change) for change in changes],
         "libraries": _libraries(result.libraries),
         "findings": [finding_report(finding) for finding in result.findings],
         "pins": [_pin(pin) for pin in result.pins],
@@ -112,6 +113,7 @@ def _target(examination: Examination) -> types.TargetReport:
     remaining = examination.remaining
     return {
         **tensorflow_report(target),
+        "beside": list(target.releases) if isinstance(target, Neighbours) else [],
         "protobuf": target.protobuf,
         "abseil": target.index.abseil,
         "cxx_abi": target.index.cxx_abi,
@@ -173,7 +175,7 @@ def library_state(binary: Summary) -> types.LibraryState:
     }
 
 
-def _change(change: Change) -> types.ChangeReport:
+def change_report(change: Change) -> types.ChangeReport:
     edit, outcome = change.edit, change.outcome
     links = edit.add_needed or edit.replace_needed or edit.remove_needed
     actions = {
@@ -185,6 +187,7 @@ def _change(change: Change) -> types.ChangeReport:
         "guard": edit.guard,
         "link": links or (edit.rebind and not edit.share),
         "rename": edit.name,
+        "separate": edit.registries,
         "rpath": edit.rpaths is not None,
     }
     return {

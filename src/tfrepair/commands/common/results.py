@@ -45,6 +45,8 @@ class Verifying:
 @dataclass(frozen=True)
 class Options:
     tensorflow: tuple[str, ...] = ()
+    beside: tuple[str, ...] = ()  # wheels, requirements and environments
+    separate_pybind11: bool = False
     project: Project = field(default_factory=Project)
     policy: Policy = field(default_factory=Policy)
     debug_files: tuple[Path, ...] = ()

@@ -1,170 +1,112 @@
-"""Each installed package diagnosed as if it were a wheel, and what its user can do about it."""
+"""`doctor`: examining an environment, and the document that tells its state."""
 
-import posixpath
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from tfrepair.commands.common.document import finding_report, header, tensorflow_report
+from tfrepair.commands.common.document import finding_report, header
 from tfrepair.commands.common.results import Options
 from tfrepair.commands.common.workers import Workers
-from tfrepair.commands.doctor.packages import Environment, Package, read_file
-from tfrepair.facts.tensorflow import PLUGIN_ENTRY_POINTS, PLUGIN_FOLDER, library_role
-from tfrepair.formats import LIBRARY_NAME
-from tfrepair.hosts.catalog import Catalog
-from tfrepair.model import GUARDED, Binary, Finding, Policy, Severity
-from tfrepair.plan.diagnose import diagnose
-from tfrepair.plan.state import WheelFacts
-from tfrepair.report.types import Advice, DoctorReport, PackageReport, PluginFolderReport
-from tfrepair.support.errors import InputError
-from tfrepair.support.progress import Progress
+from tfrepair.commands.doctor import journal
+from tfrepair.commands.doctor.access import locked
+from tfrepair.commands.doctor.advice import Adviser
+from tfrepair.commands.doctor.diagnosis import Doctor, Examined
+from tfrepair.commands.doctor.environment import Environment
+from tfrepair.commands.doctor.plugins import plugin_folders
+from tfrepair.commands.doctor.treatment import Consent
+from tfrepair.facts.tensorflow import PLUGIN_FOLDER
+from tfrepair.hosts.installed import Package
+from tfrepair.loaders.global_scope import is_tensorflow
+from tfrepair.model import Policy, Severity
+from tfrepair.plan.collisions.collision import Collision
+from tfrepair.report.types import DoctorReport, FindingReport, PackageReport, PluginFolderReport
+from tfrepair.support.folders import scratch_folder
 
 
-def examine(
-    python: Path | None, options: Options, strict: bool, progress: Progress
-) -> DoctorReport:
-    environment = Environment.open(python, progress)
-    packages, catalog = environment.packages(), Catalog(environment.target)
+@contextmanager
+def visit(
+    environment: Environment, options: Options, *, changing: bool
+) -> Iterator[tuple[Doctor, Path]]:
+    """Yield a doctor and scratch space. While it is `changing` things, other runs wait."""
     policy = Policy(ignore=options.policy.ignore)  # strategies are for the project's own wheels
-    reports = []
-    with Workers(options.jobs) as workers:
-        for package, binaries in environment.read(packages, workers):
-            progress(f"examining {package}")
-            if report := _package(environment, package, binaries, catalog, policy):
-                reports.append(report)
-    reports.sort(key=lambda report: report["status"])
-    folders = list(_plugin_folders(environment, policy))
-    codes = [{"failed": 2, "errors": 1}.get(report["status"], int(strict)) for report in reports]
-    codes += [1 for folder in folders if folder["unguarded"]]
+    paths, progress = environment.interpreter.paths, environment.progress
+    # The workers come first: forked later, they would hold the lock too.
+    with (
+        Workers(options.jobs) as workers,
+        locked(paths, progress, exclusive=changing),
+        scratch_folder() as scratch,
+    ):
+        yield Doctor(environment, policy, workers), Path(scratch)
+
+
+def examine(environment: Environment, options: Options, consent: Consent) -> DoctorReport:
+    with visit(environment, options, changing=False) as (doctor, scratch):
+        folders = list(plugin_folders(environment, doctor.policy))
+        consent = with_plugins(consent, folders)
+        adviser = Adviser(doctor, doctor.examine_installed(), consent, scratch, options.search)
+        return state(adviser, folders)
+
+
+def with_plugins(consent: Consent, folders: list[PluginFolderReport]) -> Consent:
+    """A plugin that is known to start twice has an error, where its wheel has only a warning."""
+    names = (name for folder in folders for name in folder["unguarded"])
+    return replace(consent, plugins=frozenset(f"{PLUGIN_FOLDER}/{name}" for name in names))
+
+
+def state(adviser: Adviser, folders: list[PluginFolderReport]) -> DoctorReport:
+    """Return the document for the environment as the adviser sees it."""
+    environment, examined = adviser.doctor.environment, adviser.examined
+    reports = package_reports(examined, adviser)
+    unfinished = [str(package) for package, _ in journal.unfinished(environment.interpreter.paths)]
+    codes = {"failed": 2, "errors": 1, "warnings": int(adviser.consent.warnings)}
+    is_broken = bool(unfinished) or any(folder["unguarded"] for folder in folders)
+    packages = (p for p in examined.installation.packages if p.libraries or p.error)
     return {
-        **header(max(codes, default=0)),
+        **header(max([int(is_broken), *(codes[report["status"]] for report in reports)])),
         "command": "doctor",
         "settings_file": None,
         "environment": str(environment.interpreter.location),
-        "tensorflow": tensorflow_report(environment.target),
-        "examined": [str(package) for package in packages],
+        "tensorflow": environment.tensorflow_report(),
+        "examined": [str(package) for package in packages if not is_tensorflow(package)],
         "packages": reports,
         "plugin_folders": folders,
+        "unfinished": unfinished,
+        "treatment": None,
     }
 
 
-def _package(
-    environment: Environment,
-    package: Package,
-    binaries: list[Binary] | InputError,
-    catalog: Catalog,
-    policy: Policy,
-) -> PackageReport | None:
-    report: PackageReport = {
-        "name": package.name,
-        "version": package.version,
-        "status": "failed",
-        "error": None,
-        "findings": [],
-        "advice": [],
-    }
-    if isinstance(binaries, InputError):
-        report["error"] = str(binaries)
-        return report
-    folders = frozenset(posixpath.dirname(binary.member) or "." for binary in binaries)
-    facts = WheelFacts(package.name, folders, bool(package.wanted.names))
-    diagnosis = diagnose(binaries, facts, catalog, policy)
-    findings = [finding for finding in diagnosis.findings if finding.severity is not Severity.INFO]
-    if not findings:
-        return None
-    report["status"] = "errors" if diagnosis.errors else "warnings"
-    report["findings"] = [finding_report(finding) for finding in findings]
-    report["advice"] = list(_advice(environment, package, binaries, findings))
+def package_reports(examined: Examined, adviser: Adviser | None = None) -> list[PackageReport]:
+    """Return each package that is harmed, the likeliest cause of a crash first."""
+    ranked = [
+        (c.severity, c.likelihood, c.harmed.package, _finding(c)) for c in examined.collisions
+    ]
+    for package, findings in examined.findings.items():
+        # What cannot be repaired fails to load, with a message that names it: that is no crash.
+        ranked += [
+            (f.severity, 85 if f.repair else 30, package, finding_report(f)) for f in findings
+        ]
+    found: dict[Package, list[FindingReport]] = {}
+    for _, _, package, finding in sorted(ranked, key=lambda r: (r[0] is not Severity.ERROR, -r[1])):
+        found.setdefault(package, []).append(finding)
+    reports: list[PackageReport] = []
+    for package in dict.fromkeys([*found, *examined.unreadable]):
+        own, error = found.get(package, []), examined.unreadable.get(package)
+        is_error = any(finding["severity"] == "error" for finding in own)
+        reports.append(
+            {
+                "name": package.name,
+                "version": package.version,
+                "status": "failed" if error else "errors" if is_error else "warnings",
+                "error": error,
+                "findings": own,
+                "advice": adviser.advice(package) if adviser and not error else [],
+            }
+        )
+    return reports
+
+
+def _finding(collision: Collision) -> FindingReport:
+    report, other = finding_report(collision.finding(collision.harmed)), collision.other
+    report["other"] = {"package": str(other.package), "library": other.library.member}
     return report
-
-
-def pin_advice(environment: Environment, package: Package) -> Advice:
-    """For a package that was built for another TensorFlow."""
-    target, wanted = environment.target, package.wanted
-    other = f"install a release of {package.name} that was built for TensorFlow {target.version}"
-    if wanted.admits(target.version):
-        text = f"{other}; tfrepair check --matrix on its wheel finds the TensorFlow that it fits"
-    else:
-        specifier = (wanted.requirement or "").removeprefix(wanted.names[0])
-        text = f'pip install "{target.distribution}{specifier}", as {package} asks, or {other}'
-    return {"action": "pin", "text": text}
-
-
-def repair_advice(environment: Environment, package: Package) -> Advice:
-    text = (
-        f"pip download --no-deps -d broken {package.name}=={package.version}, then"
-        f' tfrepair fix broken/*.whl --tensorflow "{environment.target.location}", then'
-        " pip install --force-reinstall --no-deps wheelhouse/*.whl"
-    )
-    return {"action": "repair", "text": text}
-
-
-def _advice(
-    environment: Environment,
-    package: Package,
-    binaries: Sequence[Binary],
-    findings: Sequence[Finding],
-) -> Iterator[Advice]:
-    codes = {finding.code for finding in findings}
-    stuck = [f for f in findings if f.repair is None and f.severity is Severity.ERROR]
-    if "version-mismatch" in codes:
-        yield pin_advice(environment, package)
-    if rebuilds := [f.at_source for f in stuck if f.code != "version-mismatch" and f.at_source]:
-        yield {"action": "rebuild", "text": f"only its maintainers can fix it: {rebuilds[0]}"}
-    if stuck:
-        return
-    if any(finding.repair for finding in findings):
-        yield repair_advice(environment, package)
-    linked = any(library_role(name) for binary in binaries for name in binary.needed)
-    # Python binds an extension's symbols as it loads it, and glibc never binds them again.
-    if codes == {"exposed-copy"} and not linked and environment.target.platform.format == "elf":
-        yield {
-            "action": "import-order",
-            "text": f"until then, import {package.name} before tensorflow",
-        }
-    elif codes == {"missing-rpath"}:
-        yield {"action": "import-order", "text": f"or import tensorflow before {package.name}"}
-
-
-def _plugin_folders(environment: Environment, policy: Policy) -> Iterator[PluginFolderReport]:
-    """The search in `tensorflow/__init__.py`, which drops only paths that are spelled alike."""
-    interpreter = environment.interpreter
-    sites = [*interpreter.site, *(path for path in interpreter.paths if "site-packages" in path)]
-    if b"get_scheme_names" in (environment.source.head("__init__.py", 1 << 20) or b""):
-        sites += interpreter.schemes
-    routes: dict[Path, list[str]] = defaultdict(list)
-    for site in dict.fromkeys(sites):
-        if Path(site, PLUGIN_FOLDER).is_dir():
-            routes[Path(site, PLUGIN_FOLDER).resolve()].append(site)
-    for folder, paths in routes.items():
-        if len(paths) < 2:
-            continue
-        unguarded = [
-            file.name
-            for file in sorted(folder.iterdir())
-            if LIBRARY_NAME.search(file.name)
-            and not policy.ignores("plugin-double-load", f"{PLUGIN_FOLDER}/{file.name}")
-            and _starts_twice(environment, file)
-        ]
-        advice: list[Advice] = [
-            {
-                "action": "repair",
-                "text": "run tfrepair fix on the plugin's wheel, and reinstall it",
-            },
-            {
-                "action": "search-path",
-                "text": "or leave one path to it: take the others off PYTHONPATH,"
-                " or remove the symbolic link (usually lib64)",
-            },
-        ]
-        yield {
-            "folder": str(folder),
-            "paths": paths,
-            "unguarded": unguarded,
-            "advice": advice if unguarded else [],
-        }
-
-
-def _starts_twice(environment: Environment, file: Path) -> bool:
-    binaries = (found.binary() for found in read_file(file.parent, file.name, environment.target))
-    return any(b.exports & PLUGIN_ENTRY_POINTS and GUARDED not in b.marks for b in binaries)

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
-from pathlib import Path
 
-from tfrepair.commands.common.document import header, tensorflow_report
+from tfrepair.commands.common.document import header
 from tfrepair.commands.common.workers import Workers
-from tfrepair.commands.doctor.examine import pin_advice, repair_advice
-from tfrepair.commands.doctor.packages import Environment, Package
-from tfrepair.facts.tensorflow import NAMESPACES, library_role
+from tfrepair.commands.doctor.advice import pin_advice
+from tfrepair.commands.doctor.contents import load_package
+from tfrepair.commands.doctor.environment import Environment
+from tfrepair.facts.tensorflow import NAMESPACES, PACKAGE, library_role
 from tfrepair.hosts.index import read_exports
+from tfrepair.hosts.installed import Package
+from tfrepair.loaders.global_scope import is_tensorflow
 from tfrepair.report.types import Advice, NearMatch, SymbolPlace, SymbolReport
 from tfrepair.support.errors import InputError, TfrepairError
-from tfrepair.support.progress import Progress
-from tfrepair.symbols.names import abseil_releases, cxx_abi, demangle
+from tfrepair.symbols.names import abseil_releases, demangle
+from tfrepair.symbols.string_abi import abi_mismatch
 
 # glibc, musl, dyld in its two wordings, and Windows.
 _MESSAGES = (
@@ -40,49 +43,66 @@ def symbol_in(text: str) -> str:
     return name[1:] if name.startswith("__Z") else name
 
 
-def look_up(text: str, python: Path | None, jobs: int | None, progress: Progress) -> SymbolReport:
-    query = _Query(symbol_in(text))
-    environment = Environment.open(python, progress)
-    target = environment.target
-    for path, exports in read_exports(environment.source, target.platform):
-        query.offer({"package": str(target), "library": f"tensorflow/{path}"}, list(exports.names))
+def look_up(name: str, environment: Environment, jobs: int | None) -> SymbolReport:
+    query, source = _Query(name), environment.source
+    for path, exports in read_exports(source, environment.platform) if source else ():
+        release = " ".join(source.distribution()) if source else ""
+        query.offer({"package": release, "library": f"{PACKAGE}/{path}"}, list(exports.names))
     needed_by: list[SymbolPlace] = []
-    users: dict[str, Package] = {}
+    users: dict[Package, None] = {}
     with Workers(jobs) as workers:
-        for package, binaries in environment.read(environment.packages(), workers):
-            progress(f"reading {package}")
-            for binary in () if isinstance(binaries, InputError) else binaries:
-                place: SymbolPlace = {"package": str(package), "library": binary.member}
-                query.offer(place, binary.exports)
-                if query.name in binary.imports:
-                    needed_by.append(place)
-                    users[package.name] = package
-    advice = list(_advice(environment, query, list(users.values())))
+        for package in environment.read(workers).packages:
+            if not package.libraries or is_tensorflow(package):
+                continue
+            environment.progress(f"searching {package}")
+            with suppress(InputError):
+                for binary in load_package(environment, package, [], workers).all_binaries():
+                    place: SymbolPlace = {"package": str(package), "library": binary.member}
+                    query.offer(place, binary.exports)
+                    if query.name in binary.imports:
+                        needed_by.append(place)
+                        users[package] = None
+    matches = [] if query.in_tensorflow else query.near_matches()
     return {
         **header(0 if query.providers else 1),
         "command": "doctor-symbol",
         "environment": str(environment.interpreter.location),
-        "tensorflow": tensorflow_report(target),
+        "tensorflow": environment.tensorflow_report(),
         "symbol": query.name,
         "demangled": query.readable,
         "providers": query.providers,
         "needed_by": needed_by,
-        "near_matches": [] if query.in_tensorflow else query.near_matches(),
-        "advice": advice,
+        "near_matches": matches,
+        "advice": list(_advice(environment, query, list(users), matches)),
     }
 
 
-def _advice(environment: Environment, query: "_Query", users: list[Package]) -> Iterator[Advice]:
+def _advice(
+    environment: Environment, query: "_Query", users: list[Package], matches: list[NearMatch]
+) -> Iterator[Advice]:
     if query.in_tensorflow:
         library = query.providers[0]["library"].rpartition("/")[2]
-        text = f"the library that needs it must link {library}; tfrepair fix adds that dependency"
+        text = f"the library that needs it must link {library}"
+        text += "; tfrepair doctor shows whether that dependency can be added" * bool(users)
         yield {"action": "repair", "text": text}
-        yield from (repair_advice(environment, package) for package in users[:3])
         return
-    yield from (pin_advice(environment, package) for package in users[:3])
-    if not query.providers:
-        text = f"build the library that needs it against {environment.target}"
+    if query.providers:
+        text = f"the library that needs it may get another {query.providers[0]['library']}"
+        yield {"action": "repair", "text": f"{text} than this; tfrepair doctor finds such clashes"}
+        return
+    if environment.source:
+        yield from (pin_advice(environment, package) for package in users[:3])
+    if matches and (abi := abi_mismatch(query.name, matches[0]["symbol"])):
+        text = f"compile the library that needs it with {abi.flag}, as {matches[0]['package']} was"
+        yield {"action": "rebuild", "text": text}
+    elif environment.source:
+        text = (
+            f"build the library that needs it against {' '.join(environment.source.distribution())}"
+        )
         yield {"action": "rebuild", "text": f"{text}, with tf.sysconfig.get_compile_flags()"}
+    elif matches:
+        text = f"build the library that needs it against {matches[0]['package']}"
+        yield {"action": "rebuild", "text": text}
 
 
 def _path(readable: str) -> list[str]:
@@ -117,7 +137,7 @@ class _Query:
         provides = self.name in names
         for name in {name for word in self._words for name in names if word in name} - {self.name}:
             readable = demangle(name)
-            if readable == self.name:  # it was given demangled
+            if readable == self.name:  # it was given demangled, which tells no ABI
                 provides = True
             elif name not in self._near and (found := self._difference(name, readable)):
                 match: NearMatch = {
@@ -135,11 +155,10 @@ class _Query:
         ours, theirs = self._path, _path(readable)
         if theirs == ours:
             releases = abseil_releases([self.name]), abseil_releases([name])
-            abis = cxx_abi([self.name]), cxx_abi([name])
             if all(releases) and releases[0] != releases[1]:
                 return 0, f"abseil {releases[1][0]}, where {releases[0][0]} is needed"
-            if all(abis) and abis[0] != abis[1]:
-                return 0, f"C++ ABI {abis[1]}, where {abis[0]} is needed"
+            if abi := abi_mismatch(self.name, name):
+                return 0, f"C++ ABI {abi.offered}, where {abi.needed} is needed"
             return 1, "another signature"
         if NAMESPACES.issuperset((ours[0], theirs[0])) and theirs[1:] == ours[1:]:
             return 2, f"in namespace {theirs[0]}, not {ours[0]}"

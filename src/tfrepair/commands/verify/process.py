@@ -42,7 +42,7 @@ def run_probe(python: Path, plan: dict[str, Any], scratch: Path) -> Ending:
     log.write_bytes(b"")
     plan_file.write_text(json.dumps({**plan, "log": str(log)}))
     started = time.monotonic()
-    code = _run([python, "-I", "-u", _PROBE, plan_file], output, plan["timeout"] + _GRACE)
+    code = run_limited([python, "-I", "-u", _PROBE, plan_file], output, plan["timeout"] + _GRACE)
     late = time.monotonic() - started >= plan["timeout"]
 
     events = []
@@ -58,20 +58,20 @@ def run_probe(python: Path, plan: dict[str, Any], scratch: Path) -> Ending:
         errors.insert(0, f"{step}: still running after {plan['timeout']:g} s")
     elif code != 0 or "finished" not in last:
         outcome = "error" if 0 <= code < 256 and code != _ABORT else "crash"
-        errors.insert(0, f"{step}: the process ended with {_cause(code)}")
+        errors.insert(0, f"{step}: the process ended with {cause_of(code)}")
     elif any(map(_NO_OP.search, errors)):
         outcome = "missing-op"
     return Ending(
         outcome,
         errors,
-        _tail(output) if errors else "",
+        tail_of(output) if errors else "",
         {event["library"]: event["ops"] for event in events if "ops" in event},
         frozenset(last["registered"]) if "registered" in last else None,
         last.get("bindings", {}),
     )
 
 
-def _run(command: list[str | Path], output: Path, limit: float) -> int:
+def run_limited(command: list[str | Path], output: Path, limit: float) -> int:
     """The output goes to a file, so that a process which it starts cannot keep us waiting."""
     variables = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ}
     with output.open("wb") as file:
@@ -98,7 +98,7 @@ def _run(command: list[str | Path], output: Path, limit: float) -> int:
     return process.wait()
 
 
-def _cause(code: int) -> str:
+def cause_of(code: int) -> str:
     with suppress(ValueError):
         return signal.Signals(-code).name
     return f"exit code {code:#x}" if code > 255 else f"exit code {code}"
@@ -108,7 +108,7 @@ def _shortened(error: str) -> str:
     return " ".join(error.split())[:1000]
 
 
-def _tail(output: Path) -> str:
+def tail_of(output: Path) -> str:
     """A crash's own message comes before the Python stack, which is only where it was called."""
     with output.open("rb") as file:
         file.seek(max(output.stat().st_size - _OUTPUT_BYTES, 0))

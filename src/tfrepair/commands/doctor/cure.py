@@ -1,0 +1,162 @@
+"""`doctor --fix` and `doctor --undo`: the order in which an environment is changed."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Literal
+
+from tfrepair.commands.common.document import change_report
+from tfrepair.commands.common.results import Options
+from tfrepair.commands.doctor import journal
+from tfrepair.commands.doctor.access import managed_by
+from tfrepair.commands.doctor.advice import Adviser
+from tfrepair.commands.doctor.environment import Environment
+from tfrepair.commands.doctor.examine import package_reports, state, visit, with_plugins
+from tfrepair.commands.doctor.plugins import plugin_folders
+from tfrepair.commands.doctor.treatment import Consent, Cure, Treatment
+from tfrepair.commands.verify.script import run_python
+from tfrepair.hosts.installed import Package
+from tfrepair.loaders.global_scope import is_tensorflow
+from tfrepair.report.types import CureReport, DoctorReport, TreatmentReport
+from tfrepair.support.errors import OutputError, TargetError
+
+
+def fix(environment: Environment, options: Options, consent: Consent) -> DoctorReport:
+    """Repair what can be shown to be safe, and report the environment as that leaves it."""
+    _require_access(environment, consent)
+    if options.verifying.script and not environment.interpreter.version:
+        raise TargetError("--script needs an interpreter, and --python names only a folder")
+    told = _blank("fix", options)
+    with visit(environment, options, changing=not options.dry_run) as (doctor, scratch):
+        _restore(journal.unfinished(environment.interpreter.paths), told)
+        folders = list(plugin_folders(environment, doctor.policy))
+        consent, examined = with_plugins(consent, folders), doctor.examine_installed()
+        treatment = Treatment(doctor, examined, consent, scratch).plan()
+        cures = list(treatment.cures.values())
+        told["found"], told["cures"] = package_reports(examined), [*map(_cure_report, cures)]
+        for package, reason in dict.fromkeys(treatment.refusals):
+            told["left"].append(
+                {"name": package.name, "version": package.version, "reason": reason}
+            )
+        if options.dry_run:
+            examined = treatment.examined
+            for folder in folders:
+                guarded = {
+                    Path(c.before.member).name for x in cures for c in x.changes if c.edit.guard
+                }
+                folder["unguarded"] = [name for name in folder["unguarded"] if name not in guarded]
+        elif _carry_out(environment, cures, options, scratch, told):
+            examined = doctor.examine_installed()
+            folders = list(plugin_folders(environment, doctor.policy))
+        report = state(Adviser(doctor, examined, consent, scratch, options.search, False), folders)
+    has_failed = any(run["outcome"] != "passed" for run in told["script"][-1:])
+    if consent.local_tensorflow:  # it was asked for, whether or not an error needs it
+        has_failed |= any(is_tensorflow(package) for package, _ in treatment.refusals)
+    return {**report, "treatment": told, "exit_code": max(report["exit_code"], int(has_failed))}
+
+
+def _carry_out(
+    environment: Environment,
+    cures: list[Cure],
+    options: Options,
+    scratch: Path,
+    told: TreatmentReport,
+) -> bool:
+    """Apply all the cures or none, and return whether the environment has changed."""
+
+    def passes(when: Literal["before", "after"]) -> bool:
+        if not (script := options.verifying.script):
+            return True
+        environment.progress(f"running {script} {when} the repair")
+        python, limit = environment.interpreter.location, options.verifying.timeout
+        outcome, problems, output = run_python(python, [script.absolute()], limit, scratch)
+        told["script"].append(
+            {"when": when, "outcome": outcome, "problems": problems, "output": output}
+        )
+        return outcome == "passed"
+
+    passes("before")
+    if not cures:
+        return False
+    with ExitStack() as rollback:
+        entries = []
+        for cure in cures:
+            assert cure.package.info
+            environment.progress(f"changing {cure.package}")
+            entries.append(journal.apply(cure.package.info, cure.files))
+            rollback.callback(entries[-1].undo)
+        if not passes("after"):
+            told["rolled_back"] = True
+            return False
+        for entry in entries:
+            entry.complete()
+        rollback.pop_all()
+    return True
+
+
+def undo(environment: Environment, options: Options, consent: Consent) -> DoctorReport:
+    """Restore every package that is as a cure left it. The errors that return do not fail it."""
+    _require_access(environment, consent)
+    told = _blank("undo", options)
+    with visit(environment, options, changing=not options.dry_run) as (doctor, scratch):
+        entries = list(journal.all_entries(environment.interpreter.paths))
+        for package, _ in entries:
+            _require_access(environment, consent, package.site)
+        _restore(entries, told)
+        adviser = Adviser(doctor, doctor.examine_installed(), consent, scratch, may_repair=False)
+        report = state(adviser, list(plugin_folders(environment, doctor.policy)))
+    return {**report, "treatment": told, "exit_code": 0}
+
+
+def _restore(entries: Iterable[tuple[Package, journal.Entry]], told: TreatmentReport) -> None:
+    """A package's earlier cures stand or fall with its latest."""
+    verdicts: dict[Path, str | None] = {}
+    for package, entry in entries:
+        name, version = package.name, package.version
+        if not (told["dry_run"] and entry.info in verdicts) and not verdicts.get(entry.info):
+            file = verdicts[entry.info] = entry.overtaken()
+            if file:
+                reason = f"it was upgraded or reinstalled after the repair, as {file} shows"
+                told["left"].append({"name": name, "version": version, "reason": reason})
+        if not verdicts[entry.info]:
+            try:
+                files = list(entry.changes()) if told["dry_run"] else entry.undo()
+            except OSError as error:
+                raise OutputError(f"cannot restore {package}: {error.strerror}") from None
+            told["restored"].append({"name": name, "version": version, "files": files})
+
+
+def _require_access(environment: Environment, consent: Consent, site: Path | None = None) -> None:
+    if not environment.is_curable:
+        raise TargetError(
+            "packages are repaired in place on Linux only; `doctor` shows the way elsewhere"
+        )
+    if not consent.managed and (marker := managed_by(environment.interpreter, site)):
+        raise TargetError(
+            f"this Python is externally managed ({marker}): use a virtual environment, or insist"
+            " with --break-system-packages"
+        )
+
+
+def _blank(action: Literal["fix", "undo"], options: Options) -> TreatmentReport:
+    return {
+        "action": action,
+        "dry_run": options.dry_run,
+        "found": [],
+        "cures": [],
+        "rolled_back": False,
+        "restored": [],
+        "left": [],
+        "script": [],
+    }
+
+
+def _cure_report(cure: Cure) -> CureReport:
+    return {
+        "name": cure.package.name,
+        "version": cure.package.version,
+        "codes": cure.codes,
+        "files": sorted(cure.files),
+        "changes": [*map(change_report, sorted(cure.changes, key=lambda c: c.before.member))],
+        "costs": cure.costs,
+    }

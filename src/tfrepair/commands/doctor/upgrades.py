@@ -1,0 +1,63 @@
+"""`doctor --search`: whether a package's newest release is free of the errors that it has now."""
+
+import sys
+from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from tfrepair.commands.doctor.diagnosis import Doctor, Examined
+from tfrepair.hosts.installed import Package, read_package
+from tfrepair.hosts.interpreter import pip_in
+from tfrepair.hosts.unpacked import unpack
+from tfrepair.loaders.global_scope import is_tensorflow
+from tfrepair.support.errors import InputError
+from tfrepair.support.folders import new_folder
+from tfrepair.support.programs import complaint
+from tfrepair.wheel.archive import open_wheel
+
+
+class NotSearched(Exception):
+    """The index could not be asked."""
+
+
+def clean_release(
+    doctor: Doctor, examined: Examined, package: Package, scratch: Path
+) -> str | None:
+    """Return the newest version that the other packages admit, if it would have no error here.
+
+    One that did not come from an index is not looked up: its name may be someone else's there.
+    """
+    if not package.is_from_index or is_tensorflow(package):
+        return None
+    folder = new_folder(scratch)
+    if not (file := _download(doctor, examined, package, folder)):
+        return None
+    try:
+        newer = read_package(unpack(open_wheel(file), folder / "site"), doctor.environment.platform)
+    except InputError as error:
+        raise NotSearched(f"{file.name}: {error}") from None
+    after = doctor.examine(examined.installation.replacing(package, newer))
+    return None if after.has_error(newer) else newer.version
+
+
+def _download(doctor: Doctor, examined: Examined, package: Package, folder: Path) -> Path | None:
+    try:
+        admitted = SpecifierSet(f">{package.version}")
+    except InvalidSpecifier:
+        return None
+    for other in examined.installation.packages:
+        for requirement in other.parsed_requirements() if package.key in other.requires else ():
+            if canonicalize_name(requirement.name) == package.key:
+                # One that the installed release does not meet is for another platform or Python.
+                if requirement.specifier.contains(package.version, prereleases=True):
+                    admitted &= requirement.specifier
+    interpreter = doctor.environment.interpreter
+    doctor.environment.progress(f"downloading the newest {package.name}")
+    python = interpreter.location if interpreter.version else Path(sys.executable)
+    options = ("--no-deps", "--only-binary=:all:", "--dest", folder)
+    done = pip_in(python, "download", *options, "--", f"{package.name}{admitted}")
+    is_absent = "No matching distribution" in done.stderr and "Retrying" not in done.stderr
+    if done.returncode and not is_absent:
+        raise NotSearched(complaint(done))
+    return next(folder.glob("*.whl"), None)
