@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from tfrepair.commands.common.loading import Loaded, holds_libraries, load, native_members
@@ -14,6 +14,7 @@ from tfrepair.commands.common.results import Examination, Options, Summary, Whee
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.fitting import Search, review_fit
 from tfrepair.commands.origin import Build, trace
+from tfrepair.facts.tensorflow import PLUGIN_FOLDER, library_role
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.choose import Chooser
 from tfrepair.hosts.target import Target
@@ -24,6 +25,7 @@ from tfrepair.plan.state import Diagnosis
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.support.progress import Progress
 from tfrepair.support.words import count
+from tfrepair.symbols.components import is_tensorflow_api
 from tfrepair.wheel.archive import Wheel
 
 # Loose libraries have no metadata, and no known place beside TensorFlow. Their rpaths are for the
@@ -47,13 +49,26 @@ class Examiner:
         policy = self.options.policy
         return replace(policy, ignore=policy.ignore + _ONLY_FOR_WHEELS * self.wheel.is_loose)
 
+    @cached_property
+    def needs_tensorflow(self) -> bool:
+        """With --beside, only if one is asked for or the wheel shows some sign of it."""
+        options, wheel = self.options, self.wheel
+        if not options.beside or options.tensorflow or options.matrix:
+            return True
+        if any(options.project.built_with(wheel, platform).names for platform in wheel.platforms):
+            return True
+        loaded = load(wheel, self._native, self.workers)
+        return loaded.facts.requires_tensorflow or any(
+            map(_shows_tensorflow, loaded.all_binaries())
+        )
+
     def examine(
         self, result: WheelResult, scratch: Path | None = None
     ) -> tuple[Loaded, list[Catalog]]:
         """Fill in what is found. With `scratch`, the libraries are unpacked there."""
         wheel, chooser = self.wheel, self.chooser
         platforms = sorted({platform for found in self._native.values() for platform in found})
-        if wheel.is_tensorflow:  # it replaces any target, so the two never meet
+        if wheel.is_tensorflow or not self.needs_tensorflow:  # it would replace any target
             platforms = []
         targets = chooser.targets(wheel, [p for p in platforms if chooser.has_tensorflow(wheel, p)])
         libraries = count(len(self._native), "library", "libraries")
@@ -64,7 +79,7 @@ class Examiner:
             loaded, catalogs, examinations = self._beside(better, scratch)
 
         binaries = loaded.all_binaries()
-        unexamined = not targets and holds_libraries(wheel, self._native)
+        unexamined = self.needs_tensorflow and not targets and holds_libraries(wheel, self._native)
         result.libraries, result.examinations = [*map(Summary.of, binaries)], examinations
         result.findings += metadata_findings(loaded.wheel, unexamined, self.policy)
         search = Search(chooser, self._diagnosis) if self.options.search else None
@@ -111,3 +126,10 @@ class Examiner:
                 ):
                     return replace(found, reason=f"it was built with {build}, as this release was")
         return guess
+
+
+def _shows_tensorflow(binary: Binary) -> bool:
+    """Return whether it is a plugin, or links, calls or embeds TensorFlow."""
+    if (binary.path or "").startswith(f"{PLUGIN_FOLDER}/") or any(map(library_role, binary.needed)):
+        return True
+    return any(map(is_tensorflow_api, binary.imports | binary.exports))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfrepair.commands.bundling.choice import bundler_for
 from tfrepair.commands.common.loading import holds_libraries, load, native_members, opened
@@ -18,6 +20,7 @@ from tfrepair.commands.outputs import Outputs
 from tfrepair.commands.repair import Repair
 from tfrepair.hosts.choose import Chooser
 from tfrepair.model import Severity
+from tfrepair.plan.remedies import Neighbours
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import OutputError, TfrepairError, describe
 from tfrepair.support.folders import scratch_folder
@@ -25,6 +28,9 @@ from tfrepair.support.progress import Progress, quiet
 from tfrepair.wheel.archive import Wheel, open_wheel
 from tfrepair.wheel.loose import Loose, group_inputs, reopen
 from tfrepair.wheel.writer import source_date
+
+if TYPE_CHECKING:
+    from tfrepair.commands.beside.session import Beside
 
 _WHEELS_AT_ONCE = 4
 
@@ -64,6 +70,7 @@ class _Run:
         )
         self.outputs = Outputs(options.wheel_dir, paths, options.dry_run)
         self.workers = Workers(options.jobs)
+        self.beside: Beside | None = None
 
     def each(
         self, action: Callable[[_Run, Path | Loose, WheelResult], object]
@@ -83,12 +90,24 @@ class _Run:
 
         in_turn = self.options.verify or len(self.inputs) == 1
         # The workers stop first, so that an interrupted run does not wait for its threads.
-        with ThreadPoolExecutor(min(self.workers.jobs, _WHEELS_AT_ONCE)) as threads, self.workers:
+        with (
+            ExitStack() as lasting,
+            ThreadPoolExecutor(min(self.workers.jobs, _WHEELS_AT_ONCE)) as threads,
+            self.workers,
+        ):
+            if self.options.beside:
+                from tfrepair.commands.beside.session import Beside
+
+                scratch = Path(lasting.enter_context(scratch_folder()))
+                self.beside = Beside(self.options, scratch, self.workers, self.progress)
             return list((map if in_turn else threads.map)(one, self.inputs))
 
     def check(self, given: Path | Loose, result: WheelResult) -> None:
         with opened(given, self.options.wheel_dir) as wheel:
-            self._examiner(wheel).examine(result)
+            examiner = self._examiner(wheel)
+            loaded, catalogs = examiner.examine(result)
+            if self.beside:
+                self.beside.examine(examiner, loaded, result, catalogs)
 
     def verify(self, given: Path | Loose, result: WheelResult) -> None:
         with opened(given, self.options.wheel_dir) as wheel:
@@ -103,7 +122,8 @@ class _Run:
             self.outputs.claim(given, wheel)
             examiner = self._examiner(wheel)
             loaded, catalogs = examiner.examine(result, scratch)
-            staged = options.verify or options.bundling.strip or wheel.is_loose
+            meeting = self.beside and self.beside.examine(examiner, loaded, result, catalogs)
+            staged = options.verify or options.bundling.strip or wheel.is_loose or bool(meeting)
             repair = Repair(loaded, result, catalogs, examiner.policy, self.workers, self.progress)
             repair.run(packing=staged or not options.dry_run, level=options.bundling.compression)
             if result.has(Severity.ERROR):
@@ -111,6 +131,11 @@ class _Run:
             if staged:
                 draft = scratch / "draft" / wheel.path.name
                 repair.write(draft, scratch)
+                if meeting and result.changes:
+                    if objections := meeting.objections(open_wheel(draft), scratch):
+                        result.examinations[-1].remaining = objections
+                        result.changes.clear()
+                        return
                 self._finish(given, draft, result)
             elif not options.dry_run:
                 repair.write(options.wheel_dir / wheel.path.name, scratch)
@@ -162,7 +187,17 @@ class _Run:
         platform = host_platform(wheel)
         loaded, examiner = load(wheel, native_members(wheel), self.workers), self._examiner(wheel)
         targets = [e.target for e in result.examinations if e.target.platform == platform]
-        for target in targets or examiner.targets_on(platform):
+        prepare = None
+        if self.beside and (meeting := self.beside.meet(examiner, loaded, result)):
+            if not targets:  # what is certain to collide fails, even if this run survives it
+                meeting.examine(loaded, result, self.options)
+            if not examiner.needs_tensorflow:
+                self.beside.verify_alone(meeting, result)
+            prepare = self.beside.joining(meeting, loaded, result)
+        targets = [target for target in targets if not isinstance(target, Neighbours)]
+        for target in (
+            (targets or examiner.targets_on(platform)) if examiner.needs_tensorflow else ()
+        ):
             with scratch_folder() as folder:
-                arguments = (target, self.options.verifying, Path(folder), self.progress)
+                arguments = (target, self.options.verifying, Path(folder), self.progress, prepare)
                 result.verifications.append(verify_beside(loaded, examiner.policy, *arguments))

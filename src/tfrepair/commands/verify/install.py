@@ -28,25 +28,15 @@ def install(
 ) -> tuple[Path, Path]:
     """The new environment's interpreter and site-packages."""
     base, package = _runnable(target, scratch, progress)
-    folder = scratch / "environment"
-    _require(run_program(base, "-m", "venv", "--without-pip", folder), f"{base} -m venv")
-    python = interpreter_in(folder)
-    site = next(folder.glob("[Ll]ib/**/site-packages"), None)
-    if not python or not site:
-        raise ToolError(f"{base} -m venv made no usable environment")
-
+    python, site = new_environment(base, scratch)
     sites = [str(package.parent)]
     if target.location.is_dir():
         found = describe_interpreter(base)
         sites += [path for path in found.paths if path in found.site]
-    lines = (f"import site; site.addsitedir({path!a})\n" for path in dict.fromkeys(sites))
-    (site / "tfrepair-target.pth").write_text("".join(lines))
+    see_also(site / "tfrepair-target.pth", sites)
 
-    command = ("install", *_QUIET)
-    done = pip_in(
-        python, *command, "--no-deps", "--no-index", "--ignore-installed", wheel.path.absolute()
-    )
-    _require(done, f"installing it beside {target}")
+    options = ("--no-deps", "--no-index", "--ignore-installed")
+    pip_install(python, f"installing it beside {target}", *options, wheel.path.absolute())
     needed = [
         str(requirement)
         for requirement in wheel.requirements
@@ -62,6 +52,27 @@ def install(
     if target.platform.format != "pe":
         (site / "tensorflow").symlink_to(package, target_is_directory=True)
     return python, site
+
+
+def new_environment(base: Path, scratch: Path) -> tuple[Path, Path]:
+    """Return the interpreter and site-packages of an empty one."""
+    folder = scratch / "environment"
+    _require(run_program(base, "-m", "venv", "--without-pip", folder), f"{base} -m venv")
+    python = interpreter_in(folder)
+    site = next(folder.glob("[Ll]ib/**/site-packages"), None)
+    if not python or not site:
+        raise ToolError(f"{base} -m venv made no usable environment")
+    return python, site
+
+
+def see_also(file: Path, sites: list[str]) -> None:
+    """Write a `.pth` file that puts these folders of packages on the search path."""
+    lines = (f"import site; site.addsitedir({path!a})\n" for path in dict.fromkeys(sites))
+    file.write_text("".join(lines))
+
+
+def pip_install(python: Path, doing: str, *arguments: str | Path) -> None:
+    _require(pip_in(python, "install", *_QUIET, *arguments), doing)
 
 
 def _install_requirements(needed: list[str], python: Path, target: Target, site: Path) -> None:

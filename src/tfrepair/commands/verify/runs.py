@@ -7,7 +7,7 @@ gives a library's ops only to the first `load_op_library`.
 import json
 import platform
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
@@ -51,10 +51,14 @@ def verify_beside(
     choices: Verifying,
     scratch: Path,
     progress: Progress,
+    prepare: Callable[[Path, Path], None] | None = None,
 ) -> VerificationReport:
+    """`prepare` is given the scratch environment's Python and site-packages, before any run."""
     wheel = loaded.wheel
     binaries = [binary for binary in loaded.all_binaries() if binary.platform == target.platform]
     python, site = install(wheel, target, choices.dependencies, scratch, progress)
+    if prepare:
+        prepare(python, site)
     libraries = _roots(binaries, choices.skip)
     modes: list[Mode] = ["local", "global"] if target.platform.format == "elf" else ["local"]
     readable = target.platform.format == "elf"

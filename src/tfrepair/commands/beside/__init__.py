@@ -1,0 +1,1 @@
+"""`--beside`: a wheel among other packages, before it is published."""

@@ -1,0 +1,68 @@
+"""The steps that `--beside` adds to `check`, `fix` and `verify`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from tfrepair.commands.beside import trial
+from tfrepair.commands.beside.gathering import Gatherer
+from tfrepair.commands.beside.meeting import Meeting, meet
+from tfrepair.commands.common.loading import Loaded
+from tfrepair.commands.common.results import Options, WheelResult
+from tfrepair.commands.common.workers import Workers
+from tfrepair.commands.examination import Examiner
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.model import Finding, Platform, Severity
+from tfrepair.support.folders import new_folder
+from tfrepair.support.progress import Progress
+
+
+class Beside:
+    """It keeps what it unpacks in `scratch`, for as long as the run lasts."""
+
+    def __init__(
+        self, options: Options, scratch: Path, workers: Workers, progress: Progress
+    ) -> None:
+        self.options, self.scratch, self.progress = options, scratch, progress
+        self.gatherer = Gatherer(options.beside, scratch, workers, progress)
+
+    def meet(self, examiner: Examiner, loaded: Loaded, result: WheelResult) -> Meeting | None:
+        """Return None for a wheel that has no library for Linux, which the result is told."""
+        platforms: set[Platform] = {binary.platform for binary in loaded.all_binaries()}
+        if platform := min((each for each in platforms if each.format == "elf"), default=None):
+            self.progress(f"{examiner.wheel.path.name}: comparing it with its neighbours")
+            arguments = (self.gatherer, examiner.policy, examiner.needs_tensorflow, self.scratch)
+            return meet(examiner.wheel, platform, *arguments)
+        message = "It was not compared with other packages: --beside works for Linux wheels only."
+        finding = Finding("not-examined", Severity.INFO, None, message)
+        is_told = finding in result.findings or examiner.policy.ignores(finding.code, None)
+        result.findings += [finding] * bool(platforms and not is_told)
+        return None
+
+    def examine(
+        self, examiner: Examiner, loaded: Loaded, result: WheelResult, catalogs: list[Catalog]
+    ) -> Meeting | None:
+        """Add the neighbours to the wheel's targets."""
+        if meeting := self.meet(examiner, loaded, result):
+            catalogs.append(meeting.examine(loaded, result, self.options))
+        return meeting
+
+    def verify_alone(self, meeting: Meeting, result: WheelResult) -> None:
+        arguments = (self.options.verifying, new_folder(self.scratch), self.progress)
+        result.verifications.append(trial.verify_alone(meeting, *arguments))
+
+    def joining(
+        self, meeting: Meeting, loaded: Loaded, result: WheelResult
+    ) -> Callable[[Path, Path], None]:
+        """Return what adds the neighbours to an environment that has TensorFlow, and tries them.
+
+        `loaded` takes on their requirements, so that those are installed there with its own.
+        """
+        loaded.wheel = replace(loaded.wheel, requirements=trial.requirements_of(meeting))
+
+        def prepare(python: Path, site: Path) -> None:
+            trial.add_neighbours(meeting, python, site)
+            arguments = (python, site, self.options.verifying, self.progress)
+            result.verifications.append(trial.try_both_orders(meeting, *arguments))
+
+        return prepare
