@@ -28,7 +28,7 @@ WHEELS = {
 }
 # TensorFlow's own, and the FFmpeg libraries that tensorflow-io expects on the user's system.
 EXCLUDED = ("libtensorflow*", "_pywrap_tensorflow*", "libav*", "libswscale*")
-PATIENCE = 240  # seconds of auditwheel on one case, after which no further run is started
+PATIENCE = 60  # seconds of auditwheel on one case, after which no further run is started
 
 
 def floor(wheel, repaired):
@@ -77,6 +77,28 @@ def compare(pin, runs, scratch):
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def sizes(runs, scratch):
+    pin = "tensorflow-text==2.21.1"
+    wheel, target = download(pin), ("--tensorflow", tensorflow(WHEELS[pin]))
+    print(f"\n| {pin} | MB | Wall / CPU, s |\n|---|---|---|")
+    print(f"| as published | {wheel.stat().st_size / 1e6:.1f} | |")
+    for flags in ([], ["--shrink"]):
+        usage = measure(["tfrepair", "fix", wheel, *target, "-w", scratch / "sized", *flags])
+        size = (scratch / "sized" / wheel.name).stat().st_size / 1e6
+        print(f"| {' '.join(['fix', *flags])} | {size:.1f} | {usage} |", flush=True)
+
+
+def splicing(runs, scratch):
+    """Naming a level of compression makes `fix` deflate each changed library afresh."""
+    pin = "tensorflow-io==0.37.1"
+    command = ["tfrepair", "fix", download(pin), "--tensorflow", tensorflow(WHEELS[pin])]
+    kept, afresh = (
+        median([measure([*command, "-w", scratch / "ours", *flags]) for _ in range(runs)])
+        for flags in ([], ["-z", "6"])
+    )
+    print(f"\nfix on {pin}: {kept} keeping old blocks, {afresh} without", flush=True)
+
+
 def indexing(runs, scratch):
     env, mini = tensorflow("2.21.0"), mini_tensorflow()
     wheel = mini.wheel(scratch, {"a.so": mini.package / "libtensorflow_cc.so.2"})
@@ -85,16 +107,24 @@ def indexing(runs, scratch):
         *package.glob("libtensorflow_*.so.2"),
         *package.glob("python/*pywrap_tensorflow_[ic]*.so"),
     ]
-    samples = []
-    for number in range(runs):
-        cold = {"TFREPAIR_CACHE_DIR": str(scratch / f"cache{number}")}
-        samples.append(measure(["tfrepair", "check", wheel, "--tensorflow", env], cold))
-    warm = median(
-        [measure(["tfrepair", "check", wheel, "--tensorflow", env], cold) for _ in samples]
+
+    def check(target, cache):
+        folder = {"TFREPAIR_CACHE_DIR": str(scratch / cache)}
+        return measure(["tfrepair", "check", wheel, "--tensorflow", target], folder)
+
+    print(
+        "\n| check of a tiny wheel, with tensorflow-cpu 2.21.0 | First run | Later |\n|---|---|---|"
     )
+    for label, target in (
+        ("installed", env),
+        ("as a wheel", download("tensorflow-cpu==2.21.0")),
+        ("to be downloaded", "tensorflow-cpu==2.21.0"),
+    ):
+        first = median([check(target, f"{label}{number}") for number in range(runs)])
+        later = median([check(target, f"{label}0") for _ in range(runs)])
+        print(f"| {label} | {first} | {later} |", flush=True)
     listing = median([measure(["nm", "-D", *libraries]) for _ in range(runs)])
-    print(f"\ncheck with TensorFlow 2.21.0 not yet indexed: {median(samples)}")
-    print(f"the same once it is indexed: {warm}; nm -D on its libraries: {listing}")
+    print(f"\nnm -D on its libraries: {listing}")
     print(f"--help: {median([measure(['tfrepair', '--help']) for _ in range(runs)])}")
 
 
@@ -137,7 +167,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument(
-        "--only", default="", help="part of a wheel's pin, `cores`, `indexing` or `scaling`"
+        "--only", default="", help="part of a wheel's pin, or of a function's name here"
     )
     arguments = parser.parse_args()
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
@@ -150,7 +180,7 @@ def main():
         for pin in WHEELS:
             if arguments.only in pin:
                 compare(pin, arguments.runs, Path(scratch))
-        for part in (cores, indexing, scaling):
+        for part in (sizes, splicing, cores, indexing, scaling):
             if arguments.only in part.__name__:
                 part(arguments.runs, Path(scratch))
 

@@ -133,6 +133,20 @@ def test_own_proto_does_not_outweigh_tensorflows_messages(mode, tmp_path):
     assert "own.proto" in moved["message"]
 
 
+@pytest.mark.parametrize(("file", "repair"), [("own", "share"), ("google_2fapi_2fhttp", None)])
+def test_a_hidden_runtime_keeps_files_that_other_wheels_have_too(file, repair, tmp_path):
+    mini = mini_tensorflow()
+    text = "CHECK(one) { OpDef m; return m.name == &internal::fixed_address_empty_string; }"
+    own = [compile_mini(GCC, source(tmp_path, OWN_PROTO.replace("_own_", f"_{file}_") + text))]
+    copy = [compile_mini(GCC, "runtime.cc")]
+    op = GCC.link_copy(tmp_path / "b/_op.so", own, copy, "exclude-libs", *mini.link_flags)
+    site, result = repaired(mini, tmp_path, [op])
+    (split,) = (finding for finding in findings(result) if finding["code"] == "split-runtime")
+    assert (split["severity"], split["repair"]) == ("warning", repair)
+    assert (("warning", "shared-registry") in codes(result)) == bool(repair)
+    assert mini.run("local", site / op.name, "one")["one"] == ("right" if repair else "wrong")
+
+
 @pytest.mark.parametrize(("required", "warned"), [("tensorflow", True), ("tensorflow-cpu", False)])
 def test_target_that_is_not_the_required_distribution(required, warned, tmp_path):
     mini = mini_tensorflow()

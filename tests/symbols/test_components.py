@@ -88,3 +88,8 @@ def test_protobuf_generation(itanium, microsoft, generation):
     for name in (itanium, microsoft):
         assert components.mentions_protobuf(name)
         assert components.protobuf_generation([name]) == generation
+
+
+def test_a_name_that_is_cut_short_is_still_classified():
+    assert components.classify("_ZN10tensorflow4atds9", frozenset()) is Component.CORE
+    assert components.classify("_ZN5arrow3ipc9", frozenset()) is Component.OTHER

@@ -86,3 +86,7 @@ def describe(minors: range) -> str:
 def release_name(minor: int) -> str:
     """Return the C++ runtime's major and minor, such as "5.28"."""
     return f"{3 + max(minor - 18, 0) // 4}.{minor}"  # since 4.22, a major has lasted four minors
+
+
+# Folders of .proto files that many unrelated projects compile: googleapis, gRPC's, ONNX's, Envoy's.
+PUBLISHED_PROTOS = ("google/", "grpc/", "src/proto/grpc/", "onnx/", "envoy/", "opencensus/")

@@ -9,8 +9,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
+from tfrepair.facts.protobuf import PUBLISHED_PROTOS
 from tfrepair.facts.tensorflow import defines_op, is_op_interface
-from tfrepair.model import NO_NAMES, Binary, Component, Copy, Finding, Names, Severity, Strategy
+from tfrepair.model import (
+    NO_NAMES,
+    Binary,
+    Component,
+    Copy,
+    Finding,
+    Names,
+    Severity,
+    Strategy,
+    mark,
+)
 from tfrepair.plan.runtimes import Runtime, imports_of, passes_messages, runtimes
 from tfrepair.plan.state import Case
 from tfrepair.symbols.components import mentions_protobuf, proto_file
@@ -23,6 +34,14 @@ class Strength(IntEnum):
     POSSIBLE = 1  # isolating is right too, and is the choice if sharing is unsafe
     IMPLIED = 2  # it follows from what the libraries embed
     SHOWN = 3  # an import from TensorFlow takes or gives the objects
+
+
+_WAYS_TO_SHARE = {  # by the system's threshold
+    Strength.POSSIBLE: "link libtensorflow_framework instead of protobuf, or choose"
+    " --strategy share, which adds its .proto files to TensorFlow's registry",
+    Strength.SHOWN: "link TensorFlow's import library instead of protobuf, or choose"
+    " --strategy share and pass its linker map with --debug-file",
+}
 
 
 @dataclass(frozen=True)
@@ -152,10 +171,18 @@ def _despite_own_messages(case: Case, runtime: Runtime, exported: bool) -> Itera
     counts = Counter(file for binary in case.binaries for file in case.contents[binary].own_protos)
     if any(counts[file] > 1 for file in runtime.own_protos):
         return  # one runtime would abort on the second, so the wheel only ever worked with its own
+    if _must_stay_private(runtime):
+        return
     # A lite runtime registers no file, and TensorFlow's messages cannot run on it.
     if runtime.own_protos or (exported and case.target.loads_globally):
         why = f"besides its own messages, it works on TensorFlow's: {examples(runtime.uses)}"
         yield Crossing(why, Strength.IMPLIED if exported else Strength.POSSIBLE)
+
+
+def _must_stay_private(runtime: Runtime) -> bool:
+    """Return whether it is hidden, and sharing it would register files that others embed too."""
+    hidden = not any(copy.is_exported for copy in runtime.copies)
+    return hidden and any(file.startswith(PUBLISHED_PROTOS) for file in runtime.own_protos)
 
 
 def _of_core(case: Case, copies: list[Copy], imports: Names) -> Iterator[Crossing]:
@@ -173,10 +200,10 @@ def report_doubts(case: Case) -> set[Binary]:
     Sharing must be planned by now: a library that has its own `split-runtime` is left out.
     """
     doubted = set()
-    for binary in case.binaries if _threshold(case) is Strength.SHOWN else ():
+    for binary in case.binaries:
         if any(finding.code == "split-runtime" for finding in case.findings_of(binary)):
             continue
-        for runtime in runtimes(case, [binary]):
+        for runtime in _unshared(case, binary):
             if not (why := _doubt(case, runtime)):
                 continue
             finding = Finding(
@@ -185,8 +212,7 @@ def report_doubts(case: Case) -> set[Binary]:
                 binary.member,
                 "It may corrupt the heap: it runs its own copy of protobuf, which may be handed"
                 " TensorFlow's messages.",
-                at_source="link TensorFlow's import library instead of protobuf, or choose"
-                " --strategy share and pass its linker map with --debug-file",
+                at_source=_WAYS_TO_SHARE[_threshold(case)],
                 component=Component.PROTOBUF,
                 evidence=(why,),
                 embedded=tuple(release for copy in runtime.copies for release in copy.libraries),
@@ -194,6 +220,15 @@ def report_doubts(case: Case) -> set[Binary]:
             if case.report(finding):
                 doubted.add(binary)
     return doubted
+
+
+def _unshared(case: Case, binary: Binary) -> list[Runtime]:
+    """Return its runtimes that are not shared even if they work on TensorFlow's messages."""
+    if _threshold(case) is Strength.SHOWN:
+        return runtimes(case, [binary])
+    if not case.contents[binary].own_protos or mark("retired", Component.PROTOBUF) in binary.marks:
+        return []
+    return list(filter(_must_stay_private, runtimes(case, [binary])))
 
 
 def _doubt(case: Case, runtime: Runtime) -> str | None:

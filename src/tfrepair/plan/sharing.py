@@ -132,13 +132,14 @@ def _share(
     )
     bound = _is_bound(binary, lead)
     applies = bound or not case.target.loads_globally
-    certain = crossings[lead.component].certain
+    # A hidden runtime that only may meet TensorFlow's messages was made private on purpose.
+    certain = crossings[lead.component].certain or (bound and lead.is_exported)
     conflict = sharing_conflict(case, binary, frozenset(crossings))
     obstacle = _obstacle(case, binary, copies, clash, bound)
     wanted = case.report(
         Finding(
             "split-runtime",
-            Severity.ERROR if applies and (certain or bound) else Severity.WARNING,
+            Severity.ERROR if applies and certain else Severity.WARNING,
             binary.member,
             symptoms.split(copies, here=applies),
             repair=None if conflict or obstacle else "share",

@@ -36,6 +36,8 @@ def scope(name: str) -> tuple[str, ...]:
     parts: list[str] = []
     while len(parts) < _DEEPEST and (length := _LENGTH.match(name, position)):
         position = length.end() + int(length[1])
+        if position > len(name):  # cut short, as at a dot that is part of it
+            break
         parts.append(name[length.end() : position])
         if not prefix[1]:
             break
