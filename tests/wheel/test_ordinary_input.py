@@ -107,7 +107,8 @@ def test_files_that_are_not_ours_to_load(tmp_path):
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
 def test_library_without_section_headers(linker, tmp_path):
-    op = embedding_op(tmp_path / "build/_op.so", Toolchain(linker=linker), "exported")
+    tools = Toolchain(linker=linker)
+    op = embedding_op(tmp_path / "build/_op.so", tools, "exported", runtime=False)
     data = bytearray(op.read_bytes())
     struct.pack_into("<Q", data, 40, 0)
     struct.pack_into("<HH", data, 60, 0, 0)

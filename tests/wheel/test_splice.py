@@ -100,7 +100,9 @@ def test_loosely_packed_stream_is_not_kept(packer, tmp_path):
 def test_stream_that_zlib_rejects_is_not_kept(tmp_path):
     """libdeflate, which read it first, accepts a few codes that zlib does not."""
     old = member(tmp_path)
-    old.archive.write_bytes(b"PK\3\4" + bytes(26) + b"\xff" * old.packed_size)
+    old.archive.write_bytes(
+        old.archive.read_bytes()[: -old.packed_size] + b"\xff" * old.packed_size
+    )
     assert splice(edited(0), old, chunk_digests(content())) is None
 
 

@@ -1,7 +1,9 @@
 """One library's way from its plan to its new bytes: prove, write, and scan again."""
 
 import gc
+import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,12 +24,12 @@ def carry_out(file: Path, platform: Platform, edit: Edit, debug_files: Sequence[
     from tfrepair.prove.rescan import rescan
 
     gc.collect(0)  # workers do not by themselves, and an earlier refusal holds cycles
-    with formats.mapped(file) as data:
+    with _content(file) as data:
         proof = prove(handler.image(data, arch, debug_files), edit.share)
     finished = replace(edit.keeping(proof.outcome.kept), relinking=proof.relinking)
     notes = handler.apply(file, arch, finished)
     outcome = replace(proof.outcome, notes=(*proof.outcome.notes, *notes))
-    with formats.mapped(file) as data:
+    with _content(file) as data:
         written = handler.image(data, arch, debug_files)
         rescan(written, proof.claim)
         if not proof.shrinking:
@@ -40,6 +42,11 @@ def carry_out(file: Path, platform: Platform, edit: Edit, debug_files: Sequence[
     before = _compressed_size(file)
     handler.shrink(file, arch, removal)
     return replace(outcome, saved=max(before - _compressed_size(file), 0))
+
+
+def _content(file: Path) -> AbstractContextManager[formats.Data]:
+    """An image keeps views of it, and Windows cannot replace a file that is still mapped."""
+    return nullcontext(file.read_bytes()) if os.name == "nt" else formats.mapped(file)
 
 
 def _compressed_size(file: Path) -> int:

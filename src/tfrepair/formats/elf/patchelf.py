@@ -1,5 +1,6 @@
 """The edits that patchelf makes: sonames, dependencies, rpaths and renamed symbols."""
 
+import errno
 import re
 from pathlib import Path
 
@@ -38,5 +39,5 @@ def run(file: Path, edit: Edit, *, old_style_rpath: bool) -> None:
     if done.returncode:
         cause = done.stderr.strip().splitlines() or [f"exit code {done.returncode}"]
         if re.search(r"No space left|File too large|quota", cause[-1]):
-            raise OSError(cause[-1])
+            raise OSError(errno.ENOSPC, cause[-1].rpartition(": ")[2])
         raise UnsafeRepair(f"patchelf could not edit it: {cause[-1].replace(str(file), 'it')}")
