@@ -39,6 +39,7 @@ from tfrepair.symbols.names import has_internal_linkage, is_cxx
 _LTO = re.compile(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_\d+_\d)")
 _LTO_SUFFIX = re.compile(rb"\.l(?:trans\d|to_priv\.|lvm\.\d)")
 _STUBS = (".plt", ".iplt")
+_CRTN = bytes.fromhex("4883c408c3")  # how glibc's crtn.S ends .init and .fini on x86_64
 _MAP = "link with -Wl,-Map=FILE and pass that map with --debug-file"
 
 
@@ -92,6 +93,9 @@ class ElfImage(Image):
         self.routines = self._routines(c.DT_INIT_ARRAY, c.DT_INIT_ARRAYSZ)
         self.routines |= self._routines(c.DT_FINI_ARRAY, c.DT_FINI_ARRAYSZ)
         self.entry_points = [dynamic.tags[t] for t in (c.DT_INIT, c.DT_FINI) if t in dynamic.tags]
+        for start in self.entry_points if not self.elf.sections else ():  # zeros may follow it
+            if self.arch == "x86_64" and (end := self.read(start, 32).find(_CRTN)) >= 0:
+                self.boundaries.append(start + end + len(_CRTN))
         resolvers = relocations["addend"][relocations["type"] == types.IRELATIVE]
         self.entry_points += resolvers.tolist()
         # Each thread starts with a copy of this data, pointers and all.
