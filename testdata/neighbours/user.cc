@@ -33,7 +33,11 @@ API(check_whole) {
   return codec_call(1) == last + 1 && codec_call(1) + 1 == deflateNext();
 }
 #ifndef WEAKLY
-API(check_thread) { return deflateNext(), (deflate_depth += 1000) == codec_depth(); }
+API(check_thread) {
+  long before = codec_depth();
+  deflate_depth += 1000;
+  return codec_depth() == before + 1000;
+}
 #endif
 static bool works(void* found, int release) { return found && ((int (*)())found)() == release; }
 
@@ -44,7 +48,11 @@ namespace google::protobuf::internal {
 long Allocations();
 }
 API(next) { return NextId(); }
-API(check_whole) { return (allocations += 1000) == Allocations(); }
+API(check_whole) {
+  long before = Allocations();
+  allocations += 1000;
+  return Allocations() == before + 1000;
+}
 static bool works(void* found, int) { return found && ((int (*)())found)() == 0; }
 #endif
 

@@ -5,11 +5,12 @@ from fnmatch import fnmatchcase
 
 from tfrepair.facts.libraries import EXTENSION_MODULE
 from tfrepair.facts.tensorflow import UNRELATED_LIBRARY, library_role
-from tfrepair.model import NO_NAMES, Binary, Names
+from tfrepair.model import NO_NAMES, Binary, Component, Names, refusal
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
-from tfrepair.plan.lookups import named_in_python
+from tfrepair.plan.lookups import may_be_global, named_in_python
+from tfrepair.plan.runtimes import needing_its_runtime
 from tfrepair.plan.state import Case
-from tfrepair.symbols.names import is_cxx
+from tfrepair.symbols.names import examples, is_cxx
 
 Offered = dict[Binary, Names]  # the exports of each library that may be isolated
 
@@ -105,11 +106,46 @@ def _preloaded(case: Case, importer: Binary) -> tuple[list[Binary], list[Binary]
     roots = loader.loaded_by[importer]
     # One that is preloaded too, and can do with TensorFlow's, may be the first of the two.
     in_order = named.isdisjoint(roots) or loader.users.isdisjoint(roots)
-    certain: list[Binary] = []
+    certain = _leaned_on(case, importer)
     possible: list[Binary] = []
     for root in (b for b in case.binaries if b not in roots and not b.executable):
         if root in named and in_order:
             certain += loader.scopes[root].siblings
-        elif root in named or UNKNOWN_LIBRARY in patterns:
+        elif may_be_global(case, root):
             possible += loader.scopes[root].siblings
     return certain, possible
+
+
+def _leaned_on(case: Case, importer: Binary) -> list[Binary]:
+    """Return the siblings that it does not load, and that alone have one of its imports.
+
+    It cannot work unless something has put one of them in the global scope.
+    """
+    loader = case.loader
+    scopes = [loader.scopes[root] for root in loader.loaded_by[importer]]
+    if any(scope.foreign for scope in scopes):
+        return []
+    loaded = {sibling for scope in scopes for sibling in scope.siblings}
+    names = (importer.imports | importer.optional_imports) & loader.exported
+    names = names.difference(importer.qualifiers, *(sibling.exports for sibling in loaded))
+    names -= case.catalog.provided(names) | case.catalog.split(names)[Component.RUNTIME]
+    return [b for b in case.binaries if not b.executable and not names.isdisjoint(b.exports)]
+
+
+def refuse_borrowers(case: Case, isolated: dict[Binary, Names]) -> None:
+    """Refuse where a library needs TensorFlow's protobuf, and gets a sibling's without linking it.
+
+    `isolated` has each library's imports that are to be tied to a sibling.
+    """
+    loader = case.loader
+    for binary, names in isolated.items():
+        scopes = (loader.scopes[root].siblings for root in loader.loaded_by[binary])
+        unlinked = names.difference(*(sibling.exports for found in scopes for sibling in found))
+        if lent := case.catalog.split(unlinked)[Component.PROTOBUF]:
+            if needs := needing_its_runtime(case, loader.from_tensorflow[binary] - names):
+                reason = (
+                    f"it takes {examples(lent)} from a sibling that it does not link, and"
+                    f" {examples(needs)} from TensorFlow, so isolation would give it two runtimes"
+                )
+                advice = "link it with the library that it means"
+                case.report(refusal(binary.member, reason, advice))

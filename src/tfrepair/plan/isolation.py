@@ -18,10 +18,11 @@ from tfrepair.model import (
     refusal,
 )
 from tfrepair.plan import symptoms
-from tfrepair.plan.importers import importers
+from tfrepair.plan.importers import importers, refuse_borrowers
 from tfrepair.plan.labels import embedded, of_copies
-from tfrepair.plan.lookups import kept, looked_up, named_by_sibling
+from tfrepair.plan.lookups import kept, looked_up, may_be_global
 from tfrepair.plan.naming import is_bundled
+from tfrepair.plan.remainders import remainder, report_lending, to_bind
 from tfrepair.plan.sharing import Shared
 from tfrepair.plan.state import Case
 from tfrepair.symbols.names import examples, scope
@@ -42,7 +43,7 @@ def plan_isolation(
     offered: dict[Binary, dict[Component, Names]] = {}
     for group in groups:
         offered |= _offered(case, group, frozenset(shared[group[0]]))
-    ties = _ties(case, {b: NO_NAMES.union(*offered[b].values()) for b in case.binaries})
+    ties, wholes = _with_remainders(case, offered)
     everything, taken, unclear, linked, fixed, visible = ties
     exposed = {
         binary: _report(case, binary, offered[binary], taken[binary], fixed, visible)
@@ -61,7 +62,9 @@ def plan_isolation(
     for binary in case.binaries:
         wanted = case.catalog.split(taken[binary])
         renamed.update(*(wanted[component] for component in exposed[binary]))
+    _complete(case, wholes, ties, renamed, alone)
     _refuse_splits(case, unclear, NO_NAMES.union(renamed, *alone.values()))
+    refuse_borrowers(case, {b: taken[b] & renamed for b in case.binaries})
     for binary in case.binaries:
         _bind_to_itself(case, binary, alone[binary], visible)
     _rename(case, {b: (everything[b] | taken[b]) & renamed for b in case.binaries}, visible)
@@ -104,6 +107,51 @@ def _ties(case: Case, exports: dict[Binary, Names]) -> _Ties:
     return _Ties(exports, taken, unclear, linked, fixed, visible)
 
 
+def _with_remainders(
+    case: Case, offered: dict[Binary, dict[Component, Names]]
+) -> tuple[_Ties, dict[Binary, Names]]:
+    """Return the ties, and each library's third-party names, which are isolated all or none.
+
+    Those that TensorFlow lacks stay exported, as they may be the wheel's own entry points. In the
+    global scope the others must then stay too, or a later package would get half of this copy.
+    """
+    exports = {binary: NO_NAMES.union(*offered[binary].values()) for binary in case.binaries}
+    third_party = {b: offered[b].get(Component.OTHER, NO_NAMES) for b in case.binaries}
+    remainders = {binary: remainder(case, binary, names) for binary, names in third_party.items()}
+    ties = _ties(case, exports)
+    joined = {b for b in case.binaries if not ties.linked.isdisjoint(third_party[b])}
+    rest = to_bind(case, remainders, joined)
+    if any(rest[binary] for binary in joined):
+        ties = _ties(case, exports | {binary: exports[binary] | rest[binary] for binary in joined})
+    visible = ties.visible.union(*rest.values())
+    for binary in case.binaries:
+        if remainders[binary] and may_be_global(case, binary):
+            visible |= third_party[binary]
+            report_lending(case, binary, third_party[binary])
+    wholes = {binary: (third_party[binary] | rest[binary]) - ties.fixed for binary in case.binaries}
+    return ties._replace(visible=visible), wholes
+
+
+def _complete(
+    case: Case,
+    wholes: dict[Binary, Names],
+    ties: _Ties,
+    renamed: set[str],
+    alone: dict[Binary, Names],
+) -> None:
+    """Add to `renamed` and `alone` the rest of each library of which they have a part."""
+    waiting = [
+        binary
+        for binary in case.binaries
+        if not binary.executable and not case.policy.ignores("exposed-copy", binary.member)
+    ]
+    while begun := [b for b in waiting if wholes[b] & renamed or wholes[b] & alone[b]]:
+        for binary in begun:
+            waiting.remove(binary)
+            renamed |= wholes[binary] & ties.linked
+            alone[binary] |= wholes[binary] - ties.linked
+
+
 def _bind_to_itself(
     case: Case, binary: Binary, names: Names, visible: Names, *, withdrawing: bool = False
 ) -> None:
@@ -120,13 +168,15 @@ def _bind_to_itself(
 def _keeps_exports(case: Case, binary: Binary) -> bool:
     """Return whether other packages may link it, and its exports can stay without doing harm.
 
-    It then keeps its name too. They do harm where TensorFlow is loaded as a dependency behind it.
+    It then keeps its name too. They do harm in the global scope, and where TensorFlow is loaded as
+    a dependency behind it.
     """
     loader = case.loader
     return (
         loader.protecting_isolates
         and loader.public_name(binary) is not None
         and not is_bundled(binary)
+        and not may_be_global(case, binary)
         and not any(loader.scopes[root].tensorflow for root in loader.loaded_by[binary])
     )
 
@@ -209,9 +259,7 @@ def _linked(case: Case, offered: dict[Binary, Names], taken: dict[Binary, Names]
                 linked |= offered[sibling] & seen
                 seen |= offered[sibling]
     # A library that is opened with RTLD_GLOBAL lends its copy to each that has one too.
-    if case.facts.mentions.preloaded or any(
-        named_by_sibling(case, b) for b in offered if offered[b]
-    ):
+    if any(may_be_global(case, binary) for binary in offered if offered[binary]):
         counts = Counter(name for names in offered.values() for name in names)
         linked.update(name for name, count in counts.items() if count > 1)
     return frozenset(linked)

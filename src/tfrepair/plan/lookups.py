@@ -4,8 +4,9 @@ import re
 from bisect import bisect_left
 from fnmatch import fnmatchcase
 
-from tfrepair.facts.libraries import FOREIGN_CALLS
+from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE, FOREIGN_CALLS
 from tfrepair.model import Binary, Names
+from tfrepair.model.mentions import UNKNOWN_LIBRARY
 from tfrepair.plan.state import Case
 
 # A library whose strings name more of its own exports than this is logging `__func__`, as
@@ -59,6 +60,52 @@ def named_by_sibling(case: Case, library: Binary) -> bool:
     """Return whether another library of the wheel could open this one with dlopen."""
     others = (binary for binary in case.binaries if binary is not library)
     return any(text.endswith(library.file_name) for binary in others for text in binary.texts)
+
+
+def opened_from_python(case: Case, library: Binary) -> bool:
+    """Return whether Python may open it itself, by its name or by a pattern for any hash."""
+    words = case.facts.mentions.words
+    stem = re.split(r"\W", library.file_name)[0]
+    return named_in_python(case, library) or (stem in words and not FOREIGN_CALLS.isdisjoint(words))
+
+
+def is_preloaded(case: Case, library: Binary) -> bool:
+    """Return whether Python names it, or a library that loads it, in a call with RTLD_GLOBAL."""
+    globs = case.facts.mentions.preloaded - {UNKNOWN_LIBRARY}
+    return any(fnmatchcase(r.file_name, g) for g in globs for r in case.loader.loaded_by[library])
+
+
+def may_be_global(case: Case, library: Binary) -> bool:
+    """Return whether the wheel may put it in the global scope, from Python or from native code."""
+    if library not in case.global_libraries:
+        roots = [root for root in case.loader.loaded_by[library] if not root.executable]
+        case.global_libraries[library] = bool(roots) and (
+            UNKNOWN_LIBRARY in case.facts.mentions.preloaded
+            or is_preloaded(case, library)
+            or any(named_by_sibling(case, root) or _passed_to_dlopen(case, root) for root in roots)
+        )
+    return case.global_libraries[library]
+
+
+def is_opened_globally(case: Case, library: Binary) -> bool:
+    """Return whether the wheel names this very library, and may put it in the global scope."""
+    named = opened_from_python(case, library) or named_by_sibling(case, library)
+    return is_preloaded(case, library) or (named and may_be_global(case, library))
+
+
+def _passed_to_dlopen(case: Case, library: Binary) -> bool:
+    """Return whether Python names it, and could hand that path to a host for plugins.
+
+    Embedded code such as gRPC calls dlopen too, so a library that holds a copy is no such host.
+    """
+    hosts = (
+        other
+        for other in case.binaries
+        if "dlopen" in other.imports and not other.executable and other is not library
+        if not case.contents[other].copies and not BUNDLED_HASH.search(other.file_name)
+    )
+    is_module = EXTENSION_MODULE.search(library.file_name)
+    return not is_module and opened_from_python(case, library) and any(hosts)
 
 
 def searcher(case: Case, name: str, answering: list[Binary]) -> str | None:

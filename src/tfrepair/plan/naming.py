@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.facts.tensorflow import PLUGIN_FOLDER
 from tfrepair.model import Binary, refusal
-from tfrepair.plan.lookups import named_by_sibling, named_in_python, searcher
+from tfrepair.plan.lookups import named_by_sibling, opened_from_python, searcher
 from tfrepair.plan.state import Case
 
 
@@ -85,5 +85,5 @@ def _rename(case: Case, name: str, copies: list[Binary]) -> None:
 def _opened_by_path(case: Case, library: Binary) -> bool:
     """Return whether anything may open it by its file name, in this package or another."""
     if is_bundled(library) or posixpath.dirname(library.path or "") == PLUGIN_FOLDER:
-        return named_in_python(case, library) or named_by_sibling(case, library)
+        return opened_from_python(case, library) or named_by_sibling(case, library)
     return True

@@ -78,7 +78,19 @@ def _borrowed(case: Case, holders: list[Binary]) -> Names:
     names = case.catalog.split(imports_of(case, callers))[Component.PROTOBUF]
     # A library that does not link the copy may still find it, through the one that loads both.
     names = names.difference(*(copy.exported for copy in copies.values()))
+    return runtime_parts(names)
+
+
+def runtime_parts(names: Names) -> Names:
+    """Return those that are protobuf's own, and not templates that mention it."""
     return frozenset(n for n in names if scope(n)[:2] == ("google", "protobuf") or proto_file(n))
+
+
+def needing_its_runtime(case: Case, imports: Names) -> Names:
+    """Return those of these imports from TensorFlow that work only with its protobuf."""
+    parts = case.catalog.split(imports)
+    uses = filter(_is_message_use, parts[Component.MESSAGES])
+    return runtime_parts(parts[Component.PROTOBUF]).union(uses)
 
 
 def imports_of(case: Case, binaries: Iterable[Binary]) -> Names:

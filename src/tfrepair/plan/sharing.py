@@ -21,6 +21,7 @@ from tfrepair.plan import symptoms
 from tfrepair.plan.compatibility import sharing_conflict
 from tfrepair.plan.crossing import Crossing
 from tfrepair.plan.labels import of_copies
+from tfrepair.plan.lookups import is_opened_globally
 from tfrepair.plan.state import Case
 from tfrepair.symbols import msvc
 from tfrepair.symbols.names import scope
@@ -193,10 +194,27 @@ def _obstacle(
                 f"you chose to isolate {copy.component.label}, but its objects pass to TensorFlow"
             )
             return refusal(binary.member, reason, "use --strategy auto")
+    if _would_expose_tensorflow(case, binary):
+        reason = (
+            "it may be opened with RTLD_GLOBAL, and linking it to TensorFlow would then put"
+            " TensorFlow's symbols in front of every later package's"
+        )
+        return refusal(binary.member, reason, "link it where it is needed, and drop RTLD_GLOBAL")
     exported_runtime = any(c.component in _REGISTRIES and c.is_exported for c in copies)
     if clash and (bound or exported_runtime):
         return refusal(binary.member, clash, "move what they both define into one shared library")
     return None
+
+
+def _would_expose_tensorflow(case: Case, binary: Binary) -> bool:
+    """Return whether a library that loads it globally does not load TensorFlow yet."""
+    loader = case.loader
+    return loader.protecting_isolates and any(
+        not loader.scopes[root].tensorflow
+        and root not in loader.users
+        and is_opened_globally(case, root)
+        for root in loader.loaded_by[binary]
+    )
 
 
 def _plan(

@@ -56,6 +56,7 @@ class Case:
         self.loader = loader_for(binaries, catalog, facts.libc)
         self.advice = Advice(self.target.platform.format, binaries)
         self.contents: dict[Binary, Contents] = {b: survey(b, catalog) for b in binaries}
+        self.global_libraries: dict[Binary, bool] = {}  # what `may_be_global` has found
         self._providers: dict[tuple[Names, ...], dict[str, str]] = {}
         self._suffix = ".tfr" + hashlib.sha256(facts.name.encode()).hexdigest()[:6]
         self.result = Diagnosis(

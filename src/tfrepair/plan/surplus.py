@@ -6,13 +6,14 @@ library whatever it has, and the rest from TensorFlow. Neither isolating nor sha
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from tfrepair.facts.protobuf import is_runtime_library
-from tfrepair.model import NO_NAMES, Binary, Component, Edit, Finding, Names, Severity
-from tfrepair.plan.lookups import named_by_sibling, named_in_python
+from tfrepair.model import NO_NAMES, Binary, Component, Edit, Finding, Names, Severity, mark
+from tfrepair.plan.lookups import named_by_sibling, opened_from_python
+from tfrepair.plan.runtimes import runtime_parts
 from tfrepair.plan.state import Case
-from tfrepair.symbols.components import proto_file
-from tfrepair.symbols.names import examples, scope
+from tfrepair.symbols.names import examples
 
 
 @dataclass
@@ -39,35 +40,43 @@ def find_surplus(case: Case) -> Surplus:
     loader, surplus = case.loader, Surplus()
     if loader.two_level:  # each import names its library, and would have to be pointed anew
         return surplus
-    for runtime in (b for b in case.binaries if is_runtime_library(b.name or b.file_name)):
-        dropping: set[Binary] = set()
-        for user in loader.dependents[runtime]:
-            lacking = _lacking(case, user)
-            together = _loaded_with(case, user, runtime) if lacking else []
-            if together and all(_can_drop(case, each, runtime) for each in together):
-                dropping.update(together)
-                surplus.findings.append(_finding(user, runtime, lacking))
-        for user in dropping:
-            names = (name for name in user.needed if loader.sibling(user, name) is runtime)
-            surplus.dependencies[user.member] = (*surplus.dependencies.get(user.member, ()), *names)
-        opened = named_in_python(case, runtime) or named_by_sibling(case, runtime)
-        if dropping and dropping.issuperset(loader.dependents[runtime]) and not opened:
-            surplus.files.add(runtime.member)
+    for runtime in filter(partial(_is_runtime, case), case.binaries):
+        lacking = {user: _lacking(case, user) for user in loader.dependents[runtime]}
+        if not any(lacking.values()) or not _can_go(case, runtime):
+            continue
+        for user, names in lacking.items():
+            surplus.findings += [_finding(user, runtime, names)] if names else []
+            links = (name for name in user.needed if loader.sibling(user, name) is runtime)
+            surplus.dependencies[user.member] = (*surplus.dependencies.get(user.member, ()), *links)
+        surplus.files.add(runtime.member)
     return surplus
+
+
+def _is_runtime(case: Case, binary: Binary) -> bool:
+    """Return whether it is protobuf's library, and not what an earlier repair left of one."""
+    return (
+        is_runtime_library(binary.name or binary.file_name)
+        and Component.PROTOBUF in case.contents[binary].copies
+        and mark("retired", Component.PROTOBUF) not in binary.marks
+    )
 
 
 def _lacking(case: Case, user: Binary) -> Names:
     """Return the parts of protobuf that `user` needs, and that only TensorFlow has."""
     if case.loader.users.isdisjoint(case.loader.loaded_by[user]):
         return NO_NAMES
-    names = case.catalog.split(case.loader.from_tensorflow[user])[Component.PROTOBUF]
-    return frozenset(n for n in names if scope(n)[:2] == ("google", "protobuf") or proto_file(n))
+    return runtime_parts(case.catalog.split(case.loader.from_tensorflow[user])[Component.PROTOBUF])
 
 
-def _loaded_with(case: Case, user: Binary, runtime: Binary) -> list[Binary]:
-    """Return the other libraries of each scope that holds `user`: they have one runtime."""
-    scopes = (case.loader.scopes[root] for root in case.loader.loaded_by[user])
-    return [b for b in {b for found in scopes for b in found.siblings} if b is not runtime]
+def _can_go(case: Case, runtime: Binary) -> bool:
+    """Return whether all of its users can do with TensorFlow's. They have one runtime, and must
+    go on having one, so it is dropped for all of them or for none."""
+    loader = case.loader
+    if opened_from_python(case, runtime) or named_by_sibling(case, runtime):
+        return False
+    roots = (root for root in loader.loaded_by[runtime] if root is not runtime)
+    users = {sibling for root in roots for sibling in loader.scopes[root].siblings} - {runtime}
+    return all(_can_drop(case, user, runtime) for user in users)
 
 
 def _can_drop(case: Case, binary: Binary, runtime: Binary) -> bool:

@@ -42,6 +42,8 @@ def _summary(results):
         numbers = (len(found), *(counts[v] for v in VERDICTS), sum(r.runs for r in found))
         yield f"{label:8}" + "".join(f"{number:9}" for number in numbers)
     yield f"\n{sum(result.cured for result in results)} wheels do better than they did as built"
+    for reason, count in Counter(r for result in results for r in result.excused).most_common():
+        yield f"{count} have a check that fails now, and is excused: {reason}"
     kinds = defaultdict(list)
     for result in results:
         for kind, _ in result.faults:

@@ -35,6 +35,26 @@ def worse(as_built, after, wheels, excuses, ignored):
                 yield "a symbol leaves its wheel", f"{' '.join(key)} reached {old}, and now {side}"
 
 
+def excuse(check, after, as_built, tensorflow_first, wheels):
+    """Why a check that passed as built is not held against the repair, if there is a reason.
+
+    In each case the process is damaged without the repair too. `tensorflow_first()` makes the run
+    as built, with TensorFlow loaded before either wheel.
+    """
+    wheel = next((w for w in wheels if w.design.name == check[0]), None)
+    neighbours = {w.design.name: w for w in wheels if w is not wheel}
+    if as_built.captors and tensorflow_first().checks.get(check) != "":
+        return "it passed only because a wheel had captured TensorFlow"
+    if wheel and _shares(wheel) and (after.captors | after.sides(check[0])) & neighbours.keys():
+        return "it shares, as a rebuild would, and a neighbour has captured that copy"
+    preloading = {name for name, other in neighbours.items() if other.design.preload}
+    sides = as_built.sides(check[0])
+    if wheel and not wheel.report and TENSORFLOW in sides and sides & preloading:
+        if wheel.design.subject == "codec" and as_built.checks.get((check[0], "ext.release")):
+            return "unrepaired, it ran on a mix of TensorFlow's copy and a global neighbour's"
+    return None
+
+
 def _shares(wheel):
     changes = wheel.report["changes"] if wheel.report else ()
     return any({"share", "remove"} & {*change["actions"]} for change in changes)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 
@@ -43,6 +44,15 @@ class Observation:
         """A wheel's name, TENSORFLOW, SYSTEM or NULL; or None if that symbol was not read."""
         return self.bindings.get(key, (None,))[0]
 
+    def sides(self, name):
+        """All that the references of this wheel, or of TENSORFLOW, reached."""
+        return {side for key, (side, _) in self.bindings.items() if key[0] == name}
+
+    @property
+    def captors(self):
+        """The wheels that answer TensorFlow's references to itself, as one loaded before it can."""
+        return self.sides(TENSORFLOW) - {TENSORFLOW, NULL, SYSTEM}
+
 
 def observe(run, order, tensorflow):
     """`order` holds `Installed` wheels, and "global" or "local" where TensorFlow is imported."""
@@ -60,6 +70,7 @@ def observe(run, order, tensorflow):
             (f"{TENSORFLOW} release", f"assert not ctypes.CDLL({framework!r}).deflateRelease()")
         )
     slots = {file: found for wheel in wheels for file, found in wheel.slots.items()}
+    slots |= _own_slots(tensorflow)
     trace = run([wheel.site for wheel in wheels], steps, slots, timeout=60)
     bindings = {}
     for file, providers in trace.bindings.items():
@@ -69,6 +80,11 @@ def observe(run, order, tensorflow):
             bindings |= dict.fromkeys(keys, _place(provider))
     checks = {tuple(label.split()): error for label, error in trace.steps.items()}
     return Observation(checks, bindings, f"exit {trace.exit} {trace.output}" * bool(trace.exit))
+
+
+@cache
+def _own_slots(tensorflow):
+    return slots_under(tensorflow / "tensorflow")
 
 
 def _checks(design):

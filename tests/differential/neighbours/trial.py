@@ -3,7 +3,7 @@
 import sys
 import tempfile
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import combinations, permutations, product
 from pathlib import Path
@@ -24,6 +24,7 @@ class Result:
     runs: int = 0
     cured: bool = False  # one wheel, which does better in some order than it did as built
     faults: tuple = ()  # (kind, detail), or the reason for a refusal
+    excused: tuple = ()  # why some check that passed as built may fail now
 
 
 def try_seeds(seeds, keep=None):
@@ -76,7 +77,7 @@ class _Family:
     def _judge(self, versions):
         built = [found[0] for found in versions]
         ignored = set().union(*(rules.accidents(self.observe(("local", w))) for w in built))
-        faults, cured, runs = {}, False, 0
+        faults, cured, runs, reasons = {}, False, 0, set()
         for chosen in list(product(*versions))[1:]:
             for order in _orders(chosen):
                 as_built = tuple(dict(zip(chosen, built, strict=True)).get(i, i) for i in order)
@@ -84,12 +85,13 @@ class _Family:
                 runs += 1
                 if len(chosen) == 1:
                     cured |= _failures(after, ignored) < _failures(before(), ignored)
-                for kind, detail in self._faults(order, chosen, before, after, ignored):
+                for kind, detail in self._faults(order, chosen, before, after, ignored, reasons):
                     faults.setdefault(kind, f"loading {', '.join(map(str, order))}: {detail}")
         verdict = "wrong" if faults else "right"
-        return self._result([wheel.design for wheel in built], verdict, faults.items(), runs, cured)
+        result = self._result([w.design for w in built], verdict, faults.items(), runs, cured)
+        return replace(result, excused=tuple(sorted(reasons)))
 
-    def _faults(self, order, wheels, before, after, ignored):
+    def _faults(self, order, wheels, before, after, ignored, reasons):
         excuses = []
         for wheel in wheels:
             neighbour = next((other for other in wheels if other is not wheel), None)
@@ -97,7 +99,14 @@ class _Family:
                 yield from rules.unplanned(after, wheel, neighbour and neighbour.design.name)
             if neighbour:
                 excuses.append(self.observe(tuple(item for item in order if item is not neighbour)))
-        yield from rules.worse(before, after, wheels, excuses, ignored)
+        excused, first = set(), partial(self.observe, ("local", *before.args[0]))
+        for key, error in after.checks.items():
+            if error and key not in ignored and not any(run.checks.get(key) for run in excuses):
+                if before().checks.get(key) == "":
+                    if reason := rules.excuse(key, after, before(), first, wheels):
+                        excused.add(key)
+                        reasons.add(reason)
+        yield from rules.worse(before, after, wheels, excuses, ignored | excused)
         if len(order) == 1 and not wheels[0].design.op:
             yield from rules.moved(before(), after)
 
