@@ -4,7 +4,7 @@ import marshal
 
 import pytest
 
-from tests.support.command import codes, fix
+from tests.support.command import codes, fix, refused
 from tests.support.mini import linked_library, mini_tensorflow, mini_with, right, simple_op
 
 CODEC = 'extern "C" int crc32(int) { return 5; }\n'
@@ -66,6 +66,36 @@ def test_name_that_a_sibling_passes_to_dlsym(tmp_path):
     site, _ = installed(mini, tmp_path, [codec, op])
     results = mini.run("global", site / op.name, "found", site / codec.name, "crc")
     assert results == right("found", "crc")
+
+
+def test_name_that_goes_to_a_siblings_wrapper_of_dlsym(tmp_path):
+    mini = mini_tensorflow(mode="global")
+    codec = linked_library(tmp_path, "libcodec.so", CODEC + "auto* volatile used = crc32;")
+    find = "void* Find(const char* file, const char* name)"
+    text = f"#include <dlfcn.h>\n{find} {{ return dlsym(dlopen(file, RTLD_NOW), name); }}"
+    wrapper = linked_library(tmp_path, "libfind.so", text)
+    text = find + ';\nCHECK(finds) { return Find("libcodec.so", "crc32"); }'
+    op = linked_library(tmp_path, "_op.so", text, wrapper)
+    site, _ = installed(mini, tmp_path, [codec, wrapper, op])
+    assert mini.run("global", site / op.name, "finds") == right("finds")
+
+
+@pytest.mark.parametrize(
+    ("files", "way_out"),
+    [
+        ({"a.py": 'NAME = "libcodec.so.1"', "b.py": "ctypes.CDLL(a.NAME)"}, "by its path"),
+        ({"a.py": 'for n in ("x.dll", "libcodec.so.1"): CDLL(n, mode)'}, "by its path"),
+        ({"a.py": '(path,) = folder.glob("libcodec*")'}, "by its exact path"),
+    ],
+)
+def test_library_that_python_would_no_longer_find_is_not_renamed(files, way_out, tmp_path):
+    mini = mini_tensorflow(mode="global")
+    codec = linked_library(tmp_path, "libcodec.so.1", CODEC)
+    op = linked_library(tmp_path, "_op.so", CALLS, codec)
+    members = {codec.name: codec, op.name: op} | files
+    wheel = mini.wheel(tmp_path, {f"demo/{name}": file for name, file in members.items()})
+    found = refused(wheel, mini.site, tmp_path / "out")
+    assert any(way_out in finding["at_source"] for finding in found)
 
 
 def test_weak_import_stays_null_unless_it_asks_for_tensorflow(tmp_path):

@@ -39,7 +39,8 @@ def cases():
 
 @pytest.mark.parametrize(("tools", "style"), list(cases()))
 def test_every_reference_ends_in_tensorflow(tools, style, tmp_path):
-    mini = mini_tensorflow(tools.arch)
+    # Only a framework that is compiled so too has its thread-locals at a fixed offset.
+    mini = mini_tensorflow(tools.arch, flags=tuple(f for f in tools.flags if "initial-exec" in f))
     op = embedding_op(tmp_path / "build/_op.so", tools, style)
     for check in set(CHECKS) - {"registered", "started_once"} if style == "hidden" else ["call"]:
         assert mini.run("local", op, check) != right(check), check

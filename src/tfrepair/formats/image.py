@@ -122,6 +122,10 @@ class Image(ABC):
     def has_pointers(self, start: int, end: int) -> bool:
         return bool(self.pointers(start, end))
 
+    def fixed_thread_slots(self) -> list[Pointer]:
+        """Those that hold a variable's distance from the thread's own address."""
+        return []
+
     def is_code(self, address: int) -> bool:
         return address in self.code
 

@@ -29,7 +29,7 @@ from tfrepair.symbols.names import abseil_releases, cxx_abi
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 6\n"
+FORMAT = b"tfrepair index 7\n"
 ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
 _NOT_FACTS = ("hashes", "rows", "sieve", "file")
@@ -80,7 +80,8 @@ class Index:
     def to_bytes(self) -> bytes:
         """Return its form on disk: `FORMAT`, a line of JSON, the arrays and a checksum."""
         facts = {key: value for key, value in vars(self).items() if key not in _NOT_FACTS}
-        facts["provenance"] = (self.provenance.sources, sorted(self.provenance.initialisers))
+        built = self.provenance
+        facts["provenance"] = (built.sources, sorted(built.initialisers), built.dynamic_threads)
         header = json.dumps(facts, default=asdict).encode()
         header += b" " * (-(len(FORMAT) + len(header) + 1) % 8)
         body = FORMAT + header + b"\n" + self.hashes.tobytes() + self.rows.tobytes()
@@ -96,8 +97,8 @@ class Index:
         start = data.index(b"\n", len(FORMAT)) + 1
         facts = json.loads(data[len(FORMAT) : start])
         facts["libraries"] = [Library(**library) for library in facts["libraries"]]
-        sources, initialisers = facts["provenance"]
-        facts["provenance"] = Provenance(sources, frozenset(map(tuple, initialisers)))
+        sources, initialisers, threads = facts["provenance"]
+        facts["provenance"] = Provenance(sources, frozenset(map(tuple, initialisers)), threads)
         count = (len(data) - _CHECKSUM - SIEVE_BYTES - start) // (8 + ROW.itemsize)
         return Index(
             **facts,

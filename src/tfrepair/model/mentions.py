@@ -15,11 +15,16 @@ class Mentions:
     searched: Names = NO_NAMES  # libraries that it opens by a bare name, and not by a path
     # The file names in calls that pass RTLD_GLOBAL, or UNKNOWN_LIBRARY for a call that shows none.
     preloaded: Names = NO_NAMES
+    opened_variables: Names = NO_NAMES  # those that it opens as they are
+    assigned: frozenset[tuple[str, str]] = frozenset()  # each variable, and a library's bare name
+    patterns: Names = NO_NAMES  # for file names, as given to glob
+
+    def opens_bare(self, name: str) -> bool:
+        """Return whether it opens this library by its name alone, perhaps through a variable."""
+        holders = (variable for variable, value in self.assigned if value == name)
+        return name in self.searched or not self.opened_variables.isdisjoint(holders)
 
     @staticmethod
     def of_all(parts: list[Mentions]) -> Mentions:
-        return Mentions(
-            NO_NAMES.union(*(part.words for part in parts)),
-            NO_NAMES.union(*(part.searched for part in parts)),
-            NO_NAMES.union(*(part.preloaded for part in parts)),
-        )
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Mentions(*(frozenset().union(*column) for column in columns))

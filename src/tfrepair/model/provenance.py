@@ -1,4 +1,4 @@
-"""What a symbol table tells of the files that a library was compiled from."""
+"""What a library's tables tell of how it was compiled."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 class Provenance:
     sources: Mapping[str, int] = field(default_factory=dict)  # how many files have each name
     initialisers: frozenset[tuple[str, int]] = frozenset()  # each file's, by name and size
+    dynamic_threads: bool = False  # it has thread-local variables at no fixed offset
 
     def __or__(self, other: Provenance) -> Provenance:
         sources = Counter(self.sources) | Counter(other.sources)
-        return Provenance(dict(sources), self.initialisers | other.initialisers)
+        dynamic_threads = self.dynamic_threads or other.dynamic_threads
+        return Provenance(dict(sources), self.initialisers | other.initialisers, dynamic_threads)

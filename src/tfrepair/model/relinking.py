@@ -35,6 +35,7 @@ class Relinking:
     needed: Names  # the shared names that live code uses
     offsets: Mapping[int, Redirect] = field(default_factory=dict)  # 32-bit addresses of code
     marks: Names = NO_NAMES
+    dropped: frozenset[int] = frozenset()  # slots that the loader must no longer fill
 
     @property
     def slots(self) -> list[Redirect]:

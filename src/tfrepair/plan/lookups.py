@@ -4,8 +4,8 @@ import re
 from bisect import bisect_left
 from fnmatch import fnmatchcase
 
-from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE, FOREIGN_CALLS
-from tfrepair.model import Binary, Names
+from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE, FOREIGN_CALLS, LOOKUP_FUNCTIONS
+from tfrepair.model import NO_NAMES, Binary, Names
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
 from tfrepair.plan.state import Case
 
@@ -27,11 +27,20 @@ def looked_up(case: Case, names: Names) -> Names:
     if not FOREIGN_CALLS.isdisjoint(words):
         found |= _completed(words, names)
     for binary in case.binaries:
-        named = _ends_of(binary.texts, names)
+        texts = _texts(case, binary)
+        named = _ends_of(texts, names)
         own = named & binary.exports
         found |= named - own if len(own) > _MOST_OWN_LOOKUPS else named
-        found |= _completed(binary.texts, names)
+        found |= _completed(texts, names)
     return frozenset(found)
+
+
+def _texts(case: Case, binary: Binary) -> Names:
+    """Return its strings if it, or a library of the project that it links, can look names up."""
+    linked = filter(None, (case.loader.sibling(binary, name) for name in binary.needed))
+    own = (library for library in linked if not BUNDLED_HASH.search(library.file_name))
+    imports = (names for each in (binary, *own) for names in (each.imports, each.optional_imports))
+    return NO_NAMES if all(map(LOOKUP_FUNCTIONS.isdisjoint, imports)) else binary.texts
 
 
 def _completed(words: Names, names: Names) -> set[str]:
@@ -59,7 +68,9 @@ def named_in_python(case: Case, library: Binary) -> bool:
 def named_by_sibling(case: Case, library: Binary) -> bool:
     """Return whether another library of the wheel could open this one with dlopen."""
     others = (binary for binary in case.binaries if binary is not library)
-    return any(text.endswith(library.file_name) for binary in others for text in binary.texts)
+    return any(
+        text.endswith(library.file_name) for binary in others for text in _texts(case, binary)
+    )
 
 
 def opened_from_python(case: Case, library: Binary) -> bool:
@@ -110,7 +121,7 @@ def _passed_to_dlopen(case: Case, library: Binary) -> bool:
 
 def searcher(case: Case, name: str, answering: list[Binary]) -> str | None:
     """Return what opens a library by this bare name, which only the loader's search can satisfy."""
-    if name in case.facts.mentions.searched:
+    if case.facts.mentions.opens_bare(name):
         return "a Python file"
     others = (binary for binary in case.binaries if binary not in answering)
-    return next((binary.file_name for binary in others if name in binary.texts), None)
+    return next((binary.file_name for binary in others if name in _texts(case, binary)), None)

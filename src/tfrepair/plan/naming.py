@@ -7,6 +7,7 @@ library whose exports change would break the users of another copy, and that cop
 import hashlib
 import posixpath
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.facts.tensorflow import PLUGIN_FOLDER
@@ -80,6 +81,18 @@ def _rename(case: Case, name: str, copies: list[Binary]) -> None:
         if needed and loader.name_is_file and folder not in folders:
             folders.add(folder)
             case.edit(library, file_name=new, forward=_opened_by_path(case, library))
+            _check_patterns(case, library, new)
+
+
+def _check_patterns(case: Case, library: Binary, new: str) -> None:
+    """Refuse if a search for its file would now find two."""
+    for pattern in sorted(case.facts.mentions.patterns) if case.edit_of(library).forward else ():
+        if fnmatchcase(library.file_name, pattern) and fnmatchcase(new, pattern):
+            reason = (
+                f"it needs a second file, {new}, which Python's search for {pattern} would find"
+            )
+            case.report(refusal(library.member, reason, "open it by its exact path"))
+            return
 
 
 def _opened_by_path(case: Case, library: Binary) -> bool:

@@ -24,10 +24,10 @@ _NOT_AN_ARRAY = re.compile(
 )
 # Tables that the compiler or protoc fills, whose pointers mean what they point at.
 _GENERATED_TABLE = re.compile(r"^(?:_ZT|\?\?_[7R]|DW\.ref\.)|(?:7_table_|_class_data_)E$")
-_WORD = 8
+WORD = 8
 # An address inside one array is taken to mean another only if that starts this near, or within its
 # own size: the bias of `array[i - 2]`, or the overshoot of a loop that takes a vector at a time.
-NEAR, _OVERSHOOT = 2 * _WORD, 64
+NEAR, _OVERSHOOT = 2 * WORD, 64
 _KEPT, _INDEXED = Handling(0, Act.KEEP, Value()), Handling(0, Act.LOAD, Value(indexed=True))
 
 
@@ -66,6 +66,15 @@ class Addresses:
         record = self.record(edge)
         if record and record.name:
             return {self._graph.node(record.symbol)}
+        if (
+            record
+            and home.shared
+            and edge.address == home.start
+            and not self._graph.machine.anchors
+        ):
+            # The linker records a use of a shared definition by its name.
+            if (before := self._graph.node(home.start - 1)).end == home.start and not before.shared:
+                return {before}
         if not self._is_at_stake(edge.address, home):
             return {home}
         handlings = self._handlings(user, edge)
@@ -193,7 +202,17 @@ class Addresses:
                 found |= self.when_indexed(user, address, stride)
             else:
                 found |= self.when_kept(user, address, compared=compared)
-        return self._without_unreachable(user, edge, found)
+        return self._without_unreachable(
+            user, edge, found.union(self._counted_back(edge, handlings))
+        )
+
+    def _counted_back(self, edge: Edge, handlings: list[Handling]) -> Iterator[Node]:
+        """The object that ends at this address, if the code works out a pointer into it."""
+        before = self._graph.node(edge.address - 1)
+        if before.end == edge.address and self._may_be_array(before):
+            values = (h.value for h in handlings if h.value.doubt is not Doubt.GUESS)
+            if any(before.start <= edge.address + value.offset < before.end for value in values):
+                yield before
 
     def _also_meant(self, edge: Edge, handlings: list[Handling]) -> Iterator[Node]:
         """The objects whose start is used in another way than by the access that decided.
@@ -243,7 +262,7 @@ class Addresses:
             found.add(before)
         # `array - 1`, where a loop that counts down stops, or from which Fortran's indices count.
         after = graph.node(home.end)
-        reach = NEAR if address > home.start else _WORD * compared
+        reach = NEAR if address > home.start else WORD * compared
         if home.end - address <= reach and self.is_array(after) and self._may_name(user, after):
             found.add(after)
         return (found - {home} or found) if self._is_padding(home) else found
@@ -252,15 +271,18 @@ class Addresses:
         """Whether `user` may want the end of this object."""
         if not self._may_name(user, before) or self._is_padding(before):
             return False
-        if before.names and not self.is_array(before):
+        if before.names and not self._may_be_array(before):
             return False
-        if before.names and not (user.code and self._is_librarys(before)):
+        is_short = before.end - before.start <= WORD
+        if before.names and not is_short and not (user.code and self._is_librarys(before)):
             return True
-        # The copy's arrays and nameless constants are walked from their start, if at all.
-        taken = (e for e in self._graph.edges(user) if e.use is Use.ADDRESS and not e.pointer)
-        return any(edge.node is before for edge in taken) or (
-            not user.code and self._image.is_state(before.start)
-        )
+        if before.names and is_short and self._is_librarys(before):
+            return False
+        # Short arrays, the copy's and nameless constants are walked from their start, if at all.
+        taken = (e for e in self._graph.edges(user) if e.use is Use.ADDRESS and not e.name)
+        if any(edge.node is before and not (user.code and edge.pointer) for edge in taken):
+            return True
+        return not user.code and not before.names and self._image.is_state(before.start)
 
     def when_indexed(self, user: Node, address: int, stride: int) -> set[Node]:
         """What this address plus an index may reach."""
@@ -305,8 +327,12 @@ class Addresses:
 
     def is_array(self, node: Node) -> bool:
         """Whether it could be one, or end in one: symbols do not say."""
-        large = bool(node.names) and not node.code and node.end - node.start > _WORD
-        return large and not _NOT_AN_ARRAY.search(node.name) and not is_runtime(node.name)
+        return node.end - node.start > WORD and self._may_be_array(node)
+
+    def _may_be_array(self, node: Node) -> bool:
+        """The same, at any size."""
+        named = bool(node.names) and not node.code
+        return named and not _NOT_AN_ARRAY.search(node.name) and not is_runtime(node.name)
 
     def _is_padding(self, node: Node) -> bool:
         """Every variable has a symbol, though not every constant."""

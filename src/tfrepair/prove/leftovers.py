@@ -15,7 +15,7 @@ from tfrepair.formats.removal import Removal
 from tfrepair.formats.spans import Spans, column
 from tfrepair.model import Names
 from tfrepair.model.references import Use
-from tfrepair.prove.addresses import Addresses
+from tfrepair.prove.addresses import WORD, Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.redirection import SHORTEST_JUMP, Redirection
 
@@ -96,10 +96,15 @@ class Leftovers:
     def _extent(self, node: Node) -> tuple[int, int]:
         """The part of an unused object that is surely its own. A wrong zero would be no trap."""
         if self._graph.has_size(node):
-            return node.start, node.start if self._may_be_indexed(node) else node.end
+            return node.start, node.start if self._may_be_reached(node) else node.end
         content = self._image.read(node.start, node.end - node.start) * (_DESCRIPTOR in node.name)
         found = find_descriptors(content, [(0, len(content))])[:1]
         return node.start, node.start + sum(len(file) + len(body) for file, body in found)
+
+    def _may_be_reached(self, node: Node) -> bool:
+        """A short string may be the end of a live one, or be in a table of distances."""
+        is_short = node.end - node.start <= WORD and self._addresses.is_plain(node)
+        return is_short or self._may_be_indexed(node)
 
     def _forwarding_jumps(self) -> Spans:
         """A short jump still goes to the copy's function, which now starts with a long one."""

@@ -133,12 +133,14 @@ class Ownership:
             return False  # a correct rebuild has one of its own too
         if node.unit in self._image.whole_units and self.unit_owner(node.unit) is Owner.COPY:
             return not self.is_wheels(node) and (bool(node.names) or not self._image.sized)
-        if not node.internal and not any(map(naming.is_library_code, node.names)):
-            return False
         span = range(node.start, node.end) if node.names else range(address, address + 1)
-        return bool(
-            self._addresses.users.find(span, _is_shared, self._is_helper, self._addresses.may_mean)
-        )
+        find = self._addresses.users.find
+        if not node.internal and not any(map(naming.is_library_code, node.names)):
+            return bool(find(span, self._is_duplicate, _is_local, self._addresses.surely_means))
+        return bool(find(span, _is_shared, self._is_helper, self._addresses.may_mean))
+
+    def _is_duplicate(self, node: Node) -> bool:
+        return bool(node.names) and self._strong.issuperset(node.names)
 
     def _is_helper(self, node: Node) -> bool:
         return _is_local(node) or any(map(self._naming.is_library_code, node.names))

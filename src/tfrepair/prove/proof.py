@@ -27,6 +27,7 @@ from tfrepair.prove.redirection import Redirection
 from tfrepair.prove.rescan import Claim
 from tfrepair.prove.routines import Routines
 from tfrepair.prove.staying import check_apart
+from tfrepair.prove.threads import unused_fixed_slots
 from tfrepair.support.errors import UnsafeRepair
 
 # Compressed bytes for each byte of dead code, with its tables, as measured on tensorflow-text.
@@ -84,7 +85,7 @@ class _Prover:
         forms.check_library(image, self.naming)
         self._addresses = addresses = Addresses(graph, self.naming)
         self._ownership = Ownership(graph, self.naming, addresses)
-        self.redirection = redirection = Redirection(graph, self._ownership, addresses)
+        self.redirection = redirection = Redirection(graph, self.naming, self._ownership, addresses)
         routines = Routines(graph, self.naming, self._ownership, share.provenance)
 
         nameless = list(self._nameless_code())
@@ -132,6 +133,9 @@ class _Prover:
         marks = [mark(fate, component) for component in share.hidden_components]
         if share.shrink:  # a debug file still names the exports, and no import shows their fate
             marks += (mark("retired", c) for c in share.components - share.hidden_components)
+        dropped: frozenset[int] = frozenset()
+        if share.provenance.dynamic_threads:
+            dropped = unused_fixed_slots(self.graph, found.live, found.data)
         relinking = Relinking(
             found.code,
             found.data,
@@ -140,6 +144,7 @@ class _Prover:
             frozenset(found.needed),
             found.offsets,
             frozenset(marks),
+            dropped,
         )
         # A trial run shows that every instruction can be rewritten.
         write_stubs(image.arch, image.read, found.code, dict.fromkeys(relinking.slots, 0), 0)

@@ -9,7 +9,8 @@ from tfrepair.model.references import Reference, Use
 from tfrepair.model.relinking import Redirect
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
-from tfrepair.prove.naming import is_compiled_apart
+from tfrepair.prove.leaves import Leaves
+from tfrepair.prove.naming import Naming, is_compiled_apart
 from tfrepair.prove.ownership import Ownership
 from tfrepair.prove.threads import thread_variables
 from tfrepair.support.errors import UnsafeRepair
@@ -20,14 +21,18 @@ _THREAD_KINDS = (Holds.THREAD_MODULE, Holds.THREAD_DESCRIPTOR, Holds.THREAD_OFFS
 # What tells apart the names that a compiler gives to one function.
 _VARIANT = re.compile(r"(?<=[CD])[0-25](?=[EI])|\.localalias.*|(?<=^\?\?_)[EG]")
 _VTABLE = ("_ZTV", "_ZTC", "??_7")
+_THREAD_INITIALISER = "_ZTH"
 _ADDRESS_POINT = 16  # objects point into a vtable just after its offset and type information
 
 
 class Redirection:
     """Grows with each call of `trace`. Whatever is not `live` in the end is never entered."""
 
-    def __init__(self, graph: Graph, ownership: Ownership, addresses: Addresses) -> None:
+    def __init__(
+        self, graph: Graph, naming: Naming, ownership: Ownership, addresses: Addresses
+    ) -> None:
         self._graph, self._image = graph, graph.image
+        self._naming, self._leaves = naming, Leaves(graph, naming)
         self._ownership, self._addresses = ownership, addresses
         self.live: dict[Node, None] = {}
         self.code: dict[Reference, Redirect] = {}
@@ -82,6 +87,11 @@ class Redirection:
             raise UnsafeRepair(
                 f"{node} holds bytes at {node.undecoded:#x} that are no known instruction"
             )
+        for name in (name for name in node.names if name.startswith(_THREAD_INITIALISER)):
+            variable = "_Z" + name.removeprefix(_THREAD_INITIALISER)
+            if variable in self._naming.strong and name not in self._graph.shared:
+                reason = f"it would construct the thread-local {demangle(variable)} a second time"
+                raise UnsafeRepair(reason)
         if self._image.has_records:
             self._check_records(node)
 
@@ -143,6 +153,10 @@ class Redirection:
             return None
         if not node.code:
             return None if self._may_be_another_constant(node, edge.address) else node.shared
+        if node.shared.startswith(_THREAD_INITIALISER):  # one function serves the whole file
+            return node.shared
+        if self._leaves.must_stay(user, edge, node):
+            return None
         if len({_VARIANT.sub("", name) for name in node.names}) == 1:
             return node.shared
         # The linker has folded different functions into one. Any of them does the same work.

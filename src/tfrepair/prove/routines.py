@@ -18,7 +18,7 @@ from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.redirection import Redirection
 from tfrepair.support.errors import UnsafeRepair
-from tfrepair.symbols.names import demangle, is_from_header
+from tfrepair.symbols.names import demangle, has_internal_linkage, is_from_header
 
 _CONSTRUCTOR = re.compile(r"C[12]E")
 _DESTRUCTOR = re.compile(r"D[012]Ev$|^\?\?1")
@@ -94,6 +94,9 @@ class Routines:
                         pending.append(node)
         return uses
 
+    def _deep_uses(self, routine: _Routine) -> list[tuple[Node, Edge]]:
+        return self._uses(routine.node, deep=True)
+
     def _is_helper(self, user: Node, edge: Edge) -> bool:
         """Whether `user` calls it or hands it to `atexit`, and does not just keep its address."""
         return edge.use is Use.BRANCH or any(
@@ -132,7 +135,9 @@ class Routines:
         if _ADDS_FILE.search(callee) and "descriptor_table_" in name:
             return True
         is_state = self._image.is_state(variable.start)
-        return argument == 0 and is_state and bool(_CONSTRUCTOR.search(callee))
+        # The compiler may drop an unused `this` from a clone, or from a constructor of one file.
+        is_whole = "." not in callee and not has_internal_linkage(callee)
+        return argument == 0 and is_state and is_whole and bool(_CONSTRUCTOR.search(callee))
 
     def _owner(self, routine: _Routine) -> Owner:
         if routine.node not in self._owners:
@@ -197,7 +202,7 @@ class Routines:
         """Whether there is any reason to retire it. One that is left to run does as it did."""
         if routine.node.shared or any(self._is_copys(edge) for _, edge in routine.uses):
             return True
-        return any(self._graph.is_shared(edge) for _, edge in self._uses(routine.node, deep=True))
+        return any(self._graph.is_shared(edge) for _, edge in self._deep_uses(routine))
 
     def _is_copys(self, edge: Edge) -> bool:
         if self._graph.is_shared(edge):
@@ -218,12 +223,19 @@ class Routines:
         return None
 
     def _unexplained(self, routine: _Routine) -> str | None:
-        """Without names, one routine may be of many files, so it must do nothing but construct."""
-        if not self._image.stripped:
+        """One that may be of many source files must do nothing but construct.
+
+        That holds without names, and for a file that TensorFlow lacks, such as a unity build's.
+        """
+        stripped, source = self._image.stripped, self._image.sources.get(routine.node.unit, ".o")
+        is_foreign = self._sources and source not in self._sources and not source.endswith(".o")
+        if not stripped and not is_foreign:
             return None
         constructed = self._constructed(routine)
         for user, edge in routine.uses:
             name, node = edge.label, edge.node
+            if not stripped and not self._graph.is_shared(edge):
+                continue
             if node and not node.code:
                 if node.names and node not in constructed and self._changes(user, edge):
                     return f"changes {node}"
@@ -240,7 +252,7 @@ class Routines:
 
     def _act_on_copy(self, routine: _Routine, *, sparing: bool) -> str | None:
         """What it does that could change TensorFlow's state; if `sparing`, on a second run."""
-        for user, edge in self._uses(routine.node, deep=True):
+        for user, edge in self._deep_uses(routine):
             node = edge.node
             if not node or not self._graph.is_shared(edge):
                 continue
@@ -278,7 +290,7 @@ class Routines:
 
     def _is_needed(self, routine: _Routine, live: Container[Node], guards: Container[str]) -> bool:
         """Whether one of the copy's must stay after all. Raises UnsafeRepair if it cannot."""
-        for user, edge in routine.uses:
+        for user, edge in self._deep_uses(routine):
             node = edge.node
             if not node or node.code or node.shared or not self._image.is_state(edge.address):
                 continue

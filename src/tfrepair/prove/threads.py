@@ -4,10 +4,13 @@ One call can find the library's whole block, or one variable that serves as an a
 the code then pick the variables, and no relocation is left to say which.
 """
 
+from collections.abc import Container, Iterable
+
 from tfrepair.formats.image import THREAD_LOCAL, Holds
 from tfrepair.isa.flow import Act, Handling
 from tfrepair.prove.addresses import NEAR, Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
+from tfrepair.support.errors import UnsafeRepair
 
 
 def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge) -> set[Node]:
@@ -48,6 +51,27 @@ def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge)
         found = addresses.when_indexed(user, address, stride)
         variables |= found - {graph.node(address)} if _is_bias(graph, address, certain) else found
     return {node for node in variables if node.start >= THREAD_LOCAL} or home
+
+
+def unused_fixed_slots(
+    graph: Graph, live: Iterable[Node], redirected: Container[int]
+) -> frozenset[int]:
+    """Return the initial-exec slots for shared variables. Raises UnsafeRepair if one is in use.
+
+    glibc cannot fill one once a thread has used the other library's variables
+    (`_dl_try_allocate_static_tls` in dl-reloc.c), and importing TensorFlow does that.
+    """
+    slots = graph.image.fixed_thread_slots()
+    places = frozenset(p.place for p in slots if p.name in graph.shared or p.place in redirected)
+    for user in live if places else ():
+        for edge in graph.edges(user):
+            if edge.pointer and edge.pointer.place in places:
+                reason = f"{user} expects the thread-local {edge.node} at a fixed offset"
+                raise UnsafeRepair(
+                    f"{reason}, and TensorFlow's has none",
+                    "compile without -ftls-model=initial-exec",
+                )
+    return places
 
 
 def _is_bias(graph: Graph, address: int, certain: set[Node]) -> bool:

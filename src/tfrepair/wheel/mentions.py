@@ -18,6 +18,13 @@ _AFTER_ESCAPE = re.compile(rb"\\(?:x[0-9a-fA-F]{2}|[nrt0])(\w+)")
 # marshal's short strings: a type, with or without its reference flag, and then a length.
 _MARSHALLED = re.compile(rb"[zZ\xfa\xda](?=(.)(\w{1,255}))", re.DOTALL)
 _BARE_OPEN = re.compile(rb"""(?:DLL|LoadLibrary|dlopen)\(\s*[bru]?["']([\w.+-]+)["']\s*[,)]""")
+_VARIABLE_OPEN = re.compile(rb"(?:DLL|LoadLibrary|dlopen)\(\s*(?:\w+\.)*(\w+)\s*[,)]")
+# An assignment, a default argument or a loop, whose values are literals.
+_ASSIGNMENT = re.compile(
+    rb"""\b(\w+)(?:: ?\w+)?(?: ?= ?| in )[(\[]?((?:\s*b?["'][\w.+-]+["'](?:,| if .+ else)?)+)"""
+)
+_BARE_LIBRARY = re.compile(rb"[\w.+-]+\.(?:so|dylib)[\d.]*")
+_PATTERN = re.compile(rb"""["'/]([A-Za-z_][\w.+-]*\*[\w.+*-]*)["']""")
 _GLOBAL = "RTLD_GLOBAL"
 _OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen|^load_library$")
 
@@ -38,7 +45,19 @@ def mentions_in(member: str, data: bytes) -> Mentions:
     if member.endswith(".pyc"):
         words |= {text[: size[0]].decode() for size, text in _MARSHALLED.findall(data)}
     searched = frozenset(map(bytes.decode, _BARE_OPEN.findall(data)))
-    return Mentions(words, searched, _preloaded(data) if _GLOBAL in words else NO_NAMES)
+    assignments = _ASSIGNMENT.findall(data) if b".so" in data or b".dylib" in data else ()
+    return Mentions(
+        words,
+        searched,
+        _preloaded(data) if _GLOBAL in words else NO_NAMES,
+        frozenset(map(bytes.decode, _VARIABLE_OPEN.findall(data))),
+        frozenset(
+            (variable.decode(), name.decode())
+            for variable, values in assignments
+            for name in _BARE_LIBRARY.findall(values)
+        ),
+        frozenset(map(bytes.decode, _PATTERN.findall(data) if b"glob" in data else ())),
+    )
 
 
 def _preloaded(source: bytes) -> Names:

@@ -127,6 +127,7 @@ def _share(file: Path, exported: Names, relinking: Relinking) -> None:
     with mapped(file, writable=True) as data:
         dynamic = Dynamic(ElfFile(data))
         relinker.retire(dynamic, relinking.retired)
+        relinker.drop(dynamic, relinking.dropped)
         _undefine(dynamic, exported, relinking.needed)
         tail = b""
         if relinking.marks or relinking.count:

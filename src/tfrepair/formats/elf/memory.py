@@ -229,6 +229,10 @@ class ElfImage(Image):
     def has_pointers(self, start: int, end: int) -> bool:
         return bisect_left(self._places, start) < bisect_left(self._places, end)
 
+    def fixed_thread_slots(self) -> list[Pointer]:
+        rows = np.flatnonzero(self._relocations["type"] == self.dynamic.types.TPOFF)
+        return [*map(self._pointer, rows.tolist())]
+
     def _pointer(self, row: int) -> Pointer:
         place, kind, addend = self._places[row], self._kinds[row], self._addends[row]
         index = self._symbols[row]

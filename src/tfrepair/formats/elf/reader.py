@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tfrepair.facts.libraries import LOOKUP_FUNCTIONS
+from tfrepair.facts.libraries import LOOKUP_FUNCTIONS, NO_WRAPPER
 from tfrepair.formats import LIBRARY_NAME, Data, Exports, origins, traces
 from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.elf import constants as c
@@ -120,7 +121,8 @@ def read(
 def _texts(dynamic: Dynamic) -> Names:
     elf, symbols = dynamic.elf, dynamic.symbols
     names = symbols.raw_names(symbols.starting("dl") & symbols.undefined)
-    if LOOKUP_FUNCTIONS.isdisjoint(name.decode("latin-1") for name in names):
+    looks_up = not LOOKUP_FUNCTIONS.isdisjoint(name.decode("latin-1") for name in names)
+    if not looks_up and all(map(NO_WRAPPER.search, dynamic.paths(c.DT_NEEDED))):
         return NO_NAMES
     # Without sections, the constants include the names of its symbols and dependencies.
     start = elf.offset(dynamic.tags[c.DT_STRTAB], 0, "the names")
@@ -194,5 +196,13 @@ def exports(data: Data, arch: str) -> Exports:
         sizes=(symbols.entries["size"] * symbols.data)[exported],
         version=version,
         descriptors=_descriptors(elf),
-        provenance=provenance(elf),
+        provenance=replace(provenance(elf), dynamic_threads=_has_dynamic_threads(dynamic)),
     )
+
+
+def _has_dynamic_threads(dynamic: Dynamic) -> bool:
+    """One initial-exec reference to its own variables makes the loader give all a fixed place."""
+    table = dynamic.relocations[0]
+    symbols = table["sym"][table["type"] == dynamic.types.TPOFF]
+    is_fixed = ((symbols == 0) | dynamic.symbols.defined[symbols]).any()
+    return bool(dynamic.elf.segment(c.PT_TLS)) and not is_fixed

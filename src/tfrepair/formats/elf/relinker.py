@@ -38,6 +38,13 @@ def retire(dynamic: Dynamic, retired: Collection[int]) -> None:
         dynamic.set(size, words.nbytes - 8 * len(going))
 
 
+def drop(dynamic: Dynamic, places: Collection[int]) -> None:
+    """Turn the relocations of these places into R_NONE."""
+    table = dynamic.relocations[0]
+    rows = np.isin(table["offset"], list(places))
+    table["type"][rows] = table["sym"][rows] = 0
+
+
 def redirect(dynamic: Dynamic, relinking: Relinking, tables: Tables, extension: Extension) -> None:
     types, elf = dynamic.types, dynamic.elf
     pairs = sorted(set(relinking.thread_bases.values()))

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tfrepair.facts.libraries import LOOKUP_FUNCTIONS
 from tfrepair.formats import Data, Exports, origins, traces
 from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.listing import Listing
@@ -99,7 +98,7 @@ def read(
         protobuf_generation=protobuf_generation(n for n in names if "6google8protobuf" in n),
         protobuf_landmarks=landmarks_in_names([*names, *imports]),
         descriptors=_descriptors(data, macho),
-        texts=string_ends(data, strings) if imports & LOOKUP_FUNCTIONS else NO_NAMES,
+        texts=string_ends(data, strings),
         releases=origins.releases(data, strings, arch, partial(_code, macho, linkage)),
         shows_bazel=origins.shows_bazel(data, strings),
         initialisers=sum(s.size // width for kind, width in routines for s in macho.typed(kind)),
