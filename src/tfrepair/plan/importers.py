@@ -8,7 +8,7 @@ from tfrepair.facts.tensorflow import UNRELATED_LIBRARY, library_role
 from tfrepair.model import NO_NAMES, Binary, Component, Names, refusal
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
 from tfrepair.plan.lookups import may_be_global, named_in_python
-from tfrepair.plan.runtimes import needing_its_runtime
+from tfrepair.plan.runtimes import needing_its_runtime, runtime_parts
 from tfrepair.plan.state import Case
 from tfrepair.symbols.names import examples, is_cxx
 
@@ -130,6 +130,28 @@ def _leaned_on(case: Case, importer: Binary) -> list[Binary]:
     names = names.difference(importer.qualifiers, *(sibling.exports for sibling in loaded))
     names -= case.catalog.provided(names) | case.catalog.split(names)[Component.RUNTIME]
     return [b for b in case.binaries if not b.executable and not names.isdisjoint(b.exports)]
+
+
+def refuse_halves(case: Case, isolated: dict[Binary, Names]) -> None:
+    """Refuse where a library does not use TensorFlow, yet completes a partial protobuf with it.
+
+    That works only while TensorFlow replaces the rest too. `isolated` has each one's exports.
+    """
+    loader = case.loader
+    for binary in case.binaries if loader.protecting_isolates else ():
+        scopes = [loader.scopes[root] for root in loader.loaded_by[binary]]
+        if any(scope.foreign or not loader.users.isdisjoint(scope.siblings) for scope in scopes):
+            continue
+        parts = case.catalog.split(loader.from_tensorflow[binary] - loader.exported)
+        if lacking := runtime_parts(parts[Component.PROTOBUF]):
+            own = NO_NAMES.union(*(isolated[b] for b in loader.scopes[binary].siblings))
+            if case.catalog.split(own)[Component.PROTOBUF]:
+                reason = (
+                    f"its protobuf lacks {examples(lacking)}, which only TensorFlow's provides, so"
+                    " isolation would give it two runtimes"
+                )
+                advice = "link all of protobuf, or none of it and libtensorflow_framework"
+                case.report(refusal(binary.member, reason, advice))
 
 
 def refuse_borrowers(case: Case, isolated: dict[Binary, Names]) -> None:

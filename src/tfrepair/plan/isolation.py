@@ -18,7 +18,7 @@ from tfrepair.model import (
     refusal,
 )
 from tfrepair.plan import symptoms
-from tfrepair.plan.importers import importers, refuse_borrowers
+from tfrepair.plan.importers import importers, refuse_borrowers, refuse_halves
 from tfrepair.plan.labels import embedded, of_copies
 from tfrepair.plan.lookups import kept, looked_up, may_be_global
 from tfrepair.plan.naming import is_bundled
@@ -64,6 +64,7 @@ def plan_isolation(
         renamed.update(*(wanted[component] for component in exposed[binary]))
     _complete(case, wholes, ties, renamed, alone)
     _refuse_splits(case, unclear, NO_NAMES.union(renamed, *alone.values()))
+    refuse_halves(case, {b: alone[b] | everything[b] & renamed for b in case.binaries})
     refuse_borrowers(case, {b: taken[b] & renamed for b in case.binaries})
     for binary in case.binaries:
         _bind_to_itself(case, binary, alone[binary], visible)

@@ -99,6 +99,10 @@ class _Family:
                 yield from rules.unplanned(after, wheel, neighbour and neighbour.design.name)
             if neighbour:
                 excuses.append(self.observe(tuple(item for item in order if item is not neighbour)))
+                if neighbour.design.op and any(after.checks.values()):  # it loads TensorFlow
+                    excuses.append(
+                        self.observe(tuple("local" if i is neighbour else i for i in order))
+                    )
         excused, first = set(), partial(self.observe, ("local", *before.args[0]))
         for key, error in after.checks.items():
             if error and key not in ignored and not any(run.checks.get(key) for run in excuses):
