@@ -5,7 +5,7 @@ import os
 import pytest
 
 import tfrepair
-from tests.features.fakes import caller, index, release_site, release_wheel
+from tests.features.fakes import caller, index, pip_settings, release_site, release_wheel
 from tests.features.schema import report
 from tests.support import command
 from tests.support.command import assert_one_line_error
@@ -144,3 +144,12 @@ def test_the_distribution_that_the_wheel_names_is_preferred(name, tmp_path):
     release_wheel(tmp_path / "index", "2.18.1", "tensorflow")
     wheel = caller(tmp_path, "Always", f"{name}==2.18.1")
     assert chosen(report("check", wheel, env=env))[:2] == (name, "2.18.1")
+
+
+@pytest.mark.slow
+def test_a_later_patch_of_another_distribution_is_passed_over(tmp_path):
+    release_wheel(tmp_path / "index", "2.17.0")
+    release_wheel(tmp_path / "index", "2.17.1", "tensorflow")
+    wheel = caller(tmp_path, "Always", "tensorflow-cpu==2.17.*")
+    document = report("check", wheel, env=pip_settings(tmp_path / "index"))
+    assert chosen(document)[:2] == ("tensorflow-cpu", "2.17.0")

@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 from tests.support.cache import run
-from tests.support.command import fix, refused
+from tests.support.command import findings, fix, refused
 from tests.support.mini import (
     CHECKS,
     OP,
@@ -104,6 +104,34 @@ def test_copies_of_one_library_go_on_sharing_a_name(tmp_path):
     _, after, _ = package(mini, tmp_path, "demo", codec, op, extra={"demo/libcodec.so": codec})
     results = mini.run("global", after / "libcodec.so", "first", after / op.name, "second", "crc")
     assert results == right("first", "second", "crc")
+
+
+WHOLE = """extern "C" { int calls; int crc32(int) { return ++calls; } int sums() { return calls; } }
+CHECK(whole) { int before = sums(); crc32(0); return sums() == before + 1; }
+"""
+
+
+def test_names_that_tensorflow_lacks_stay_with_the_rest_of_their_library(tmp_path):
+    """A whole copy in the global scope took all of its calls, and must now take none."""
+    mini = mini_tensorflow(mode="global")
+    op, other = (simple_op(tmp_path / name, WHOLE) for name in ("_op.so", "libother.so"))
+    before, after, result = package(mini, tmp_path, "demo", op)
+    assert result["changes"][0]["hidden"] == ["crc32"]
+    for site in (before, after):
+        script = f"assert CDLL({str(other)!r}, RTLD_GLOBAL) and CDLL('{site}/_op.so').whole() & 1"
+        run(sys.executable, "-c", f"from ctypes import *; {script}")
+
+
+def test_a_preloaded_library_does_not_lend_half_of_its_copy(tmp_path):
+    mini = mini_tensorflow(mode="global")
+    op, other = (simple_op(tmp_path / name, WHOLE) for name in ("_op.so", "libother.so"))
+    python = {"demo/__init__.py": "ctypes.CDLL(here + '/_op.so', ctypes.RTLD_GLOBAL)"}
+    _, after, result = package(mini, tmp_path, "demo", op, extra=python)
+    assert mini.run("global", after / op.name, "whole") == right("whole")
+    script = f"assert CDLL('{after}/_op.so', RTLD_GLOBAL) and CDLL({str(other)!r}).whole() & 1"
+    run(sys.executable, "-c", f"from ctypes import *; {script}")
+    (left,) = (f for f in findings(result, "remaining") if f["severity"] == "warning")
+    assert "Python opens this with RTLD_GLOBAL" in left["message"]
 
 
 @pytest.mark.slow

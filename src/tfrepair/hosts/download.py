@@ -42,7 +42,8 @@ class Releases:
         if len(pins) == 1 and names and specifier.contains(pins[0], prereleases=True):
             if source := self._cached(names[0], Version(pins[0])):
                 return source
-        found = self.admitted(names, specifier)
+        # pip installs the newest of the distribution that is named, though another has a later one.
+        found = self.admitted(names[:1], specifier) or self.admitted(names, specifier)
         return self.fetch(names, found[0]) if found else None
 
     def fetch(self, names: Sequence[str], version: Version) -> Source | None:
