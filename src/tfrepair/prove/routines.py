@@ -14,7 +14,7 @@ from tfrepair.isa.flow import Act, Handling
 from tfrepair.model.provenance import Provenance
 from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
-from tfrepair.prove.naming import Naming, is_runtime
+from tfrepair.prove.naming import Naming, is_compiled_apart, is_runtime
 from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.redirection import Redirection
 from tfrepair.support.errors import UnsafeRepair
@@ -80,7 +80,7 @@ class Routines:
             raise UnsafeRepair(reason, "link without folding equal code")
         return retired
 
-    def _uses(self, routine: Node, *, deep: bool) -> list[tuple[Node, Edge]]:
+    def _uses(self, routine: Node, *, deep: bool, runtime: bool = True) -> list[tuple[Node, Edge]]:
         """Follow the code of its own file; if `deep`, any that TensorFlow's does not replace."""
         parts, uses = {routine: None}, []
         pending = [routine]
@@ -89,13 +89,11 @@ class Routines:
                 uses.append((part, edge))
                 node = edge.node
                 if node and node.code and node not in parts and not self._graph.is_shared(edge):
-                    if deep or (node.internal and not edge.name and self._is_helper(part, edge)):
+                    beyond = deep and (runtime or not is_compiled_apart(node.name))
+                    if beyond or (node.internal and not edge.name and self._is_helper(part, edge)):
                         parts[node] = None
                         pending.append(node)
         return uses
-
-    def _deep_uses(self, routine: _Routine) -> list[tuple[Node, Edge]]:
-        return self._uses(routine.node, deep=True)
 
     def _is_helper(self, user: Node, edge: Edge) -> bool:
         """Whether `user` calls it or hands it to `atexit`, and does not just keep its address."""
@@ -202,7 +200,7 @@ class Routines:
         """Whether there is any reason to retire it. One that is left to run does as it did."""
         if routine.node.shared or any(self._is_copys(edge) for _, edge in routine.uses):
             return True
-        return any(self._graph.is_shared(edge) for _, edge in self._deep_uses(routine))
+        return any(self._graph.is_shared(edge) for _, edge in self._uses(routine.node, deep=True))
 
     def _is_copys(self, edge: Edge) -> bool:
         if self._graph.is_shared(edge):
@@ -252,7 +250,7 @@ class Routines:
 
     def _act_on_copy(self, routine: _Routine, *, sparing: bool) -> str | None:
         """What it does that could change TensorFlow's state; if `sparing`, on a second run."""
-        for user, edge in self._deep_uses(routine):
+        for user, edge in self._uses(routine.node, deep=True):
             node = edge.node
             if not node or not self._graph.is_shared(edge):
                 continue
@@ -290,7 +288,8 @@ class Routines:
 
     def _is_needed(self, routine: _Routine, live: Container[Node], guards: Container[str]) -> bool:
         """Whether one of the copy's must stay after all. Raises UnsafeRepair if it cannot."""
-        for user, edge in self._deep_uses(routine):
+        # Whoever needs the C++ runtime's own state, such as std::cout, sets it up for itself.
+        for user, edge in self._uses(routine.node, deep=True, runtime=False):
             node = edge.node
             if not node or node.code or node.shared or not self._image.is_state(edge.address):
                 continue
