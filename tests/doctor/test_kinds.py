@@ -120,6 +120,47 @@ def test_other_ways_into_the_global_scope(source, tmp_path):
     assert env.doctor(fix=True)["exit_code"] == 0 and env.passes("one", "two")
 
 
+def test_a_helper_that_opens_the_folders_of_other_packages(tmp_path):
+    helper = """import ctypes, importlib, os
+def find(name):
+    folder = importlib.import_module(name + "lib").__path__[0]
+    for file in os.listdir(folder):
+        if file.endswith("so"):
+            ctypes.CDLL(f"{folder}/{file}", mode=ctypes.RTLD_GLOBAL)
+"""
+    library = p.native("namespace codec { long table[1]; int Release() { return 1; } }")
+    one = "import finder\nfinder.find(__name__)\ndef answer(): return 42"
+    env = Env.of(
+        tmp_path / "env",
+        make_wheel(tmp_path, {"finder.py": helper}, "finder"),
+        make_wheel(tmp_path, {"onelib/__init__.py": "", "onelib/libx.so": library}, "onelib"),
+        make_wheel(tmp_path, {"one.py": one}, "one", requires=["finder", "onelib"]),
+        package(tmp_path, "two", p.codec(2)),
+    )
+    assert not env.passes("one", "two")
+    assert advice(env.doctor(), "import-order") == ["until then, import two before one"]
+    assert env.doctor(fix=True)["exit_code"] == 0 and env.passes("one", "two")
+
+
+def test_a_piece_of_libstdcxx_that_is_ahead_of_the_rest(tmp_path):
+    piece = """#include <random>
+void std::random_device::_M_init(const std::string&) { throw std::runtime_error("an old one"); }
+"""
+    user = """#include <random>
+static int draw() try { std::random_device()(); return 42; } catch (...) { return 0; }
+"""
+    one = package(tmp_path, "one", p.extension(piece, "42"))
+    two = package(tmp_path, "two", p.extension(user, "draw()", "-D_GLIBCXX_USE_CXX11_ABI=0"))
+    env = Env.of(tmp_path / "env", one, two)
+    assert env.passes("two", "one") and not env.passes("one", "two")
+    assert found(env.doctor(fix=True)["treatment"], "found") == {("error", "static-libstdcxx")}
+    assert env.passes("one", "two")
+
+    env.doctor(undo=True)
+    (env.site / "one/__init__.py").write_text(f"import two\n{p.IMPORTS}")
+    assert env.passes("one", "two") and env.doctor()["exit_code"] == 0
+
+
 def test_a_library_is_known_by_its_content(tmp_path):
     library = p.native(
         "namespace codec { long table[2]; int Release() { return 2; } }\n"

@@ -25,6 +25,8 @@ _PATH_FUNCTIONS = {
     *("split", "next", "iter", "joinpath", "with_name", "find_library"),
 }
 
+_LISTINGS = {"listdir", "scandir", "iterdir", "walk", "glob", "iglob", "rglob"}
+
 
 @dataclass(frozen=True)
 class Host:
@@ -58,14 +60,22 @@ def find_hosts(installation: Installation) -> list[Host]:
     for package in installation.packages:
         openings = list(_openings(installation, package))
         done: set[Library] = set()
+        is_helper = not package.libraries and any(p.helper or p.calls for p in package.preloads)
+        owner = _only_user(installation, package) if is_helper else package
         for certain in (True, False):
             chosen = [(c, roots) for c, roots, sure in openings if roots and sure == certain]
             libraries = installation.loaded_with(root for _, roots in chosen for root in roots)
             if not done.issuperset(libraries):
                 cause = f"{chosen[0][0]} uses RTLD_GLOBAL" + " in some setups" * (not certain)
-                hosts.append(Host(package, [x for x in libraries if x not in done], cause, certain))
+                hosts.append(Host(owner, [x for x in libraries if x not in done], cause, certain))
                 done.update(libraries)
     return hosts
+
+
+def _only_user(installation: Installation, helper: Package) -> Package:
+    """Return the package that calls a helper, and so is the one imported, if that is known."""
+    users = [package for package in installation.packages if helper.key in package.requires]
+    return users[0] if len(users) == 1 else helper
 
 
 def _openings(
@@ -135,8 +145,24 @@ def _opened(
     if roots or any(_stem(text) and ".so" in text for text in preload.texts):
         return roots, True
     own = installation.of[package]
+    if not own and not preload.calls.isdisjoint(_LISTINGS):
+        return _lent_to(installation, package), True
     plain = [x for x in own if not x.is_module and not installation.dependents.get(x)]
     return plain or own, len(plain or own) == 1
+
+
+def _lent_to(installation: Installation, helper: Package) -> list[Library]:
+    """Return what a helper that opens whole folders is there for.
+
+    Those are the libraries that no module loads, of its users and of what they require.
+    """
+    users = [package for package in installation.packages if helper.key in package.requires]
+    served = set(users).union(*map(installation.required_by, users))
+    found = []
+    for own in (installation.of[p] for p in installation.packages if p in served):
+        linked = set(installation.loaded_with(library for library in own if library.is_module))
+        found += [library for library in own if library not in linked]
+    return found
 
 
 def _may_call(user: Package, helper: Package) -> bool:

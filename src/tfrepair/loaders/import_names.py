@@ -1,5 +1,7 @@
 """The `import` statement that loads a library, read from the package's source."""
 
+from collections.abc import Iterator
+
 from tfrepair.facts.tensorflow import PACKAGE
 from tfrepair.hosts.installed import Package
 from tfrepair.loaders.global_scope import is_tensorflow
@@ -42,20 +44,35 @@ def loading_import(installation: Installation, package: Package, library: Librar
     return min(modules, key=lambda name: (len(name), name), default=None)
 
 
-def imported_with(package: Package, module: str) -> set[str]:
-    """Return what importing one of this package's modules is seen to import, itself included."""
-    order, seen = _with_parents(module), set(_with_parents(module))
-    budget = _MOST_FILES
-    for name in order:
+def is_first_to_load(installation: Installation, package: Package, library: Library) -> bool:
+    """Return False if the package is seen to import another that loads the library before it."""
+    loaders = (x for x in installation.of[package] if library in installation.scope(x))
+    own = set(map(module_name, loaders))
+    others = {
+        top: other for other in installation.loaded_by[library] for top in other.tops - package.tops
+    }
+    for name in imported_with(package, import_name(package) or ""):
+        if name in own:
+            break
+        if name in others and loading_import(installation, others[name], library) == name:
+            return False
+    return True
+
+
+def imported_with(package: Package, module: str) -> Iterator[str]:
+    """Yield what importing one of this package's modules is seen to import, in Python's order."""
+    pending, seen, budget = _with_parents(module)[::-1], set(), _MOST_FILES
+    while pending:
+        if (name := pending.pop()) in seen:
+            continue
+        seen.add(name)
+        yield name
         stem = name.replace(".", "/")
         for member in (f"{stem}/__init__.py", f"{stem}.py"):
             if budget and name.partition(".")[0] in package.tops and package.has(member):
                 budget -= 1
                 found = always_imported(member, (package.site / member).read_bytes())
-                new = {each for imported in found for each in _with_parents(imported)} - seen
-                seen |= new
-                order += sorted(new)
-    return seen
+                pending += [each for imported in found for each in _with_parents(imported)][::-1]
 
 
 def _with_parents(module: str) -> list[str]:

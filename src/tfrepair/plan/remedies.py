@@ -33,6 +33,7 @@ class Remedy(Enum):
     WITHDRAW = "stop exporting those symbols"
     UNMERGE = "give it symbols of its own"
     HIDE_RUNTIME = "hide its libstdc++"
+    HIDE_PIECE = "hide its piece of libstdc++"
     RENAME = "give it a name of its own"
     SEPARATE = "give it a pybind11 registry of its own"
 
@@ -98,6 +99,8 @@ def plan_remedies(case: Case, neighbours: Neighbours) -> Diagnosis:
     _separate(case, names(Remedy.SEPARATE))
     plan_names(case)
     rename_libraries(case, [binary for binary, _ in wanted[Remedy.RENAME]])
+    for binary, demand in wanted[Remedy.HIDE_PIECE]:
+        _hide_piece(case, binary, demand.names)
     return case.result
 
 
@@ -106,7 +109,7 @@ def _is_unmet(case: Case, binary: Binary, demand: Demand) -> bool:
     match demand.remedy:
         case Remedy.ISOLATE:
             return bool(met & binary.replaceable or met & case.loader.exported)
-        case Remedy.WITHDRAW | Remedy.HIDE_RUNTIME:
+        case Remedy.WITHDRAW | Remedy.HIDE_RUNTIME | Remedy.HIDE_PIECE:
             return bool(met)
         case Remedy.UNMERGE:
             return bool(met & binary.unique)
@@ -115,6 +118,13 @@ def _is_unmet(case: Case, binary: Binary, demand: Demand) -> bool:
         case Remedy.SEPARATE:
             return bool(demand.names & binary.registries)
     return True
+
+
+def _hide_piece(case: Case, binary: Binary, names: Names) -> None:
+    """Whatever imported these gets libstdc++'s, so neither they nor the library need new names."""
+    edit = case.edit_of(binary)
+    rename = {} if case.loader.hides else {name: case.private(name) for name in names}
+    case.edit(binary, hide=edit.hide | names, rename={**edit.rename, **rename})
 
 
 def _separate(case: Case, keys: Names) -> None:

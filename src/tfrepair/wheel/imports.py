@@ -15,17 +15,17 @@ def parse(source: bytes) -> ast.Module | None:
         return None
 
 
-def always_imported(member: str, source: bytes) -> set[str]:
-    """Return the absolute names that the file at `member` imports. Some are not of modules."""
-    found: set[str] = set()
+def always_imported(member: str, source: bytes) -> list[str]:
+    """Return the absolute names that this file imports, in order. Not all are modules."""
+    found: list[str] = []
     tree = parse(source)
     for node in _run(tree.body if tree else ()):
         if isinstance(node, ast.Import):
-            found.update(alias.name for alias in node.names)
+            found.extend(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             parents = member.split("/")[: -node.level] if node.level else []
             start = [*parents, *filter(None, [node.module])]
-            found.update(".".join([*start, alias.name]) for alias in node.names)
+            found.extend(".".join([*start, alias.name]) for alias in node.names)
     return found
 
 

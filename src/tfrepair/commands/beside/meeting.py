@@ -53,7 +53,7 @@ class Meeting:
         demand = collision.demand(side, separating=separating)
         members = {self.wheel.installed_path(member): member for member in self.wheel.members}
         finding = replace(demand.finding, member=members.get(side.library.member))
-        if collision.code == "static-libstdcxx" and side is collision.other:
+        if collision.code == "static-libstdcxx" and not side.remedy:
             # Any C++ library disturbs that package, whose maintainers alone can end it.
             finding = replace(finding, severity=Severity.WARNING, at_source="")
         return demand._replace(finding=finding)

@@ -58,7 +58,10 @@ class Doctor:
         collisions = find_collisions(installation, self.policy, users)
         examined = Examined(installation, collisions)
         examined.unreadable = {p: p.error for p in installation.packages if p.error}
-        for package in (user for user in users if not user.error):
+        # Each release of TensorFlow is tested with what it requires.
+        tensorflows = filter(is_tensorflow, installation.packages)
+        tested = set().union(*map(installation.required_by, tensorflows))
+        for package in (user for user in users if not user.error and user not in tested):
             try:
                 examined.findings[package] = self._beside_tensorflow(installation, package)
             except InputError as error:

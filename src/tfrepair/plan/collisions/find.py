@@ -22,10 +22,11 @@ def find_collisions(
     `users` are diagnosed beside TensorFlow as well, which tells whether a copy of its code must be
     shared or isolated. Their copies are left to that.
     """
+    hosts = find_hosts(installation)
     found = [
         *find_sonames(installation),
-        *find_captures(installation, find_hosts(installation)),
-        *find_runtimes(installation),
+        *find_captures(installation, hosts),
+        *find_runtimes(installation, hosts),
         *find_unique(installation),
         *find_registries(installation),
     ]

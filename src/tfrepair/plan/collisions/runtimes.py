@@ -6,9 +6,13 @@ variables, and so are merged with the system's, while the tables that they index
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from tfrepair.facts.interfaces import CXX_RUNTIME
 from tfrepair.formats.elf.linkage import EXPORT, LOOKED_UP, UNIQUE, Linkage
-from tfrepair.loaders.installation import Installation, Library
+from tfrepair.loaders.global_scope import Host
+from tfrepair.loaders.import_names import is_first_to_load
+from tfrepair.loaders.installation import PYTHON, Installation, Library
 from tfrepair.model import Severity
 from tfrepair.plan.collisions.collision import Collision, Side
 from tfrepair.plan.collisions.evidence import Pairs, some
@@ -16,8 +20,10 @@ from tfrepair.plan.remedies import Remedy
 from tfrepair.symbols.runtime import AT_SOURCE, FACET_ID, LANDMARKS, SYMPTOM, runtime_names
 
 # Of the pieces that Red Hat's toolsets link in for an old system, this class has changed what its
-# members mean.
-_RANDOM, _RANDOM_VALUE = "St13random_device", "_ZNSt13random_device9_M_getvalEv"
+# members mean (GCC 10). libstdc++'s constructor for the old ABI calls the one for the new.
+_RANDOM = "St13random_device"
+_OLD_INIT = "_ZNSt13random_device7_M_initERKSs"
+_NEW_INIT = "_ZNSt13random_device7_M_initERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
 
 
 def holds_runtime(linkage: Linkage) -> bool:
@@ -25,7 +31,7 @@ def holds_runtime(linkage: Linkage) -> bool:
     return len(linkage.rows(UNIQUE)) > 0 and any(map(linkage.exported_row, LANDMARKS))
 
 
-def find_runtimes(installation: Installation) -> Iterator[Collision]:
+def find_runtimes(installation: Installation, hosts: list[Host]) -> Iterator[Collision]:
     copies = [library for library in installation.loaded_by if holds_runtime(library.linkage)]
     copies.sort(key=lambda library: library.name != CXX_RUNTIME)
     for library in (x for x in copies if x.package.info and x.name != CXX_RUNTIME):
@@ -40,36 +46,50 @@ def find_runtimes(installation: Installation) -> Iterator[Collision]:
         if collision := next(filter(None, found), None):
             yield collision
     if copies and copies[0].name == CXX_RUNTIME:
-        ahead = (x for x in installation.above(copies[0]) if x.package.info and x not in copies)
+        # A global piece serves its callers whole, and a global libstdc++ is ahead of every piece.
+        lent = {library for host in hosts for library in host.libraries}
+        if any(host.package is PYTHON and copies[0] in host.libraries for host in hosts):
+            return
+        ahead = (x for x in installation.above(copies[0]) if x.package.info)
+        ahead = (x for x in ahead if x not in copies and x not in lent)
         yield from filter(None, (_fragment(installation, x, copies[0]) for x in ahead))
 
 
 def _fragment(installation: Installation, library: Library, runtime: Library) -> Collision | None:
-    """Loaded first, a library is ahead of its libstdc++ in that one's own lookups too."""
-    if not library.linkage.exported_row(_RANDOM_VALUE):
+    """The library that first loads libstdc++ is ahead of it, in libstdc++'s own lookups too.
+
+    Another package's std::random_device is then set up by that piece, and read by libstdc++.
+    """
+    row, package = runtime.linkage.exported_row(_NEW_INIT), library.package
+    if not (
+        row and runtime.linkage.flags[row] & LOOKED_UP and library.linkage.exported_row(_NEW_INIT)
+    ):
         return None
-    shared = Pairs.between(runtime, library, runtime.linkage.rows(LOOKED_UP))
-    taken = shared.where([n for n, name in enumerate(shared.names) if _RANDOM in name])
-    difference, proof = taken.difference()
-    tested = {library.package, *installation.required_by(library.package)}
+    difference, proof = Pairs.between(runtime, library, np.array([row])).difference()
+    tested = {package, *installation.required_by(package)}
     callers = (x for x in installation.dependents[runtime] if x.package not in tested)
-    caller = next((x for x in callers if x.package.info and x.linkage.imports(_RANDOM_VALUE)), None)
-    if not (difference and caller):
+    caller = next((x for x in callers if x.package.info and x.linkage.imports(_OLD_INIT)), None)
+    is_built_on = any(
+        x.package.info and x.package is not package for x in installation.scope(library)
+    )
+    if is_built_on or not (difference and caller):
         return None
-    exports = library.contents.names(library.linkage.rows(EXPORT))
+    shared = Pairs.between(library, runtime, library.linkage.rows(EXPORT)).names
+    names = frozenset(name for name in shared if _RANDOM in name)
     return Collision(
         "static-libstdcxx",
-        Severity.WARNING,  # that the caller ever makes one is not known
-        Side(library, Remedy.HIDE_RUNTIME),
+        Severity.ERROR if is_first_to_load(installation, package, runtime) else Severity.WARNING,
         Side(caller, None),
-        f"Once {library.package.name} is imported, {caller.package.name} can fail with"
+        Side(library, Remedy.HIDE_PIECE),
+        f"If {package.name} is imported first, {caller.package.name} can crash, hang or fail with"
         f" `random_device could not be read`: {library} exports part of std::random_device,"
         f" which replaces that of {runtime}.",
         (proof,),
         AT_SOURCE,
         55,
-        frozenset(taken.names),
-        frozenset(name for name in exports if _RANDOM in name),
+        names,
+        names,
+        safe_first=True,
     )
 
 
