@@ -142,6 +142,24 @@ def find(name):
     assert env.doctor(fix=True)["exit_code"] == 0 and env.passes("one", "two")
 
 
+def test_an_allocator_that_a_global_libstdcxx_takes_over(tmp_path):
+    text = """#include <cstdlib>
+static char arena[64]; static volatile long freed[8];
+void* operator new(size_t) { return arena; }
+void operator delete(void* p) noexcept { for (auto& each : freed) each = each * 3 + (long)p; }
+static int own() { void* (*volatile make)(size_t) = operator new; void* p = make(1);
+  operator delete(p); return p == arena ? 42 : 0; }
+"""
+    one = package(tmp_path, "one", p.streaming(), source=p.GLOBALLY)
+    two = package(
+        tmp_path, "two", p.extension(text, "own()", "-O0", "-Wl,--as-needed", "-nostdlib")
+    )
+    env = Env.of(tmp_path / "env", one, two)
+    assert env.passes("two", "one") and not env.passes("one", "two")
+    assert found(env.doctor(fix=True)["treatment"], "found") == {("error", "captured-symbols")}
+    assert env.passes("one", "two") and env.passes("two", "one")
+
+
 def test_a_piece_of_libstdcxx_that_is_ahead_of_the_rest(tmp_path):
     piece = """#include <random>
 void std::random_device::_M_init(const std::string&) { throw std::runtime_error("an old one"); }

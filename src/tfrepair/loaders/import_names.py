@@ -45,16 +45,14 @@ def loading_import(installation: Installation, package: Package, library: Librar
 
 
 def is_first_to_load(installation: Installation, package: Package, library: Library) -> bool:
-    """Return False if the package is seen to import another that loads the library before it."""
+    """Return False if the package is seen to import another that can load the library earlier."""
     loaders = (x for x in installation.of[package] if library in installation.scope(x))
     own = set(map(module_name, loaders))
-    others = {
-        top: other for other in installation.loaded_by[library] for top in other.tops - package.tops
-    }
+    others = {top for other in installation.loaded_by[library] for top in other.tops} - package.tops
     for name in imported_with(package, import_name(package) or ""):
         if name in own:
             break
-        if name in others and loading_import(installation, others[name], library) == name:
+        if name in others:
             return False
     return True
 

@@ -161,6 +161,8 @@ class _Scope:
         host, captor, strong = self.host, captured.theirs, captured.strong
         if not (severity := self._severity(side.library, family, captured)):
             return None
+        if severity is Severity.WARNING and side.package is PYTHON:
+            return None  # few programs use the module that leads there
         difference, proof = captured.difference(Difference.SIZE)
         if not difference:
             difference, proof = (

@@ -6,6 +6,7 @@ from tfrepair.hosts.installed import Package
 from tfrepair.loaders.global_scope import find_hosts, is_tensorflow
 from tfrepair.loaders.installation import Installation
 from tfrepair.model import Policy, Severity
+from tfrepair.plan.collisions.allocators import find_allocators
 from tfrepair.plan.collisions.captures import find_captures
 from tfrepair.plan.collisions.collision import Collision
 from tfrepair.plan.collisions.registries import find_registries
@@ -27,6 +28,7 @@ def find_collisions(
         *find_sonames(installation),
         *find_captures(installation, hosts),
         *find_runtimes(installation, hosts),
+        *find_allocators(installation, hosts),
         *find_unique(installation),
         *find_registries(installation),
     ]

@@ -72,13 +72,15 @@ def _fragment(installation: Installation, library: Library, runtime: Library) ->
     is_built_on = any(
         x.package.info and x.package is not package for x in installation.scope(library)
     )
-    if is_built_on or not (difference and caller):
+    if is_built_on or not (
+        difference and caller and is_first_to_load(installation, package, runtime)
+    ):
         return None
     shared = Pairs.between(library, runtime, library.linkage.rows(EXPORT)).names
     names = frozenset(name for name in shared if _RANDOM in name)
     return Collision(
         "static-libstdcxx",
-        Severity.ERROR if is_first_to_load(installation, package, runtime) else Severity.WARNING,
+        Severity.ERROR,
         Side(caller, None),
         Side(library, Remedy.HIDE_PIECE),
         f"If {package.name} is imported first, {caller.package.name} can crash, hang or fail with"
