@@ -90,7 +90,12 @@ class Adviser:
         return self._tried(replace(self.consent, local_tensorflow=True))
 
     def _repair(self, package: Package) -> Iterator[Advice]:
-        if not self.may_repair or not (faults := self._faults(package, self.examined)):
+        if not (faults := self._faults(package, self.examined)):
+            remedies = {side.remedy for each in self._collisions(package) for side in each.sides}
+            if remedies - {None, Remedy.SEPARATE}:
+                text = "if it does fail, tfrepair doctor --strict looks for a repair of warnings"
+                yield {"action": "repair", "text": text}
+        if not (faults and self.may_repair):
             return
         if self._faults(package, self._plain.examined) < faults:
             yield {"action": "repair", "text": self._how(package)}

@@ -23,7 +23,7 @@ from tfrepair.plan.collisions.evidence import (
 )
 from tfrepair.plan.remedies import Remedy
 from tfrepair.support.words import count, listed
-from tfrepair.symbols.names import is_cxx
+from tfrepair.symbols.names import abseil_releases, is_cxx
 
 _ROW_BITS = 32
 _AT_SOURCE = "export only the entry points: link with -Wl,--exclude-libs,ALL or a version script"
@@ -168,9 +168,11 @@ class _Scope:
             difference, proof = (
                 strong.difference() if len(strong) else captured.difference(Difference.VALUE)
             )
-        if not difference:
-            return None
         has_state = bool(strong.having(STATE).any())
+        # Names that hold their release come from one source, so only sharing its state can harm.
+        is_one_source = difference is Difference.CODE and bool(abseil_releases(captured.names))
+        if not difference or (is_one_source and not captured.having(STATE).any()):
+            return None
         component = component_of(family)
         embedded = embedded_in(captured.names, component)
         when = (

@@ -78,9 +78,11 @@ def _fragment(installation: Installation, library: Library, runtime: Library) ->
         return None
     shared = Pairs.between(library, runtime, library.linkage.rows(EXPORT)).names
     names = frozenset(name for name in shared if _RANDOM in name)
+    # Many programs import one of its requirements first, and that may load libstdc++.
+    is_sheltered = any(each in tested - {package} for each in installation.loaded_by[runtime])
     return Collision(
         "static-libstdcxx",
-        Severity.ERROR,
+        Severity.WARNING if is_sheltered else Severity.ERROR,
         Side(caller, None),
         Side(library, Remedy.HIDE_PIECE),
         f"If {package.name} is imported first, {caller.package.name} can crash, hang or fail with"
