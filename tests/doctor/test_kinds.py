@@ -48,6 +48,14 @@ def same_solver(folder, name):
     return package(folder, name, p.calling("solve1", p.solver(1)), files)
 
 
+ONLY_DEPS = f"""import ctypes
+def describe(name="_ext.so"):
+    return name
+def preload():
+    name = "libdeps.so"
+    ctypes.CDLL(__path__[0] + "/" + name, ctypes.RTLD_GLOBAL)
+preload()
+{p.IMPORTS}"""
 HARMLESS = {
     "two builds, neither global": lambda f: [
         package(f, "one", p.codec(1)),
@@ -69,6 +77,10 @@ HARMLESS = {
             source="import ctypes, sys\nif sys.platform == 'darwin':\n"
             f"    ctypes.CDLL('_ext.so', ctypes.RTLD_GLOBAL)\n{p.IMPORTS}",
         ),
+        package(f, "two", p.codec(2)),
+    ],
+    "another file is global": lambda f: [
+        package(f, "one", p.codec(1), {"one/libdeps.so": p.solver(1)}, ONLY_DEPS),
         package(f, "two", p.codec(2)),
     ],
     "one soname, one library": lambda f: [same_solver(f, "one"), same_solver(f, "two")],
@@ -162,7 +174,7 @@ static int own() { void* (*volatile make)(size_t) = operator new; void* p = make
 
 def test_a_piece_of_libstdcxx_that_is_ahead_of_the_rest(tmp_path):
     piece = """#include <random>
-void std::random_device::_M_init(const std::string&) { throw std::runtime_error("an old one"); }
+void std::random_device::_M_init(const std::string&) { throw 0; }
 """
     user = """#include <random>
 static int draw() try { std::random_device()(); return 42; } catch (...) { return 0; }

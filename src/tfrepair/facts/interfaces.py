@@ -20,7 +20,7 @@ STABLE_NAME = re.compile(
             r"GOMP_|GOACC_|GOMP$|omp_|ompc_|ompt_|acc_|kmpc?_",  # OpenMP
             r"cblas_|LAPACKE?_|(?:[sdcz]|i[sdcz])[a-z0-9]{2,7}_(?:64_)?$|xerbla|lsame|ila\w+_$",
             r"_gfortran_|quadmath_",
-            r"cu[A-Z]|cuda[A-Z]|cublas|cufft|curand|cusolver|cusparse|cupti|nvrtc|nvtx|nvJit|nccl",
+            r"cu[A-Z]|cuda[A-Z]|cublas|cudnn|cufft|curand|cusolver|cusparse|cupti|nvrtc|nvtx|nvJit|nccl",
             r"(?:mi|je|tc)_|scalable_|mall(?:opt|info)|[dnrsx]allocx$|sdallocx$|mallctl",
             r"P?MPI_",
         )

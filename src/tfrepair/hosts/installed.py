@@ -31,6 +31,9 @@ _NOT_CODE = (
 _NEVER_IMPORTED = re.compile(r"(?:^|/)(?:tests?|examples?|benchmarks?)/")
 _FIELD = re.compile(r"^(Name|Version|Requires-Dist): *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
 _PROJECT = re.compile(r"[\w.-]+")
+_LOADING = re.compile(r"__init__|load|lib|ffi|ctypes|dl[lo]|native|bind|ext|wrap|base|core|backend")
+_NEAR_TOP = 2  # folders, as in tvm/_ffi/base.py
+_USUAL_BYTES = 1 << 16  # a larger buffer is mapped anew for each file
 _SOURCE_BYTES = 1 << 20  # a longer Python file is generated
 
 
@@ -90,8 +93,12 @@ class Package:
         return [member for member in _listed(self.info) if not member.startswith(own)]
 
     def sources(self) -> Iterator[tuple[str, bytes]]:
-        """Yield each Python file that importing it could run."""
-        return _sources(self.site, self.files())
+        """Yield each Python file that may have a part in loading a library."""
+        return _sources(self.site, self._source_names)
+
+    @cached_property
+    def _source_names(self) -> list[str]:
+        return _loading_code(self.files(), self.libraries)
 
 
 def find_packages(paths: Iterable[str]) -> list[Package]:
@@ -122,8 +129,8 @@ def described(info: Path) -> Package | None:
 def _listed(info: Path) -> list[str]:
     """A system's package manager leaves no RECORD, and then the package's folders are walked."""
     with suppress(OSError, csv.Error):
-        text = (info / "RECORD").read_text("utf-8-sig", "surrogateescape")
-        members = (row[0].replace("\\", "/") for row in csv.reader(text.splitlines()) if row)
+        text = (info / "RECORD").read_text("utf-8-sig", "surrogateescape").replace("\\", "/")
+        members = [row[0] for row in csv.reader(text.splitlines()) if row]
         return [posixpath.normpath(m) if "./" in m or "//" in m else m for m in members]
     with suppress(OSError):
         tops = filter(str.isidentifier, (info / "top_level.txt").read_text("utf-8").split())
@@ -148,11 +155,31 @@ def _head(path: str, count: int) -> bytes:
         os.close(descriptor)
 
 
+def _loading_code(members: Iterable[str], libraries: Iterable[str]) -> list[str]:
+    """Return the Python files that are near the top or a library, or are named for loading.
+
+    Reading all of a large environment's would take longer than reading its libraries.
+    """
+    folders = {member.rpartition("/")[0] for member in libraries}
+    return [
+        member
+        for member in members
+        if member.endswith((".py", ".pth"))
+        if member.count("/") <= _NEAR_TOP
+        or (parts := member.rpartition("/"))[0] in folders
+        or _LOADING.search(parts[2])
+        if not _NEVER_IMPORTED.search(member)
+    ]
+
+
 def _sources(site: Path, members: Iterable[str]) -> Iterator[tuple[str, bytes]]:
     for member in members:
-        if member.endswith((".py", ".pth")) and not _NEVER_IMPORTED.search(member):
-            with suppress(OSError):
-                yield member, _head(f"{site}/{member}", _SOURCE_BYTES)
+        with suppress(OSError):
+            text = _head(f"{site}/{member}", _USUAL_BYTES)
+            yield (
+                member,
+                _head(f"{site}/{member}", _SOURCE_BYTES) if len(text) == _USUAL_BYTES else text,
+            )
 
 
 def read_package(package: Package, platform: Platform) -> Package:
@@ -172,7 +199,7 @@ def read_package(package: Package, platform: Platform) -> Package:
             if member in libraries:
                 libraries.remove(member)
     links = _links(site, linkages)
-    sources = _sources(site, members) if platform.format == "elf" else ()
+    sources = _sources(site, _loading_code(members, libraries)) if platform.format == "elf" else ()
     preloads = [p for name, text in sources if may_preload(text) for p in preloads_in(name, text)]
     importable = (m for m in members if m.endswith((".py", ".so", ".pyd")))
     tops = {m.partition("/")[0] if "/" in m else m.partition(".")[0] for m in importable}

@@ -8,7 +8,7 @@ from tfrepair.loaders.global_scope import is_tensorflow
 from tfrepair.loaders.installation import Installation, Library
 from tfrepair.wheel.imports import always_imported
 
-_MOST_FILES = 400  # that are followed from one import
+_MOST_FILES = 60  # that are followed from one import
 
 
 def import_name(package: Package, member: str = "") -> str | None:

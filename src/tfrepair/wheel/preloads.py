@@ -16,6 +16,7 @@ _SETS_FLAGS = "setdlopenflags"
 _FLAG, _FLAG_VALUE = "RTLD_GLOBAL", 0x100
 _ENVIRONMENT = ("environ", "getenv")
 _OTHER_SYSTEM = re.compile(r"darwin|win(?:32|dows)?|nt|cygwin|aix|sunos\d*", re.IGNORECASE)
+_LEAVES = {ast.Name, ast.Constant, ast.Load, ast.Store, ast.alias}
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -72,16 +73,40 @@ def _texts(nodes: list[ast.AST]) -> frozenset[str]:
 
 
 class _Source:
-    """A name stands for everything that the file assigns or passes to it, in any scope."""
+    """A name stands for everything that the file assigns or passes to it, wherever that is."""
 
     def __init__(self, file: str, tree: ast.Module) -> None:
         self.file = file
-        self.nodes = list(ast.walk(tree))
-        self.calls = [node for node in self.nodes if isinstance(node, ast.Call)]
-        self.parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
-        self.values: dict[str, list[ast.AST]] = defaultdict(list)
+        self.nodes: list[ast.AST] = [tree]
+        self.parents: dict[ast.AST, ast.AST] = {}
         for node in self.nodes:
+            for child in () if type(node) in _LEAVES else ast.iter_child_nodes(node):
+                self.parents[child] = node
+                self.nodes.append(child)
+        self.calls = [node for node in self.nodes if type(node) is ast.Call]
+        self.calls_of: dict[str, list[ast.Call]] = defaultdict(list)
+        for call in self.calls:
+            self.calls_of[_identifier(call.func)].append(call)
+        self.locals: dict[ast.AST | None, set[str]] = defaultdict(set)
+        for node in self.nodes:
+            if type(node) is ast.arg:
+                self.locals[self._function_of(node)].add(node.arg)
+            elif type(node) is ast.Name and type(node.ctx) is ast.Store:
+                self.locals[self._function_of(node)].add(node.id)
+        for node in self.nodes:
+            if type(node) is ast.Global:
+                self.locals[self._function_of(node)].difference_update(node.names)
+        self.values: dict[str, list[ast.AST]] = defaultdict(list)
+        for node in (node for node in self.nodes if type(node) not in _LEAVES):
             self._bind(node)
+
+    def _variable(self, node: ast.AST) -> str:
+        """Return the key of what a node names: for a local variable, with its function's line."""
+        if isinstance(node, ast.Name):
+            for function, _ in self._ancestors(node):
+                if isinstance(function, _SCOPES) and node.id in self.locals[function]:
+                    return f"{function.lineno}.{node.id}"
+        return _identifier(node)
 
     def _bind(self, node: ast.AST) -> None:
         targets: list[ast.expr] = []
@@ -95,23 +120,25 @@ class _Source:
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             if node.func.attr in ("append", "extend", "add") and node.args:
                 targets, value = [node.func.value], node.args[0]
+        elif isinstance(node, ast.Return | ast.Yield) and node.value:
+            if function := self._function_of(node):
+                self.values[function.name].append(node.value)
         elif isinstance(node, _SCOPES):
             self._bind_function(node)
         for target in targets:
             for part in getattr(target, "elts", [target]) if value else ():
-                self.values[_identifier(part)] += [value] if value else []
+                self.values[self._variable(part)] += [value] if value else []
 
     def _bind_function(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        results = (n.value for n in ast.walk(function) if isinstance(n, ast.Return | ast.Yield))
-        self.values[function.name] += filter(None, results)
+        self.values.setdefault(function.name, [])
         names = [parameter.arg for parameter in function.args.args if parameter.arg != "self"]
         for name, default in zip(names[::-1], function.args.defaults[::-1], strict=False):
-            self.values[name].append(default)
-        for call in (c for c in self.calls if _identifier(c.func) == function.name):
+            self.values[f"{function.lineno}.{name}"].append(default)
+        for call in self.calls_of[function.name]:
             for name, argument in zip(names, call.args, strict=False):
-                self.values[name].append(argument)
+                self.values[f"{function.lineno}.{name}"].append(argument)
             for keyword in call.keywords:
-                self.values[keyword.arg or ""].append(keyword.value)
+                self.values[f"{function.lineno}.{keyword.arg}"].append(keyword.value)
 
     def reaching(self, starts: list[ast.AST]) -> Iterator[ast.AST]:
         """Yield the parts of these expressions, and of the values of the names in them."""
@@ -119,7 +146,7 @@ class _Source:
         while pending:
             for node in ast.walk(pending.pop()):
                 yield node
-                if (name := _identifier(node)) not in seen:
+                if (name := self._variable(node)) not in seen:
                     seen.add(name)
                     pending += self.values.get(name, ())
 
@@ -156,7 +183,7 @@ class _Source:
             elif isinstance(parent, ast.ExceptHandler):
                 certain = False
             elif isinstance(parent, _SCOPES) and depth:
-                callers = [call for call in self.calls if _identifier(call.func) == parent.name]
+                callers = self.calls_of[parent.name]
                 answers = {self._certainty(call, depth - 1) for call in callers} or {True}
                 return None if answers == {None} else certain and True in answers
         return certain

@@ -28,12 +28,11 @@ def order_advice(examined: Examined, package: Package) -> Iterator[Advice]:
             return
         first.append(sure or import_name(package, library.member))
         unsure += [library.file_name] * (not sure)
-    others = [each.other for each in own]
-    later = [import_name(side.package, side.library.member) for side in others]
+    later = [import_name(each.cause, each.other.library.member) for each in own]
     if not all(first) or not all(later):
         return
     dragged = set().union(*(imported_with(package, name) for name in first if name))
-    if all(dragged.isdisjoint(side.package.tops) for side in others):
+    if all(dragged.isdisjoint(each.cause.tops) for each in own):
         names = (", ".join(sorted(set(filter(None, names)))) for names in (first, later))
         text = "until then, import {} before {}".format(*names)
         text += f", provided that this loads {listed(sorted(set(unsure)))}" * bool(unsure)
@@ -42,7 +41,7 @@ def order_advice(examined: Examined, package: Package) -> Iterator[Advice]:
 
 def _is_avoidable(examined: Examined, collision: Collision) -> bool:
     """Return whether loading the harmed package first is safe, and harms no other in its turn."""
-    package, other = collision.harmed.package, collision.other.package
+    package, other = collision.harmed.package, collision.cause
     if not collision.safe_first or examined.installation.are_linked(package, other):
         return False
     grave = [
@@ -53,6 +52,6 @@ def _is_avoidable(examined: Examined, collision: Collision) -> bool:
     between = (each for each in grave if {side.package for side in each.sides} == {package, other})
     behind = [other]  # the packages that have to be imported after it
     for earlier in behind:
-        later = {each.other.package for each in grave if each.harmed.package is earlier}
+        later = {each.cause for each in grave if each.harmed.package is earlier}
         behind += later.difference(behind)
     return all(each.safe_first for each in between) and package not in behind

@@ -29,13 +29,11 @@ def type_names(library: Contents) -> dict[int, str]:
     rows = np.flatnonzero(library.symbols.starting(_TYPE_INFORMATION))
     named = zip(rows.tolist(), library.names(rows), strict=True)
     kinds = [row for row, name in named if "class_type" in name or "enum_type" in name]
-    table, found = library.dynamic.relocations[0], {}
-    for address in table["offset"][np.isin(table["sym"], kinds)].tolist():
-        name = library.text(library.pointers(address + 8, 8).get(address + 8) or 0)
-        # GCC puts a star before a name that is compared by its address.
-        if name and not name.startswith("*"):
-            found[address] = name
-    return found
+    table = library.dynamic.relocations[0]
+    addresses = table["offset"][np.isin(table["sym"], kinds)].astype(np.int64)
+    names = map(library.text, library.targets(addresses + 8))
+    # GCC puts a star before a name that is compared by its address.
+    return {a: n for a, n in zip(addresses.tolist(), names, strict=True) if n and n[0] != "*"}
 
 
 def registered(library: Contents, types: dict[int, str]) -> set[str]:

@@ -68,12 +68,21 @@ class Contents:
         """Return each relocated place in a range, and its target if that is in this library."""
         table, places = self._relocations
         first, last = np.searchsorted(places, (address, address + size))
-        found: dict[int, int | None] = {}
-        for place, _, symbol, addend in table[first:last].tolist():
-            if symbol:
-                value = int(self.symbols.entries["value"][symbol])
-                found[place] = value + addend if value else None
-            else:
-                stored = int.from_bytes(self.elf.read(place, 8), "little")
-                found[place] = stored if addend == -1 else addend
-        return found
+        return {row[0]: self._target(*row) for row in table[first:last].tolist()}
+
+    def targets(self, addresses: Rows) -> list[int]:
+        """Return where the pointer at each address points; 0 if not into this library."""
+        table, places = self._relocations
+        rows = (
+            table.take(np.searchsorted(places, addresses), mode="clip").tolist()
+            if len(table)
+            else []
+        )
+        found = {row[0]: self._target(*row) for row in rows}
+        return [found.get(address) or 0 for address in addresses.tolist()]
+
+    def _target(self, place: int, _: int, symbol: int, addend: int) -> int | None:
+        if symbol:
+            value = int(self.symbols.entries["value"][symbol])
+            return value + addend if value else None
+        return int.from_bytes(self.elf.read(place, 8), "little") if addend == -1 else addend

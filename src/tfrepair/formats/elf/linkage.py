@@ -24,6 +24,7 @@ Hashes = NDArray[np.uint64]
 
 # WEAK covers STB_GNU_UNIQUE. LOOKED_UP: the library's own references go through the loader.
 EXPORT, IMPORT, WEAK, UNIQUE, DATA, STATE, LOOKED_UP = (1 << bit for bit in range(7))
+_SIEVE_BITS = 23
 _TENSORFLOW = (
     *(prefix.encode() for prefix in C_API_PREFIXES),
     *(f"_Z{k}{len(n)}{n}".encode() for n in API_NAMESPACES for k in ("N", "NK", "TIN", "TVN")),
@@ -59,6 +60,12 @@ class Linkage:
         rows = self.rows(EXPORT)
         return Table(self.hashes[rows], self.versions[rows], rows)
 
+    @cached_property
+    def references(self) -> tuple[Hashes, NDArray[np.uint32]]:
+        """The hash and version of each import."""
+        rows = self.rows(IMPORT)
+        return self.hashes[rows], self.versions[rows]
+
     def exported_row(self, name: str) -> int | None:
         """Return the row of an export, of any version."""
         return next((row for row in self._named(name) if self.flags[row] & EXPORT), None)
@@ -67,36 +74,52 @@ class Linkage:
         return any(self.flags[row] & IMPORT for row in self._named(name))
 
     def _named(self, name: str) -> list[int]:
-        wanted = np.uint64(xxh3_64_intdigest(name.encode("latin-1")))
-        rows: list[int] = np.flatnonzero(self.hashes == wanted).tolist()
+        rows: list[int] = np.flatnonzero(self.hashes == _hash(name)).tolist()
         return rows
+
+
+def _hash(name: str) -> np.uint64:
+    return np.uint64(xxh3_64_intdigest(name.encode("latin-1")))
 
 
 class Table:
     """Definitions to search by name and version. Of equal ones, the first given is found."""
 
     def __init__(self, hashes: Hashes, versions: NDArray[np.uint32], values: NDArray[Any]) -> None:
-        order = np.argsort(hashes, kind="stable")
-        self._hashes, self._versions, self._values = hashes[order], versions[order], values[order]
+        self._columns = hashes, versions, values
+        # Most searches find nothing, and this tells that of nearly every name without sorting.
+        self._mask = np.uint64((1 << min(len(hashes).bit_length() + 4, _SIEVE_BITS)) - 1)
+        self._sieve = np.zeros(int(self._mask) + 1, bool)
+        self._sieve[(hashes & self._mask).view(np.int64)] = True
+
+    @cached_property
+    def _sorted(self) -> tuple[Hashes, NDArray[np.uint32], NDArray[Any]]:
+        hashes, versions, values = self._columns
+        order = np.argsort(hashes)
+        if (hashes[order[1:]] == hashes[order[:-1]]).any():  # a stable sort is much slower
+            order = np.argsort(hashes, kind="stable")
+        return hashes[order], versions[order], values[order]
 
     def find(self, hashes: Hashes, versions: NDArray[np.uint32] | None = None) -> tuple[Rows, Rows]:
         """Return the positions of the references that it satisfies, and the value for each.
 
         Two versions must be equal, and no version matches any (check_match in glibc's dl-lookup.c).
         """
-        pending = np.argsort(hashes)  # in order, the search stays in the processor's cache
-        places = np.searchsorted(self._hashes, hashes[pending])
-        found, values = [pending[:0]], [self._values[:0]]
+        pending = np.flatnonzero(self._sieve[(hashes & self._mask).view(np.int64)])
+        found, values = [pending[:0]], [self._columns[2][:0]]
+        if not len(pending):
+            return found[0], values[0]
+        known, known_versions, known_values = self._sorted
+        places = np.searchsorted(known, hashes[pending])
         while len(pending):
-            inside = places < len(self._hashes)
-            pending, places = pending[inside], places[inside]
-            named = self._hashes[places] == hashes[pending]
+            named = known.take(places, mode="clip") == hashes[pending]
+            named &= places < len(known)
             pending, places = pending[named], places[named]
-            theirs = self._versions[places]
+            theirs = known_versions[places]
             ours = theirs if versions is None else versions[pending]
             fits = (ours == theirs) | (ours == 0) | (theirs == 0)
             found.append(pending[fits])
-            values.append(self._values[places[fits]])
+            values.append(known_values[places[fits]])
             pending, places = pending[~fits], places[~fits] + 1
         return np.concatenate(found), np.concatenate(values)
 
@@ -114,22 +137,24 @@ def _read(file: Path, data: Data) -> Linkage | None:
         return None
     dynamic = Dynamic(elf)
     symbols = dynamic.symbols
-    names = symbols.strings.some(symbols.entries["name"])
-    hashes = np.fromiter(map(xxh3_64_intdigest, names), np.uint64, len(names))
-    exported, imports = symbols.exported, np.flatnonzero(symbols.undefined).tolist()
+    starts, exported, undefined = symbols.entries["name"], symbols.exported, symbols.undefined
+    hashes = symbols.strings.hashes(
+        starts, data, elf.offset(dynamic.tags[c.DT_STRTAB], 0, "the names")
+    )
+    imports = hashes[undefined]
     columns = (
         (EXPORT, exported),
-        (IMPORT, symbols.undefined),
+        (IMPORT, undefined),
         (WEAK, symbols.binding != c.STB_GLOBAL),
         (UNIQUE, exported & (symbols.binding == c.STB_GNU_UNIQUE)),
         (DATA, symbols.data),
         (STATE, symbols.state(elf)),
         (LOOKED_UP, exported & looked_up(dynamic)),
     )
-    flags = np.zeros(len(names), np.uint8)
+    flags = np.zeros(len(hashes), np.uint8)
     for flag, mask in columns:
         flags |= mask * np.uint8(flag)
-    initialisers = np.flatnonzero(symbols.starting("PyInit_") & exported).tolist()
+    initialisers = symbols.strings.prefixed(starts[exported], (b"PyInit_",)).values()
     return Linkage(
         file,
         len(data),
@@ -138,13 +163,13 @@ def _read(file: Path, data: Data) -> Linkage | None:
         tuple(dynamic.paths(c.DT_NEEDED)),
         tuple(dynamic.rpaths),
         bool(executable or dynamic.tags.get(c.DT_FLAGS_1, 0) & c.DF_1_PIE),
-        tuple(names[row].decode("latin-1").removeprefix("PyInit_") for row in initialisers),
-        frozenset(registry_keys(dynamic).values()),
-        any(names[row] == b"dlopen" for row in imports),
-        hashes[[row for row in imports if names[row].startswith(_TENSORFLOW)]],
+        tuple(name.decode("latin-1").removeprefix("PyInit_") for name in initialisers),
+        frozenset(registry_keys(dynamic).values() if _hash("PyCapsule_New") in imports else ()),
+        _hash("dlopen") in imports,
+        imports[list(symbols.strings.prefixed(starts[undefined], _TENSORFLOW))],
         hashes,
         flags,
-        _versions(dynamic, len(names)),
+        _versions(dynamic, len(hashes)),
         symbols.entries["size"].astype(np.uint32),
     )
 
@@ -152,7 +177,8 @@ def _read(file: Path, data: Data) -> Linkage | None:
 def _versions(dynamic: Dynamic, count: int) -> NDArray[np.uint32]:
     if not len(dynamic.version_indices):
         return np.zeros(count, np.uint32)
-    by_index = np.zeros(0x8000, np.uint32)
-    for index, name in dynamic.version_names().items():
+    names = dynamic.version_names()
+    by_index = np.zeros(min(max(names, default=0), 0x7FFF) + 2, np.uint32)
+    for index, name in names.items():
         by_index[index & 0x7FFF] = xxh32_intdigest(name.encode(errors="replace")) | 1
-    return by_index.take(dynamic.version_indices & 0x7FFF)
+    return by_index.take(dynamic.version_indices & 0x7FFF, mode="clip")

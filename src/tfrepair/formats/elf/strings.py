@@ -5,14 +5,16 @@ from typing import AnyStr
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
-from tfrepair.formats import Table
+from tfrepair.formats import Data, Table
 from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.listing import Mask
 from tfrepair.support import limits
 from tfrepair.symbols.packed import Offsets, PackedNames
 
 _CHUNK = 1 << 22
+_BATCH = 1 << 12  # names, whose objects then reuse the same memory
 _SPARSE = 4  # under this part of a table, cutting names out beats splitting all of it
 
 
@@ -56,6 +58,31 @@ class Strings:
             return self._pick(self.raw.tobytes().split(b"\0"), starts)
         text, ends = self.raw.data, self.ends(starts).tolist()
         return [bytes(text[start:end]) for start, end in zip(starts.tolist(), ends, strict=True)]
+
+    def hashes(self, starts: Table, data: Data, offset: int) -> NDArray[np.uint64]:
+        """Return the xxh3 of each of these names. The table lies at `offset` in `data`."""
+        order = np.argsort(starts)  # in order, the search stays in the processor's cache
+        first, last = starts[order].astype(np.intp) + offset, self.ends(starts[order]) + offset
+        found = np.empty(len(starts), np.uint64)
+        for batch in (slice(n, n + _BATCH) for n in range(0, len(starts), _BATCH)):
+            spans = zip(first[batch].tolist(), last[batch].tolist(), strict=True)
+            hashes = [xxh3_64_intdigest(data[start:end]) for start, end in spans]
+            found[order[batch]] = np.fromiter(hashes, np.uint64, len(hashes))
+        return found
+
+    def prefixed(self, starts: Table, prefixes: tuple[bytes, ...]) -> dict[int, bytes]:
+        """Return the names that have one of these prefixes, by their position in `starts`."""
+        text = self.raw.data
+        words = np.ndarray(max(len(text) - 7, 0), "<u8", text, strides=(1,))
+        likely = starts >= len(words)
+        heads = words[np.minimum(starts, len(words) - 1)] if len(words) else starts
+        for head in {prefix[:8] for prefix in prefixes}:
+            likely |= heads & np.uint64((1 << 8 * len(head)) - 1) == np.uint64(
+                int.from_bytes(head, "little")
+            )
+        rows = np.flatnonzero(likely)
+        named = zip(rows.tolist(), self.some(starts[rows]) if len(rows) else (), strict=True)
+        return {row: name for row, name in named if name.startswith(prefixes)}
 
     def decoded(self, starts: Table) -> list[str]:
         return self._pick(str(self.raw.data, "latin-1").split("\0"), starts)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfrepair.facts.interfaces import BASE_LIBRARY, CXX_RUNTIME
 from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.formats.elf.comparison import Difference
-from tfrepair.formats.elf.linkage import EXPORT, IMPORT, LOOKED_UP, STATE, Rows, Table
+from tfrepair.formats.elf.linkage import EXPORT, LOOKED_UP, STATE, Rows, Table
 from tfrepair.loaders.drivers import driver_libraries, driver_user
 from tfrepair.loaders.global_scope import Host, is_tensorflow
 from tfrepair.loaders.installation import PYTHON, Installation, Library
@@ -89,7 +90,7 @@ class _Scope:
             pairs = Pairs(
                 library, captor, rows[found[chosen]], values[chosen] & (1 << _ROW_BITS) - 1
             )
-            used = pairs if is_driver else pairs.where(np.isin(pairs.rows, self._used(library)))
+            used = pairs if is_driver else pairs.where(self._is_used(library, pairs.rows))
             for family, captured in used.families().items():
                 if collision := self._judge(side, family, captured, is_driver):
                     yield collision
@@ -105,32 +106,29 @@ class _Scope:
             library.package, captor.package
         )
 
-    def _used(self, library: Library) -> Rows:
-        """Return the exports that the loader is asked for, once the host is there."""
-        own = library.linkage.rows(LOOKED_UP)
+    def _is_used(self, library: Library, rows: Rows) -> NDArray[np.bool_]:
+        """Return which of these exports the loader is asked for, once the host is there."""
         is_bound = not self.tested.isdisjoint(self.installation.loaded_by.get(library, ()))
-        return self._interface(library) if is_bound else np.union1d(own, self._interface(library))
+        used: NDArray[np.bool_] = (library.linkage.flags[rows] & LOOKED_UP != 0) & (not is_bound)
+        return used if used.all() else used | np.isin(rows, self._imported(library, rows))
 
-    def _interface(self, library: Library) -> Rows:
-        """Return the exports that the libraries which load it import."""
-        above = self.installation.above(library) if library in self.installation.loaded_by else []
-        found = [np.zeros(0, np.intp)]
-        for user in above:
-            if not self._is_absent(user) and self.tested.isdisjoint(
-                self.installation.loaded_by[user]
-            ):
-                rows = user.linkage.rows(IMPORT)
-                found.append(
-                    library.linkage.exports.find(
-                        user.linkage.hashes[rows], user.linkage.versions[rows]
-                    )[1]
-                )
-        return np.unique(np.concatenate(found))
+    def _imported(self, library: Library, rows: Rows) -> Rows:
+        """Return those of these exports that the libraries which load it import."""
+        loaded_by = self.installation.loaded_by
+        above = self.installation.above(library) if library in loaded_by else []
+        users = [
+            x for x in above if not self._is_absent(x) and self.tested.isdisjoint(loaded_by[x])
+        ]
+        if not users:
+            return rows[:0]
+        offered = Table(library.linkage.hashes[rows], library.linkage.versions[rows], rows)
+        hashes, versions = zip(*(user.linkage.references for user in users), strict=True)
+        return np.unique(offered.find(np.concatenate(hashes), np.concatenate(versions))[1])
 
     def _is_split(self, library: Library, captured: Pairs) -> bool:
         """Return whether its users would call one C interface partly in each copy."""
         assert self._table
-        rows = self._interface(library)
+        rows = self._imported(library, library.linkage.rows(EXPORT))
         taken, _ = self._table.find(library.linkage.hashes[rows], library.linkage.versions[rows])
         prefixes = [
             {name.partition("_")[0] for name in library.contents.names(part) if not is_cxx(name)}
@@ -202,6 +200,7 @@ class _Scope:
             component,
             safe_first=host.package is not PYTHON,
             embedded=embedded,
+            host=host.package,
         )
 
 

@@ -38,6 +38,12 @@ class Collision:
     # The harmed library is safe if it is loaded before the other.
     safe_first: bool = False
     embedded: tuple[Release, ...] = ()
+    host: Package | None = None  # whose import loads the other library, if not the other side's
+
+    @property
+    def cause(self) -> Package:
+        """The package that does the harm if it is imported first."""
+        return self.host or self.other.package
 
     @property
     def sides(self) -> tuple[Side, Side]:
