@@ -4,6 +4,7 @@ The aim is that every reference ends where it would if TensorFlow were not in th
 """
 
 from collections import Counter
+from itertools import product
 from typing import NamedTuple
 
 from tfrepair.model import (
@@ -20,7 +21,7 @@ from tfrepair.model import (
 from tfrepair.plan import symptoms
 from tfrepair.plan.importers import importers, refuse_borrowers, refuse_halves
 from tfrepair.plan.labels import embedded, of_copies
-from tfrepair.plan.lookups import kept, looked_up, may_be_global
+from tfrepair.plan.lookups import is_opened_globally, kept, looked_up, may_be_global
 from tfrepair.plan.naming import is_bundled
 from tfrepair.plan.remainders import remainder, report_lending, to_bind
 from tfrepair.plan.sharing import Shared
@@ -64,7 +65,9 @@ def plan_isolation(
         renamed.update(*(wanted[component] for component in exposed[binary]))
     _complete(case, wholes, ties, renamed, alone)
     _refuse_splits(case, unclear, NO_NAMES.union(renamed, *alone.values()))
-    refuse_halves(case, {b: alone[b] | everything[b] & renamed for b in case.binaries})
+    isolated = {b: alone[b] | everything[b] & renamed for b in case.binaries}
+    refuse_halves(case, isolated)
+    _refuse_parting(case, isolated)
     refuse_borrowers(case, {b: taken[b] & renamed for b in case.binaries})
     for binary in case.binaries:
         _bind_to_itself(case, binary, alone[binary], visible)
@@ -192,6 +195,20 @@ def _refuse_splits(case: Case, unclear: dict[Binary, Names], isolated: Names) ->
                 " that it does not link, so isolation could give the two a copy each"
             )
             case.report(refusal(binary.member, reason, "link it with the library that it means"))
+
+
+def _refuse_parting(case: Case, isolated: dict[Binary, Names]) -> None:
+    """Refuse to isolate one copy and share another, if RTLD_GLOBAL may have made them one."""
+    sharing = [(b, share.exported) for b in case.binaries if (share := case.edit_of(b).share)]
+    for binary, (other, shared) in product(case.binaries, sharing):
+        if case.catalog.split(isolated[binary] & shared)[Component.PROTOBUF]:
+            if is_opened_globally(case, binary) or is_opened_globally(case, other):
+                reason = (
+                    f"RTLD_GLOBAL may give it one protobuf with {other.file_name}, which must use"
+                    " TensorFlow's, so isolation could give the two a runtime each"
+                )
+                advice = "link both with libtensorflow_framework instead of protobuf"
+                case.report(refusal(binary.member, reason, advice))
 
 
 def _rename(case: Case, names: dict[Binary, Names], visible: Names) -> None:
