@@ -129,6 +129,15 @@ def test_local_mode_is_refused_if_an_op_needs_the_global_one(driver, tmp_path):
     assert document["exit_code"] == 1
 
 
+def test_an_rpath_that_exists_on_this_machine_is_kept(tmp_path):
+    (sdk := tmp_path / "sdk").mkdir()
+    text = "namespace tensorflow { int ReaderBase(); } int f() { return tensorflow::ReaderBase(); }"
+    op = p.native(text, f"-Wl,-rpath,{sdk}:{tmp_path}/gone")
+    env = with_tensorflow(tmp_path, make_wheel(tmp_path, {OP: op}))
+    (cure,) = env.doctor(fix=True, strict=True)["treatment"]["cures"]
+    assert cure["changes"][0]["after"]["rpaths"] == [str(sdk), "$ORIGIN/../../tensorflow"]
+
+
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     env = Env.of(tmp_path / "env", *p.unique(tmp_path))
     ours, theirs = pty.openpty()

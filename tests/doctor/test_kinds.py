@@ -268,6 +268,52 @@ def test_a_package_that_is_built_on_the_edited_one_goes_on_working(tmp_path):
     assert env.passes("three", "two") and env.passes("two", "three")
 
 
+def padded(env, name):
+    """Make this package the dearer one to edit."""
+    with (env.site / name / "_ext.so").open("ab") as file:
+        file.write(bytes(1 << 17))
+
+
+OPENS = 'import ctypes, one\nanswer = ctypes.CDLL("libsolver.so.1").solve1'
+
+
+@pytest.mark.parametrize("how", ["declared", "undeclared", "deep", "native"])
+def test_a_soname_that_a_dependent_package_opens_is_kept(how, tmp_path):
+    files = {"three/__init__.py": OPENS}
+    if how == "deep":
+        files = {"three/__init__.py": "from .a.b.c import answer", "three/a/b/c.py": OPENS}
+    if how == "native":
+        call = '((int (*)())dlsym(dlopen("libsolver.so.1", RTLD_NOW), "solve1"))()'
+        module = p.extension("#include <dlfcn.h>", call)
+        files = {"three/__init__.py": f"import one\n{p.IMPORTS}", "three/_ext.so": module}
+    three = make_wheel(tmp_path, files, "three", requires=["one"] * (how != "undeclared"))
+    env = Env.of(tmp_path / "env", *p.soname(tmp_path), three)
+    padded(env, "two")
+    (env.site / "two/libsolver.so.1").write_bytes(p.solver(2).read_bytes() + bytes(1 << 17))
+    assert env.passes("three")
+    assert env.doctor(fix=True)["exit_code"] == 0
+    assert env.passes("three", "two") and env.passes("two", "three")
+
+
+def test_a_function_that_a_dependent_package_calls_through_ctypes_is_kept(tmp_path):
+    def level(number):
+        return p.extension(
+            f'extern "C" int level() {{ return {number}; }}', f"level() + {42 - number}"
+        )
+
+    source = p.GLOBALLY.replace("ctypes.CDLL", "lib = ctypes.CDLL")
+    three = {"three.py": "import one\ndef answer(): return one.lib.level() + 41"}
+    env = Env.of(
+        tmp_path / "env",
+        package(tmp_path, "one", level(1), source=source),
+        package(tmp_path, "two", level(2)),
+        make_wheel(tmp_path, three, "three", requires=["one"]),
+    )
+    padded(env, "two")
+    assert env.passes("three") and not env.passes("three", "two")
+    assert env.doctor(fix=True)["exit_code"] == 0 and env.passes("three", "two")
+
+
 def test_the_likeliest_crash_comes_first(tmp_path):
     others = [package(tmp_path, name, p.limits(n)) for n, name in enumerate("ab", 1)]
     document = Env.of(tmp_path / "env", *others, *p.soname(tmp_path)).doctor()

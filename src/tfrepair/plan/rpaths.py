@@ -56,7 +56,7 @@ def _is_dead(case: Case, binary: Binary, rpath: str) -> bool:
     A path into another package, or into a system folder, may be alive there.
     """
     folder = case.loader.rpath_folder(binary, rpath)
-    if folder in case.facts.folders:
+    if folder in case.facts.folders or rpath in case.facts.live_rpaths:
         return False
     if not rpath or _BUILD_TREE.search(rpath):
         return True

@@ -40,6 +40,7 @@ class WheelFacts:
     requires_tensorflow: bool = False
     mentions: Mentions = field(default_factory=Mentions)
     libc: Libc = Libc.GLIBC
+    live_rpaths: Names = frozenset()  # of an installed package: those whose folders exist
 
 
 class Case:

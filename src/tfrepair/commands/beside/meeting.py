@@ -10,8 +10,10 @@ from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.installed import Package, read_package
 from tfrepair.hosts.requirement import python_version
 from tfrepair.hosts.unpacked import unpack
+from tfrepair.loaders.dependents import dependents_mentions
 from tfrepair.loaders.installation import Installation
 from tfrepair.model import Finding, Platform, Policy, Severity, refusal
+from tfrepair.model.mentions import Mentions
 from tfrepair.plan.collisions.aftermath import harm_done
 from tfrepair.plan.collisions.collision import Collision
 from tfrepair.plan.collisions.find import find_collisions
@@ -60,7 +62,11 @@ class Meeting:
 
     def examine(self, loaded: Loaded, result: WheelResult, options: Options) -> Catalog:
         """Add the diagnosis to the result, and return what to repair the wheel against."""
-        catalog = Catalog(self.target(separating=options.separate_pybind11))
+        catalog = Catalog(target := self.target(separating=options.separate_pybind11))
+        if any(demand.remedy for demand in target.demands):
+            others = dependents_mentions(self.installation, self.package)
+            mentions = Mentions.of_all([loaded.facts.mentions, others])
+            loaded.facts = replace(loaded.facts, mentions=mentions)
         found = diagnose(loaded.all_binaries(), loaded.facts, catalog, self.policy)
         result.examinations.append(Examination(catalog.target, found))
         return catalog

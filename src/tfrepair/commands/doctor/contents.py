@@ -20,15 +20,14 @@ from tfrepair.facts.libc import Libc, promised_libc
 from tfrepair.formats.listing import Listing
 from tfrepair.hosts.installed import Package
 from tfrepair.hosts.target import Target
+from tfrepair.loaders.search import rpath_folders
+from tfrepair.model import Names
 from tfrepair.model.mentions import Mentions
 from tfrepair.plan.state import WheelFacts
 from tfrepair.support.errors import InputError, describe
 from tfrepair.symbols.interning import Interner
 from tfrepair.wheel.archive import Wheel
 from tfrepair.wheel.members import Member
-from tfrepair.wheel.mentions import mentions_in, words_in
-
-_DECLARATIONS = (".h", ".cdef", ".txt")  # what cffi's `cdef` may be given
 
 
 @dataclass(frozen=True)
@@ -59,13 +58,13 @@ def load_package(
     targets: Sequence[Target],
     workers: Workers,
     scratch: Path | None = None,
+    mentions: Mentions | None = None,
 ) -> Loaded:
-    """With `scratch` it can be edited there, and the names in its Python files are read."""
+    """With `scratch` it can be edited there, and `mentions` must then be given."""
     files = {member: file_of(package, member) for member in package.libraries}
     platforms = [environment.platform]
     readings = {member: Reading(member, member, platforms, targets, ()) for member in files}
     reading = workers.start([(m, partial(read_file, files[m], readings[m])) for m in files])
-    mentions = _mentions(package) if scratch else Mentions()
     interner = Interner()
     binaries = {
         member: [listing.binary(interner) for listing in listings]
@@ -79,23 +78,23 @@ def load_package(
         package.key,
         frozenset(posixpath.dirname(member) or "." for member in files),
         bool(environment.wanted(package).names),
-        mentions,
+        mentions or Mentions(),
         _running_libc(),
+        _live_rpaths(package),
     )
     wheel = Wheel(Path(package.name), package.key, frozenset(), "", (), members, ())
     copies = {member: scratch / str(n) for n, member in enumerate(files)} if scratch else {}
     return Loaded(wheel, facts, readings, binaries, copies, {}, interner)
 
 
-def _mentions(package: Package) -> Mentions:
-    found = Mentions.of_all([mentions_in(member, text) for member, text in package.sources()])
-    texts = []
-    for member in package.files() if "cdef" in found.words else ():
-        with suppress(OSError):
-            texts += (
-                [(package.site / member).read_bytes()] if member.endswith(_DECLARATIONS) else []
-            )
-    return Mentions.of_all([found, *(Mentions(words_in(text)) for text in texts)])
+def _live_rpaths(package: Package) -> Names:
+    """Return those that lead to a folder on this machine, where something may be opened."""
+    return frozenset(
+        rpath
+        for member, linkage in package.linkages.items()
+        for rpath in linkage.rpaths
+        if any(map(os.path.isdir, rpath_folders(str(package.site / member), [rpath])))
+    )
 
 
 def _running_libc() -> Libc:

@@ -20,8 +20,10 @@ from tfrepair.formats.elf.linkage import read_linkage
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.installed import Package
 from tfrepair.hosts.target import Target
+from tfrepair.loaders.dependents import dependents_mentions, own_mentions
 from tfrepair.loaders.global_scope import GLOBAL_MODE_SWITCH, is_tensorflow
 from tfrepair.model import Policy, Severity
+from tfrepair.model.mentions import Mentions
 from tfrepair.plan.collisions.aftermath import harm_done
 from tfrepair.plan.collisions.collision import Collision, Side
 from tfrepair.plan.diagnose import diagnose
@@ -177,8 +179,10 @@ class Treatment:
         doctor.environment.progress(f"working out a repair of {package}")
         fields = {name: vars(catalog.target)[name] for name in Target.__dataclass_fields__}
         try:
+            others = dependents_mentions(self.examined.installation, package)
+            mentions = Mentions.of_all([own_mentions(package), others])
             loaded = load_package(
-                doctor.environment, package, [Target(**fields)], doctor.workers, folder
+                doctor.environment, package, [Target(**fields)], doctor.workers, folder, mentions
             )
             found = diagnose(loaded.all_binaries(), loaded.facts, catalog, policy)
             result = WheelResult(package.site, examinations=[Examination(catalog.target, found)])
