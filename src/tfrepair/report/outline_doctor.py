@@ -21,10 +21,19 @@ def environment_blocks(report: DoctorReport) -> Iterator[Block]:
                 yield Heading(f"{package['name']} {package['version']}, before", 2)
                 yield from _findings(cured)
         yield from treatment_blocks(treatment)
-    for package in (package for package in report["packages"] if not package["error"]):
+    for package in (package for package in report["packages"] if package["status"] == "errors"):
         yield Heading(f"{package['name']} {package['version']}", 2)
         yield from _findings(package["findings"])
+        yield _pages(package["findings"])
         yield from _advice(package["advice"])
+    # A healthy environment often has a warning or two, so those take as few lines as they can.
+    if warned := [package for package in report["packages"] if package["status"] == "warnings"]:
+        if treatment or len(warned) < len(report["packages"]):
+            yield Heading("Warnings", 2)
+        for package in warned:
+            yield from _findings(package["findings"])
+            yield from _advice(package["advice"])
+        yield _pages([finding for package in warned for finding in package["findings"]])
     for folder in report["plugin_folders"]:
         yield Heading(f"{folder['folder']} is reached {len(folder['paths'])} times", 2)
         yield from (Text("path", path) for path in folder["paths"])
@@ -46,7 +55,7 @@ def _kind(finding: FindingReport) -> tuple[str | None, ...]:
 
 
 def _findings(findings: list[FindingReport]) -> Iterator[Block]:
-    """One entry for each kind, in the order given. A warning takes one line and its page."""
+    """One entry for each kind, in the order given. A warning takes one line."""
     groups: dict[object, list[FindingReport]] = {}
     for finding in findings:
         groups.setdefault(_kind(finding), []).append(finding)
@@ -57,7 +66,10 @@ def _findings(findings: list[FindingReport]) -> Iterator[Block]:
         if first["severity"] == "error" and ("other" in first or not first["repair"]):
             yield from (Text("evidence", line) for line in first["evidence"])
         yield from (Symbols(f"{f['library']}: {f['code']}", f["symbols"]) for f in (first, *rest))
-    yield Text("more", ", ".join(dict.fromkeys(page(finding["code"]) for finding in findings)))
+
+
+def _pages(findings: list[FindingReport]) -> Text:
+    return Text("more", ", ".join(dict.fromkeys(page(finding["code"]) for finding in findings)))
 
 
 def _verdict(report: DoctorReport) -> tuple[str, Tone]:
