@@ -77,6 +77,14 @@ def test_stripped_library_whose_initialiser_may_be_its_own(tmp_path):
     assert "whether that initialiser is the copy's or the wheel's" in refusal(tmp_path, {OP: op})
 
 
+def test_stripped_hidden_runtime_that_works_on_tensorflows_messages(tmp_path):
+    """A full runtime would show messages of its own by their descriptors, and it has none."""
+    own, copy = compile_mini(GCC, source(tmp_path, USES_MESSAGE)), compile_mini(GCC, "runtime.cc")
+    link = (*mini_tensorflow().link_flags, "-s")
+    op = GCC.link_copy(tmp_path / "b/_op.so", [own], [copy], "version-script", *link, keep="go")
+    assert "it has no symbol table" in refusal(tmp_path, {OP: op})
+
+
 def test_state_that_tensorflow_does_not_export(tmp_path):
     text = """
 namespace google::protobuf::internal { long newer_counter; }

@@ -27,4 +27,9 @@ def type_names(data: Data) -> Names:
 
 
 def has_protobuf_strings(data: Data) -> bool:
-    return data.find(b"File already exists in database") >= 0 or bool(_RUNTIME_TEXT.search(data))
+    return has_registry(data) or bool(_RUNTIME_TEXT.search(data))
+
+
+def has_registry(data: Data) -> bool:
+    """Whether it holds the full runtime, whose messages each come with a descriptor."""
+    return data.find(b"File already exists in database") >= 0

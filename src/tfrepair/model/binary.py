@@ -117,6 +117,7 @@ class Binary:
     type_names: Names = NO_NAMES  # when stripped: classes such as "tensorflow::OpDef"
     message_types: Names = NO_NAMES  # every message class, where type information gives bases
     protobuf_strings: bool = False  # when stripped: it holds the runtime's own messages
+    protobuf_registry: bool = False  # and that text is of the full runtime
     protobuf_generation: str | None = None  # where the loader model needs it
     protobuf_landmarks: Names = NO_NAMES  # the keys of `facts.protobuf.LANDMARKS` that it names
     descriptors: tuple[Descriptor, ...] = ()

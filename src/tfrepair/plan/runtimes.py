@@ -12,6 +12,7 @@ from tfrepair.symbols.names import demangle, scope
 
 _DESTRUCTOR = re.compile(r"D[012]Ev$|^\?\?1")
 _CLASS = re.compile(r"\w+(?:::\w+)+")
+_RUNTIME_FILES = "google/protobuf/"
 _BUILT_IN = ("google::protobuf::", "pb::")
 
 
@@ -100,12 +101,17 @@ def imports_of(case: Case, binaries: Iterable[Binary]) -> Names:
 
 def _has_own_messages(case: Case, binary: Binary) -> bool:
     classes = binary.message_types - case.target.messages
-    return case.contents[binary].own_messages or any(not c.startswith(_BUILT_IN) for c in classes)
+    if case.contents[binary].own_messages or any(not c.startswith(_BUILT_IN) for c in classes):
+        return True
+    files = (descriptor.file for descriptor in binary.descriptors if binary.protobuf_registry)
+    return any(
+        f not in case.target.index.outlines and not f.startswith(_RUNTIME_FILES) for f in files
+    )
 
 
 def _shows_messages(case: Case, holder: Binary) -> bool:
-    """Return whether symbols or type information would show the messages that it defines."""
-    if not holder.stripped or holder.message_types:
+    """Return whether symbols, type information or descriptors would show its messages."""
+    if not holder.stripped or holder.message_types or holder.protobuf_registry:
         return True
     # Where the loader searches, a library exports by default: its messages, if its runtime.
     return case.loader.searches and not case.contents[holder].copies[Component.PROTOBUF].by_strings

@@ -29,6 +29,7 @@ _AT_EXIT = "__cxa_atexit"  # its second argument is the object to destroy
 _REPEATABLE = re.compile(r"AddDescriptors|InitProtobufDefaults|InitSCC|VerifyVersion")
 # A routine that makes one or two calls takes under 100 bytes, so such sizes agree by chance.
 _DISTINCTIVE = 256
+_NEW_AND_DELETE = ("_Zn", "_Zd", "??2", "??3", "??_U", "??_V")
 _SEPARATE = "compile the wheel's own code apart from the copy"
 
 
@@ -89,7 +90,7 @@ class Routines:
                 uses.append((part, edge))
                 node = edge.node
                 if node and node.code and node not in parts and not self._graph.is_shared(edge):
-                    beyond = deep and (runtime or not is_compiled_apart(node.name))
+                    beyond = deep and (runtime or not _is_runtime_code(node.name))
                     if beyond or (node.internal and not edge.name and self._is_helper(part, edge)):
                         parts[node] = None
                         pending.append(node)
@@ -314,3 +315,7 @@ class Routines:
             return False
         stays = self._naming.stays(variable.name)
         return variable.internal or not stays or self._changes(user, edge)
+
+
+def _is_runtime_code(name: str) -> bool:
+    return is_compiled_apart(name) or name.startswith(_NEW_AND_DELETE)

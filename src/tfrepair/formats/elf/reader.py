@@ -71,6 +71,7 @@ def read(
         debug_matches=described.matches,
         type_names=NO_NAMES if full else traces.type_names(data),
         protobuf_strings=not full and traces.has_protobuf_strings(data),
+        protobuf_registry=not full and traces.has_registry(data),
         protobuf_landmarks=landmarks_in_tables(
             *(table.strings.raw.data for table in (symbols, full) if table)
         ),

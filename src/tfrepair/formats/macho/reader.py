@@ -95,6 +95,7 @@ def read(
         debug_matches=described.matches,
         type_names=NO_NAMES if full else traces.type_names(text),
         protobuf_strings=not full and traces.has_protobuf_strings(text),
+        protobuf_registry=not full and traces.has_registry(text),
         protobuf_generation=protobuf_generation(n for n in names if "6google8protobuf" in n),
         protobuf_landmarks=landmarks_in_names([*names, *imports]),
         descriptors=_descriptors(data, macho),
