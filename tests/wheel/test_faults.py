@@ -97,8 +97,8 @@ def test_signal_ends_the_workers_and_leaves_no_wheel(number, tmp_path):
         preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
         env={**os.environ, "TMPDIR": str(scratch)},
     )
+    wait_for(lambda: len(running(process.pid)) >= 3)
     wait_for(lambda: any(names for _, _, names in os.walk(scratch)))
-    assert len(running(process.pid)) >= 3
     process.send_signal(number)
     _, errors = process.communicate()
     wait_for(lambda: not running(process.pid))

@@ -26,8 +26,15 @@ class Leaves:
             self._reached[callee] = self._data_edges(callee)
         if (data := self._reached[callee]) is None:
             return False
+        if (user.unit and callee.unit) or self._is_of_copy(user):
+            return True
         # One that refers to no data does the same work on either side, whoever calls it.
-        return not data or bool(user.unit and callee.unit) or self._is_of_copy(user)
+        return not data and self._returns_to_user(edge)
+
+    def _returns_to_user(self, edge: Edge) -> bool:
+        graph = self._graph
+        found = edge.reference and graph.machine.stepper.step(graph.image, edge.reference.site)
+        return bool(found and found[1].calls)
 
     def _data_edges(self, function: Node) -> list[Edge] | None:
         """Those of it and its callees; None if one makes a call that may change any register."""

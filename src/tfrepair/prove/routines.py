@@ -228,7 +228,7 @@ class Routines:
         """
         stripped, source = self._image.stripped, self._image.sources.get(routine.node.unit, ".o")
         is_foreign = self._sources and source not in self._sources and not source.endswith(".o")
-        if not stripped and not is_foreign:
+        if not stripped and (not is_foreign or self._naming.is_library_code(routine.node.name)):
             return None
         constructed = self._constructed(routine)
         for user, edge in routine.uses:
