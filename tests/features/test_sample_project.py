@@ -14,7 +14,7 @@ from tests.support.tensorflow import assert_passes, package_folder, tensorflow
 from tests.support.wheels import members
 
 
-@pytest.mark.slow
+@pytest.mark.corpus
 def test_from_source_to_a_correct_result(tmp_path):
     env, prefix = tensorflow("2.21.0"), tmp_path / "prefix"
     project = shutil.copytree(ROOT / "testdata/sample-op", tmp_path / "project")

@@ -31,7 +31,9 @@ def calls(run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["2.11.1", "2.15.1", "2.21.0"])
+@pytest.mark.parametrize(
+    "version", ["2.11.1", pytest.param("2.15.1", marks=pytest.mark.corpus), "2.21.0"]
+)
 def test_plugin_initialises_once(version, tmp_path):
     env, tools = tensorflow(version), Toolchain(linker="lld")
     # The plugin interface is a stable C ABI, so one build serves every release.

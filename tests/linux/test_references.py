@@ -18,20 +18,22 @@ def case(arch, compiler, linker, flags, style, *marks):
 
 
 def cases():
-    """All combinations for the corpus run, and every seventh of them for each CI run."""
+    """All combinations for the corpus run, and every thirteenth of them for each CI run."""
     combinations = product(HARDENED, ("gcc", "clang"), LINKERS, ("-O0", "-O2"), STYLES)
     for number, (arch, compiler, linker, level, style) in enumerate(combinations):
-        marks = [pytest.mark.corpus, *[pytest.mark.sample] * (number % 7 == 0)]
+        marks = [pytest.mark.corpus, *[pytest.mark.sample] * (number % 13 == 0)]
         yield case(arch, compiler, linker, (level,), style, *marks)
     for arch, (compiler, linker) in product(HARDENED, (("gcc", "bfd"), ("clang", "lld"))):
         flags = ("-O2", *SECTIONS, "-Wl,-z,now", HARDENED[arch])
         # GNU ld 2.40 writes DT_RELR for x86_64 only.
         flags += (RELR,) if linker == "lld" or arch == "x86_64" else ()
         yield case(arch, compiler, linker, flags, "hidden")
+        # Each CI run has each architecture and each compiler once.
+        mark = pytest.mark.slow if (arch == "x86_64") == (compiler == "gcc") else pytest.mark.corpus
         for style in ("exported", "symbolic", "version-script"):
-            yield case(arch, compiler, linker, flags, style, pytest.mark.slow)
+            yield case(arch, compiler, linker, flags, style, mark)
         for extra in ("-fno-plt", "-ftls-model=initial-exec", "-Wl,--hash-style=sysv", "-Os"):
-            yield case(arch, compiler, linker, ("-O2", extra), "hidden", pytest.mark.slow)
+            yield case(arch, compiler, linker, ("-O2", extra), "hidden", mark)
     for dialect, arch in (("gnu2", "x86_64"), ("trad", "aarch64")):
         flags = ("-O2", f"-mtls-dialect={dialect}")
         yield case(arch, "gcc", "bfd", flags, "version-script", pytest.mark.slow)
