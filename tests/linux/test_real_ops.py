@@ -30,7 +30,8 @@ COMPILERS = (
     ("clang", ("-O2", *HARDENED)),
     ("gcc", ("-O0", *HARDENED)),
 )
-IN_CI = {("exported", False), ("exported", True), ("version-script", True), ("symbolic", False)}
+# Compiling the runtime takes minutes, so only the corpus embeds it.
+IN_CI = {("exported", False), ("symbolic", False)}
 
 
 def before_and_after(env, wheel, script, folder, member=OP):

@@ -14,6 +14,7 @@ from uv import find_uv_bin
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("TEST_CACHE", ROOT / ".cache"))
 LINUX = ("manylinux_2_28_x86_64", "manylinux_2_27_x86_64", "manylinux2014_x86_64")
+_VARIABLES = dict(os.environ)  # before any test points pip at an index of its own
 
 
 def run(*command, **options):
@@ -50,6 +51,7 @@ def download(pin, platforms=LINUX, python="3.11"):
             *(sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"),
             *(f"--platform={platform}" for platform in platforms),
             *("--python-version", python, "-d", folder, pin),
+            env=_VARIABLES,
         )
 
     return next(cached("wheels", f"{pin}-{python}-{platforms[0]}", make).glob("*.whl"))
