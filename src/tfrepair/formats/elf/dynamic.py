@@ -44,6 +44,12 @@ class Dynamic:
         if tag in self.tags:
             self.tags[tag] = value
 
+    @property
+    def is_program(self) -> bool:
+        """Whether it runs as a process of its own, position-independent or not."""
+        is_fixed = self.elf.header["type"] == c.ET_EXEC
+        return bool(is_fixed or self.tags.get(c.DT_FLAGS_1, 0) & c.DF_1_PIE)
+
     def paths(self, tag: int) -> list[str]:
         return [self.strings.path(value) for found, value in self.entries.tolist() if found == tag]
 

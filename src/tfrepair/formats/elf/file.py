@@ -130,6 +130,12 @@ class ElfFile:
         offset = self.offset(address, struct.calcsize(layout), what)
         return struct.unpack_from(layout, self.data, offset)
 
+    @property
+    def is_data(self) -> bool:
+        """Whether the loader would not link it: a debug file, or a static executable."""
+        is_static = self.header["type"] == c.ET_EXEC and not self.segment(c.PT_DYNAMIC)
+        return bool(self.is_debug_file or is_static)
+
     def segment(self, kind: int) -> Segment | None:
         return next((segment for segment in self.segments if segment.type == kind), None)
 

@@ -132,8 +132,7 @@ def read_linkage(file: Path) -> Linkage | None:
 
 def _read(file: Path, data: Data) -> Linkage | None:
     elf = ElfFile(data)
-    executable = elf.header["type"] == c.ET_EXEC
-    if elf.is_debug_file or (executable and not elf.segment(c.PT_DYNAMIC)):
+    if elf.is_data:
         return None
     dynamic = Dynamic(elf)
     symbols = dynamic.symbols
@@ -162,7 +161,7 @@ def _read(file: Path, data: Data) -> Linkage | None:
         next(iter(dynamic.paths(c.DT_SONAME)), None),
         tuple(dynamic.paths(c.DT_NEEDED)),
         tuple(dynamic.rpaths),
-        bool(executable or dynamic.tags.get(c.DT_FLAGS_1, 0) & c.DF_1_PIE),
+        dynamic.is_program,
         tuple(name.decode("latin-1").removeprefix("PyInit_") for name in initialisers),
         frozenset(registry_keys(dynamic).values() if _hash("PyCapsule_New") in imports else ()),
         _hash("dlopen") in imports,

@@ -48,8 +48,7 @@ def read(
     sieve: Bytes | None = None,
 ) -> Listing | None:
     elf = ElfFile(data)
-    executable = elf.header["type"] == c.ET_EXEC
-    if elf.is_debug_file or (executable and not elf.segment(c.PT_DYNAMIC)):
+    if elf.is_data:
         return None
     dynamic = Dynamic(elf)
     symbols = dynamic.symbols
@@ -66,7 +65,7 @@ def read(
         name=next(iter(dynamic.paths(c.DT_SONAME)), None),
         needed=tuple(dynamic.paths(c.DT_NEEDED)),
         rpaths=tuple(dynamic.rpaths),
-        executable=bool(executable or dynamic.tags.get(c.DT_FLAGS_1, 0) & c.DF_1_PIE),
+        executable=dynamic.is_program,
         stripped=full is None,
         debug_matches=described.matches,
         type_names=NO_NAMES if full else traces.type_names(data),
