@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -116,6 +117,34 @@ def test_crash_in_a_worker_names_its_member_and_spares_the_others():
             list(crashing)
         assert list(others) == [32] * 4
         assert list(workers.start([("later", partial(pow, 2, 6))])) == [64]
+
+
+def abandon_a_queue(workers, fifo, waiting):
+    """Leaves the one worker reading `fifo`, with `waiting` behind it and no longer wanted."""
+    os.mkfifo(fifo)
+    tasks = [partial(pow, 2, 1), fifo.read_bytes, *[int] * 5, *waiting]
+    results = workers.start([("demo/a.so", task) for task in tasks])
+    assert next(results) == 2
+    results.close()
+
+
+def test_abandoned_tasks_are_not_run(tmp_path):
+    with Workers(1) as workers:
+        abandon_a_queue(workers, tmp_path / "fifo", [(tmp_path / "ran").touch])
+        (tmp_path / "fifo").write_bytes(b"")
+        assert list(workers.start([("later", partial(pow, 2, 6))])) == [64]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_stopping_with_abandoned_tasks_raises_in_no_thread(tmp_path, monkeypatch):
+    raised = []
+    monkeypatch.setattr(threading, "excepthook", raised.append)
+    with Workers(1) as workers:
+        (worker,) = workers.start([("which", os.getpid)])
+        abandon_a_queue(workers, tmp_path / "fifo", [int])
+        os.kill(worker, signal.SIGKILL)
+        wait_for(lambda: raised or not Path(f"/proc/{worker}").exists())
+    assert not raised
 
 
 def test_edit_that_is_run_again_after_a_crash_starts_from_the_original(wheel, tmp_path):

@@ -9,10 +9,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import CancelledError, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, suppress
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from tfrepair.support.cleanup import running
 from tfrepair.support.errors import InputError
@@ -52,6 +52,25 @@ def _submit_sheltered(pool: ProcessPoolExecutor, work: Callable[[], T]) -> Futur
         return pool.submit(work)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+
+
+class _Task(Generic[T]):
+    """Work that can be withdrawn until it is pickled for a worker.
+
+    `Future.cancel` would do, but before Python 3.12 a pool that breaks with a cancelled future in
+    its queue dies with a traceback and leaves the other futures waiting (CPython issue 107219).
+    """
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work: Callable[[], T] | None = work
+
+    def withdraw(self) -> None:
+        self._work = None
+
+    def __call__(self) -> T:
+        if self._work is None:
+            raise CancelledError
+        return self._work()
 
 
 class Workers:
@@ -95,8 +114,8 @@ class Workers:
 
     def start(self, tasks: Sequence[tuple[str, Callable[[], T]]]) -> Iterator[T]:
         """Start (member name, work) pairs now, and yield their results in order."""
-        futures = [self._submit(work) for _, work in tasks]
-        return self._results(tasks, futures)
+        named = [(name, _Task(work)) for name, work in tasks]
+        return self._results(named, [self._submit(task) for _, task in named])
 
     def _submit(self, work: Callable[[], T]) -> Future[T]:
         with self._lock:
@@ -106,7 +125,7 @@ class Workers:
             return _submit_sheltered(self._pool, work)
 
     def _results(
-        self, tasks: Sequence[tuple[str, Callable[[], T]]], futures: list[Future[T]]
+        self, tasks: Sequence[tuple[str, _Task[T]]], futures: list[Future[T]]
     ) -> Iterator[T]:
         try:
             for (name, work), future in zip(tasks, futures, strict=True):
@@ -115,8 +134,8 @@ class Workers:
                 except BrokenProcessPool:
                     yield self._alone(name, work)
         finally:
-            for future in futures:
-                future.cancel()
+            for _, task in tasks:
+                task.withdraw()
 
     def _alone(self, name: str, work: Callable[[], T]) -> T:
         """A dying worker fails every task of its pool. Alone, only the culprit dies again."""
