@@ -122,11 +122,25 @@ def test_names_that_tensorflow_lacks_stay_with_the_rest_of_their_library(tmp_pat
         run(sys.executable, "-c", f"from ctypes import *; {script}")
 
 
-def test_a_preloaded_library_does_not_lend_half_of_its_copy(tmp_path):
+PRELOADING = {"demo/__init__.py": "ctypes.CDLL(here + '/_op.so', ctypes.RTLD_GLOBAL)"}
+
+
+def test_a_preloaded_library_is_not_parted_from_what_it_lends(tmp_path):
+    """Behind TensorFlow, a neighbour takes `crc32` from that and `sums` from the wheel."""
+    mini = mini_tensorflow(mode="global")
+    wheel = make_wheel(tmp_path, {OP: simple_op(tmp_path / "_op.so", WHOLE), **PRELOADING})
+    errors = refused(wheel, mini.site, tmp_path / "out")
+    (refusal,) = (error for error in errors if error["code"] == "repair-refused")
+    assert "TensorFlow's (crc32) and this one (sums" in refusal["message"]
+    assert "drop RTLD_GLOBAL" in refusal["at_source"]
+
+
+def test_a_preloaded_library_that_is_isolated_by_choice_still_lends_all_of_its_copy(tmp_path):
     mini = mini_tensorflow(mode="global")
     op, other = (simple_op(tmp_path / name, WHOLE) for name in ("_op.so", "libother.so"))
-    python = {"demo/__init__.py": "ctypes.CDLL(here + '/_op.so', ctypes.RTLD_GLOBAL)"}
-    _, after, result = package(mini, tmp_path, "demo", op, extra=python)
+    wheel = make_wheel(tmp_path, {OP: op, **PRELOADING})
+    fixed, result = fix(wheel, mini.site, tmp_path / "out", "--strategy", "isolate")
+    after = (mini.install(fixed, tmp_path / "site") / OP).parent
     assert mini.run("global", after / op.name, "whole") == right("whole")
     script = f"assert CDLL('{after}/_op.so', RTLD_GLOBAL) and CDLL({str(other)!r}).whole() & 1"
     run(sys.executable, "-c", f"from ctypes import *; {script}")

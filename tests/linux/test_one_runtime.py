@@ -21,7 +21,7 @@ from tests.support.mini import (
     source,
 )
 from tests.support.toolchain import Toolchain
-from tests.support.wheels import members
+from tests.support.wheels import make_wheel, members
 
 GCC = Toolchain()
 OWN_PROTO = """
@@ -68,6 +68,22 @@ def test_helper_whose_runtime_depends_on_who_loads_it_is_refused(tmp_path):
     errors = refused(wheel_of(mini, tmp_path, [helper, op, other]), mini.site, tmp_path / "out")
     reasons = {e["library"]: e["message"] for e in errors if e["code"] == "repair-refused"}
     assert "NextId" in reasons["demo/libhelper.so"]
+
+
+def test_renamed_messages_are_still_the_wheels_own(tmp_path):
+    """A looked-up name keeps a part of the runtime exported, which alone would be shared."""
+    mini, name = mini_tensorflow(mode="global"), "libprotobuf-0123abcd.so.1"
+    runtime = linked_library(tmp_path, name, HELPER, compile_mini(GCC, "runtime.cc"))
+    text = OWN_PROTO + ONE + REGISTERS
+    op = linked_library(tmp_path, "_op.so", text, runtime, *mini.link_flags)
+    files = {f"demo/{file.name}": file for file in (runtime, op)}
+    files["demo/api.py"] = "zero = library._ZN6google8protobuf8internal4ZeroEv\n"
+    wheel = make_wheel(tmp_path, files, tag="py3-none-manylinux2014_x86_64")
+    fixed, result = fix(wheel, mini.site, tmp_path / "out")
+    assert any("own_2eproto" in name for c in result["changes"] for name in c["renamed"])
+    site = mini.install(fixed, tmp_path / "site")
+    assert mini.run("global", site / "demo/_op.so", "one") == right("one")
+    assert not fix(fixed, mini.site, tmp_path / "again")[1]["changes"]
 
 
 PRELOADS = """import ctypes, os, sys

@@ -23,7 +23,7 @@ from tfrepair.plan.importers import importers, refuse_borrowers, refuse_halves
 from tfrepair.plan.labels import embedded, of_copies
 from tfrepair.plan.lookups import is_opened_globally, kept, looked_up, may_be_global
 from tfrepair.plan.naming import is_bundled
-from tfrepair.plan.remainders import remainder, report_lending, to_bind
+from tfrepair.plan.remainders import refuse_lending, remainder, report_lending, to_bind
 from tfrepair.plan.sharing import Shared
 from tfrepair.plan.state import Case
 from tfrepair.symbols.names import examples, scope
@@ -44,7 +44,7 @@ def plan_isolation(
     offered: dict[Binary, dict[Component, Names]] = {}
     for group in groups:
         offered |= _offered(case, group, frozenset(shared[group[0]]))
-    ties, wholes = _with_remainders(case, offered)
+    ties, wholes, lent = _with_remainders(case, offered)
     everything, taken, unclear, linked, fixed, visible = ties
     exposed = {
         binary: _report(case, binary, offered[binary], taken[binary], fixed, visible)
@@ -68,6 +68,8 @@ def plan_isolation(
     isolated = {b: alone[b] | everything[b] & renamed for b in case.binaries}
     refuse_halves(case, isolated)
     _refuse_parting(case, isolated)
+    for binary, rest in lent.items():
+        refuse_lending(case, binary, isolated[binary] & (wholes[binary] - rest), rest)
     refuse_borrowers(case, {b: taken[b] & renamed for b in case.binaries})
     for binary in case.binaries:
         _bind_to_itself(case, binary, alone[binary], visible)
@@ -113,8 +115,8 @@ def _ties(case: Case, exports: dict[Binary, Names]) -> _Ties:
 
 def _with_remainders(
     case: Case, offered: dict[Binary, dict[Component, Names]]
-) -> tuple[_Ties, dict[Binary, Names]]:
-    """Return the ties, and each library's third-party names, which are isolated all or none.
+) -> tuple[_Ties, dict[Binary, Names], dict[Binary, Names]]:
+    """Return the ties, the third-party names that go all or none, and the remainders that are lent.
 
     Those that TensorFlow lacks stay exported, as they may be the wheel's own entry points. In the
     global scope the others must then stay too, or a later package would get half of this copy.
@@ -128,12 +130,12 @@ def _with_remainders(
     if any(rest[binary] for binary in joined):
         ties = _ties(case, exports | {binary: exports[binary] | rest[binary] for binary in joined})
     visible = ties.visible.union(*rest.values())
-    for binary in case.binaries:
-        if remainders[binary] and may_be_global(case, binary):
-            visible |= third_party[binary]
-            report_lending(case, binary, third_party[binary])
+    lent = {b: names for b, names in remainders.items() if names and may_be_global(case, b)}
+    for binary in lent:
+        visible |= third_party[binary]
+        report_lending(case, binary, third_party[binary])
     wholes = {binary: (third_party[binary] | rest[binary]) - ties.fixed for binary in case.binaries}
-    return ties._replace(visible=visible), wholes
+    return ties._replace(visible=visible), wholes, lent
 
 
 def _complete(

@@ -7,11 +7,11 @@ TensorFlow's names were isolated, the wheel would then run half of each copy.
 from collections.abc import Collection
 
 from tfrepair.hosts.system import not_in_glibc
-from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
+from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity, Strategy, refusal
 from tfrepair.plan.labels import embedded, label, theirs
 from tfrepair.plan.lookups import is_preloaded, may_be_global
 from tfrepair.plan.state import Case
-from tfrepair.symbols.names import is_cxx, scope
+from tfrepair.symbols.names import examples, is_cxx, scope
 
 _NOT_A_LIBRARYS = ("_", "Py")  # reserved for the toolchain, and Python's
 
@@ -76,3 +76,22 @@ def report_lending(case: Case, holder: Binary, duplicates: Names) -> None:
         embedded=releases,
     )
     case.report(finding)
+
+
+def refuse_lending(case: Case, holder: Binary, isolated: Names, rest: Names) -> None:
+    """Refuse to bind a library to itself while it lends `rest` through the global scope.
+
+    Behind a global TensorFlow, a later package takes the `isolated` names from TensorFlow and the
+    rest from this library. They work on one state only while this library uses TensorFlow's too.
+    """
+    chosen = case.policy.strategy_for(holder, Component.OTHER) is Strategy.ISOLATE
+    if (changed := isolated & holder.replaceable) and not chosen:
+        reason = (
+            "it may be opened with RTLD_GLOBAL, and a later package would then run half of each"
+            f" copy: TensorFlow's ({examples(changed, 1)}) and this one ({examples(rest, 1)})"
+        )
+        advice = (
+            "link it where it is needed, and drop RTLD_GLOBAL; if the wheel never opens it that"
+            " way, use --strategy isolate"
+        )
+        case.report(refusal(holder.member, reason, advice))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tfrepair.facts import tensorflow
 from tfrepair.model import Component, Names
-from tfrepair.symbols.names import is_cxx, scope
+from tfrepair.symbols.names import ISOLATED, is_cxx, scope
 
 _NAMESPACES = {
     "pb": Component.PROTOBUF,
@@ -50,8 +50,8 @@ _TENSORFLOW_TABLE = re.compile("descriptor_table_" + tensorflow.PROTO_PATH)
 REGISTERED_PREFIXES = ("descriptor_table_", "FLAGS_")
 INSTANCE_SUFFIXES = ("_default_instance_E", "_default_instance_")
 _ENUM_HELPER = re.compile(r"_(?:descriptor|IsValid|internal_data_)$")
-_INSTANCE = re.compile(r"_(\w+)_default_instance_$")
-_DESCRIPTOR_TABLE = re.compile(r"\??descriptor_table_(\w+_2eproto)(?:$|@@)")
+_INSTANCE = re.compile(rf"_(\w+)_default_instance_(?:$|{ISOLATED.pattern})")
+_DESCRIPTOR_TABLE = re.compile(rf"\??descriptor_table_(\w+_2eproto)(?:$|@@|{ISOLATED.pattern})")
 
 
 def classify(name: str, messages: Names) -> Component:

@@ -23,6 +23,7 @@ _STRING = re.compile(
 _INTERNAL = re.compile(r"_GLOBAL__|\$_\d|[^W]\.[a-z]|^__cxx_|__static_init|^__tcf_|^__tls_|^_ZStL")
 _NESTED = re.compile(r"_Z(?:GV|T[VIS])?Z*(?:NK?)?")
 _PART = re.compile(r"\d{1,5}")
+ISOLATED = re.compile(r"\.tfr[0-9a-f]+$")  # what renaming adds: see `Case.private`
 _DEEPEST = 6  # scopes; enough for a nested message in a nested package, and a bound on the work
 
 

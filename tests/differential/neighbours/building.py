@@ -120,7 +120,7 @@ def wheel(design, folder):
     name, copy_file = design.name, "None"
     if design.preload or design.lookup:
         copy_file = f'here + "/../{home}"'
-        if design.home == "hashed":  # its authors wrote this before auditwheel named it
+        if design.home == "hashed" and design.by_pattern:  # written before auditwheel named it
             copy_file = f'glob.glob(here + "/../{name}.libs/lib{design.subject}-*")[0]'
     roots = [user.role for user in design.users if user.role != "helper"]
     package = _PACKAGE.format(copy_file=copy_file, preload=_PRELOADS[design.preload], roots=roots)

@@ -1,6 +1,6 @@
 """What a seed means: a family of wheels that embed one thing, each in its own way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 FAMILY = 5  # so a seed gives ten pairs for five repairs
@@ -40,11 +40,13 @@ class Design:
     linker: str
     flags: tuple
     platform: str
+    by_pattern: bool = False  # Python finds a hashed file with a glob
 
     def __str__(self):
         words = [self.subject, f"release={self.release}", self.home, self.binding]
         words += [f"{key}={getattr(self, key)}" for key in ("preload", "lookup") if vars(self)[key]]
-        words += [key for key in ("op", "older", "messages", "bundled_helper") if vars(self)[key]]
+        marks = ("op", "older", "messages", "bundled_helper", "by_pattern")
+        words += [key for key in marks if vars(self)[key]]
         for user in self.users:
             shown = [m for m in user.macros if m not in ("CODEC", "OP") and "FILE_NAME" not in m]
             words.append(f"{user.role}({' '.join([user.source, *shown])})")
@@ -55,7 +57,8 @@ def family(seed):
     """The loading mode of the TensorFlow that they are repaired against, and the wheels."""
     random = Random(f"neighbours {seed}")
     subject, mode = random.choice(("codec", "protobuf")), random.choice(("global", "local"))
-    return mode, [_design(random, f"wheel{number}", subject) for number in range(FAMILY)]
+    designs = [_design(random, f"wheel{number}", subject) for number in range(FAMILY)]
+    return mode, [replace(design, by_pattern=random.random() < 0.25) for design in designs]
 
 
 def _design(random, name, subject):

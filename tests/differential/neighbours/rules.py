@@ -47,11 +47,6 @@ def excuse(check, after, as_built, tensorflow_first, wheels):
         return "it passed only because a wheel had captured TensorFlow"
     if wheel and _shares(wheel) and (after.captors | after.sides(check[0])) & neighbours.keys():
         return "it shares, as a rebuild would, and a neighbour has captured that copy"
-    preloading = {name for name, other in neighbours.items() if other.design.preload}
-    sides = as_built.sides(check[0])
-    if wheel and not wheel.report and TENSORFLOW in sides and sides & preloading:
-        if wheel.design.subject == "codec" and as_built.checks.get((check[0], "ext.release")):
-            return "unrepaired, it ran on a mix of TensorFlow's copy and a global neighbour's"
     return None
 
 

@@ -61,7 +61,9 @@ class _Family:
                 yield self._result([design], "wrong", [("exit 2", report["error"])])
             elif report["status"] == "refused":
                 errors = [f for f in findings(report, "remaining") if f["severity"] == "error"]
-                yield self._result([design], "refused", [(errors[0]["code"], errors[0]["message"])])
+                why = min(errors, key=lambda error: error["code"] != "repair-refused")
+                kind = " ".join(why["message"].removeprefix("No repair is safe: ").split()[:5])
+                yield self._result([design], "refused", [(kind, why["message"])])
             else:
                 yield self._judge([versions[design]])
         for pair in combinations(versions.values(), 2):

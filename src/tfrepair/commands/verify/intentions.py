@@ -4,15 +4,13 @@ What a repair did is read from the libraries and the marker. What a repair has y
 from the errors that `check` would report.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tfrepair.formats.elf.slots import Slot
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity, mark
-
-_RENAMED = re.compile(r"\.tfr[0-9a-f]+$")
+from tfrepair.symbols.names import ISOLATED
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ def intentions(
         strategies = recorded.get(binary.member, {})
         names = frozenset(slot.name for slot in slots[binary.member])
         private = catalog.provided(frozenset(s.name for s in slots[binary.member] if s.private))
-        isolated = private.union(filter(_RENAMED.search, names))
+        isolated = private.union(filter(ISOLATED.search, names))
         imported = catalog.duplicates(binary.imports | binary.optional_imports)
         # An inline function may come from whichever library compiled it.
         shared = NO_NAMES.union(*(imported[c] for c in _shared(binary, strategies))) - inline
