@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from fnmatch import fnmatchcase
 
-from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE, FOREIGN_CALLS, LOOKUP_FUNCTIONS
+from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE, FOREIGN_CALLS
 from tfrepair.model import NO_NAMES, Binary, Names
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
 from tfrepair.plan.state import Case
@@ -37,10 +37,7 @@ def looked_up(case: Case, names: Names) -> Names:
 
 def _texts(case: Case, binary: Binary) -> Names:
     """Return its strings if it, or a library of the project that it links, can look names up."""
-    linked = filter(None, (case.loader.sibling(binary, name) for name in binary.needed))
-    own = (library for library in linked if not BUNDLED_HASH.search(library.file_name))
-    imports = (names for each in (binary, *own) for names in (each.imports, each.optional_imports))
-    return NO_NAMES if all(map(LOOKUP_FUNCTIONS.isdisjoint, imports)) else binary.texts
+    return binary.texts if binary in case.searchers else NO_NAMES
 
 
 def _completed(words: Names, names: Names) -> set[str]:
@@ -67,10 +64,8 @@ def named_in_python(case: Case, library: Binary) -> bool:
 
 def named_by_sibling(case: Case, library: Binary) -> bool:
     """Return whether another library of the wheel could open this one with dlopen."""
-    others = (binary for binary in case.binaries if binary is not library)
-    return any(
-        text.endswith(library.file_name) for binary in others for text in _texts(case, binary)
-    )
+    end = f"{library.file_name}\0"
+    return any(end in texts for binary, texts in case.searchers.items() if binary is not library)
 
 
 def opened_from_python(case: Case, library: Binary) -> bool:

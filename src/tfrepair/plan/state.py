@@ -5,10 +5,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product, repeat
 from typing import Any
 
 from tfrepair.facts.libc import Libc
+from tfrepair.facts.libraries import BUNDLED_HASH, LOOKUP_FUNCTIONS
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.loaders import loader_for
 from tfrepair.model import Binary, Copy, Edit, Finding, Names, Policy, Severity
@@ -80,6 +82,25 @@ class Case:
             return False
         self.result.findings.append(finding)
         return True
+
+    @cached_property
+    def searchers(self) -> dict[Binary, str]:
+        """The libraries that can look names up, or link one of the project's that can.
+
+        Each has its strings, every one ended by a NUL.
+        """
+        calling = {
+            b
+            for b in self.binaries
+            if LOOKUP_FUNCTIONS & b.imports or LOOKUP_FUNCTIONS & b.optional_imports
+        }
+        own = {binary for binary in calling if not BUNDLED_HASH.search(binary.file_name)}
+        return {
+            binary: "\0".join((*binary.texts, ""))
+            for binary in self.binaries
+            if binary in calling
+            or any(self.loader.sibling(binary, name) in own for name in binary.needed)
+        }
 
     def private(self, symbol: str) -> str:
         """Return the name that a symbol takes throughout this wheel, and in no other."""
