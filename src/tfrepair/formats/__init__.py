@@ -8,17 +8,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfrepair.facts.libraries import LIBRARY_NAME as LIBRARY_NAME
-from tfrepair.formats.image import Image
 from tfrepair.formats.listing import Listing
-from tfrepair.formats.removal import Removal
 from tfrepair.model import Descriptor, Edit, Platform
 from tfrepair.model.provenance import Provenance
+
+if TYPE_CHECKING:
+    from tfrepair.formats.image import Image
+    from tfrepair.formats.removal import Removal
 
 Data = bytes | bytearray | mmap.mmap
 Table = NDArray[Any]  # rows of a file, which write through if its buffer does

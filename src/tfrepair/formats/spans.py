@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,10 @@ class Spans:
         spans._edges = np.sort(edges).tolist()
         return spans
 
+    @cached_property
+    def _column(self) -> Column:
+        return column(self._edges)
+
     def __contains__(self, address: int) -> bool:
         return bisect_right(self._edges, address) & 1 == 1
 
@@ -42,19 +47,19 @@ class Spans:
         return bool(self._edges)
 
     def __or__(self, other: Spans) -> Spans:
-        edges = column([*self._edges, *other._edges])
+        edges = np.concatenate([self._column, other._column])
         return Spans.of(edges[::2], edges[1::2])
 
     def __and__(self, other: Spans) -> Spans:
         return self - (self - other)
 
     def __sub__(self, other: Spans) -> Spans:
-        edges = np.sort(column([*self._edges, *other._edges]))
+        edges = np.sort(np.concatenate([self._column, other._column]))
         kept = self.hold(edges[:-1]) & ~other.hold(edges[:-1])
         return Spans.of(edges[:-1][kept], edges[1:][kept])
 
     def size_within(self, span: range) -> int:
-        edges = column(self._edges).clip(span.start, span.stop)
+        edges = self._column.clip(span.start, span.stop)
         return int((edges[1::2] - edges[::2]).sum())
 
     def ranges(self) -> list[range]:
@@ -62,7 +67,7 @@ class Spans:
 
     def hold(self, addresses: Column, slack: int = 0) -> NDArray[np.bool_]:
         """For each address, whether it or one of the `slack` after it is in a range."""
-        edges = column(self._edges)
+        edges = self._column
         index = np.searchsorted(edges, addresses, "right")
         held: NDArray[np.bool_] = index & 1 == 1
         if slack:
@@ -71,7 +76,7 @@ class Spans:
 
     def cover(self, starts: Column, ends: Column) -> NDArray[np.bool_]:
         """For each pair, whether one range holds all from its start to just before its end."""
-        edges = column(self._edges)
+        edges = self._column
         index = np.searchsorted(edges, starts, "right")
         covered: NDArray[np.bool_] = (index & 1 == 1) & (np.searchsorted(edges, ends) <= index)
         return covered
@@ -79,6 +84,8 @@ class Spans:
 
 def column(addresses: Iterable[int]) -> Column:
     """A damaged file can name any address, so those beyond a signed word are cut down to one."""
+    if isinstance(addresses, memoryview) and addresses.format in "LQ":
+        return np.minimum(addresses, _HIGHEST).astype(np.int64)
     listed = list(addresses)
     if listed and (max(listed) > _HIGHEST or min(listed) < -1):
         listed = [max(min(address, _HIGHEST), -1) for address in listed]

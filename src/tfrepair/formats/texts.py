@@ -8,9 +8,7 @@ import numpy as np
 from tfrepair.formats import Data
 from tfrepair.model import Names
 
-_IN_NAME = np.zeros(256, bool)
-_IN_NAME[list((string.ascii_letters + string.digits + "_.+-/").encode())] = True
-_SHORTEST = 3  # shorter runs are mostly chance, in tables of numbers
+_IN_NAME = bytes(chr(code) in string.ascii_letters + string.digits + "_.+-/" for code in range(256))
 _CHUNK, _OVERLAP = 1 << 22, 1 << 12
 
 
@@ -24,9 +22,12 @@ def string_ends(data: Data, spans: Iterable[tuple[int, int]]) -> Names:
         for start in range(first, min(last, len(data)), _CHUNK):
             chunk = bytes(data[max(first, start - _OVERLAP) : min(last, start + _CHUNK)])
             codes = np.frombuffer(chunk, np.uint8)
-            edges = np.flatnonzero(np.diff(_IN_NAME[codes], prepend=False))
-            starts, ends = edges[: len(edges) // 2 * 2].reshape(-1, 2).T
-            chosen = (ends - starts >= _SHORTEST) & (codes[ends] == 0)
-            places = zip(starts[chosen].tolist(), ends[chosen].tolist(), strict=True)
-            found.update(chunk[begin:end] for begin, end in places)
+            named = np.frombuffer(chunk.translate(_IN_NAME), bool)
+            # Only runs of three or more: shorter ones are mostly chance, in tables of numbers.
+            long = named[:-2] & named[1:-1] & named[2:]
+            edges = np.flatnonzero(np.diff(long, prepend=False))
+            starts, ends = edges[:-1:2], edges[1::2] + 2
+            chosen = codes[ends] == 0
+            places = map(slice, starts[chosen].tolist(), ends[chosen].tolist())
+            found.update(map(chunk.__getitem__, places))
     return frozenset(map(bytes.decode, found))

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfrepair.hosts.index import read_exports
 from tfrepair.hosts.sources import open_source
 from tfrepair.hosts.target import Target
 from tfrepair.model import Platform
 from tfrepair.support.errors import TargetError
-from tfrepair.symbols.lookup import Lookup
+
+if TYPE_CHECKING:
+    from tfrepair.symbols.lookup import Lookup
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class ExportsOf:
 @lru_cache(maxsize=1)
 def _lookup(locations: tuple[Path, ...], platform: Platform) -> Lookup | None:
     """An index keeps only hashes, so the names are read from the libraries again."""
+    from tfrepair.symbols.lookup import Lookup  # slow to import, and only a map needs it
+
     functions: set[str] = set()
     variables: set[str] = set()
     try:

@@ -1,17 +1,18 @@
 """The symbols and libraries that a wheel may look up by name while it runs."""
 
 import re
-from bisect import bisect_left
+from collections import defaultdict
 from fnmatch import fnmatchcase
 
 from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE, FOREIGN_CALLS
-from tfrepair.model import NO_NAMES, Binary, Names
+from tfrepair.model import Binary, Names
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
 from tfrepair.plan.state import Case
 
 # A library whose strings name more of its own exports than this is logging `__func__`, as
 # OpenSSL 3 does in over a thousand functions.
 _MOST_OWN_LOOKUPS = 100
+_TAIL = 6  # characters by which names are indexed; any number gives the same result
 _STEM = re.compile(r"[A-Za-z]\w+_")
 
 
@@ -24,37 +25,28 @@ def looked_up(case: Case, names: Names) -> Names:
     """Return those of these symbols that the wheel mentions, or that the user asked to keep."""
     words = case.facts.mentions.words
     found = set(kept(case, names) | names & words)
+    plain = frozenset(name for name in names if name[:1].isalpha())
     if not FOREIGN_CALLS.isdisjoint(words):
-        found |= _completed(words, names)
-    for binary in case.binaries:
-        texts = _texts(case, binary)
-        named = _ends_of(texts, names)
+        found |= _completed(words, plain)
+    by_tail: dict[str, list[str]] = defaultdict(list)
+    for name in names if case.searchers else ():
+        by_tail[name[-_TAIL:]].append(name)
+    short = [tail for tail in by_tail if len(tail) < _TAIL]
+    for binary, joined in case.searchers.items():
+        texts = binary.texts
+        # A linker stores a string as the end of a longer one if it can.
+        named = {n for text in texts for n in by_tail.get(text[-_TAIL:], ()) if text.endswith(n)}
+        named.update(name for name in short if f"{name}\0" in joined)
         own = named & binary.exports
         found |= named - own if len(own) > _MOST_OWN_LOOKUPS else named
-        found |= _completed(texts, names)
+        found |= _completed(texts, plain)
     return frozenset(found)
-
-
-def _texts(case: Case, binary: Binary) -> Names:
-    """Return its strings if it, or a library of the project that it links, can look names up."""
-    return binary.texts if binary in case.searchers else NO_NAMES
 
 
 def _completed(words: Names, names: Names) -> set[str]:
     """Return the names that code may build from one of the words, as in f"ZSTD_{name}"."""
     stems = tuple(word for word in words if word.endswith("_") and _STEM.fullmatch(word))
-    return {n for n in names if n[:1].isalpha() and n.startswith(stems)} if stems else set()
-
-
-def _ends_of(texts: Names, names: Names) -> set[str]:
-    """Return the names that one of the texts ends with."""
-    backwards = sorted(text[::-1] for text in texts)
-    found = set()
-    for name in names if texts else ():
-        place = bisect_left(backwards, end := name[::-1])
-        if place < len(backwards) and backwards[place].startswith(end):
-            found.add(name)
-    return found
+    return {name for name in names if name.startswith(stems)} if stems else set()
 
 
 def named_in_python(case: Case, library: Binary) -> bool:
@@ -118,5 +110,5 @@ def searcher(case: Case, name: str, answering: list[Binary]) -> str | None:
     """Return what opens a library by this bare name, which only the loader's search can satisfy."""
     if case.facts.mentions.opens_bare(name):
         return "a Python file"
-    others = (binary for binary in case.binaries if binary not in answering)
-    return next((binary.file_name for binary in others if name in _texts(case, binary)), None)
+    others = (binary for binary in case.searchers if binary not in answering)
+    return next((binary.file_name for binary in others if name in binary.texts), None)

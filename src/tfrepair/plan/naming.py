@@ -66,7 +66,7 @@ def _rename(case: Case, name: str, copies: list[Binary]) -> None:
         reason = f"the repair changes its exports, so it needs a new name, but {who} opens {name}"
         case.report(refusal(copies[0].member, reason, "open it by its path, and not by its name"))
     needed = set()
-    for user in case.binaries:
+    for user in dict.fromkeys(user for copy in copies for user in loader.dependents[copy]):
         replaced = dict(case.edit_of(user).replace_needed)
         for dependency in user.needed:
             if (library := loader.sibling(user, dependency)) and library in copies:

@@ -4,6 +4,7 @@ Another package, or Python itself, may put a whole copy of that library in the g
 TensorFlow's names were isolated, the wheel would then run half of each copy.
 """
 
+import re
 from collections.abc import Collection
 
 from tfrepair.hosts.system import not_in_glibc
@@ -23,10 +24,11 @@ def remainder(case: Case, holder: Binary, duplicates: Names) -> Names:
     """
     if not duplicates or not case.loader.protecting_isolates or holder.executable:
         return NO_NAMES
-    others = holder.exports - duplicates
-    found: set[str] = set()
-    for outer in {scope(name)[:1] for name in duplicates if is_cxx(name)} - {()}:
-        found.update(n for n in others if outer[0] in n and scope(n)[:1] == outer and is_cxx(n))
+    known = (names for c, names in case.contents[holder].exported.items() if c != Component.OTHER)
+    others = holder.exports.difference(duplicates, *known)
+    outermost = {scope(name)[:1] for name in duplicates if is_cxx(name)} - {()}
+    mentions = re.compile("|".join(re.escape(outer) for (outer,) in outermost) or "^$").search
+    found = {name for name in filter(mentions, others) if scope(name)[:1] in outermost}
     if not all(map(is_cxx, duplicates)):
         # A weak definition is there to be replaced.
         found.update(n for n in others - holder.weak if not n.startswith(_NOT_A_LIBRARYS))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from tfrepair.model import (
     NO_NAMES,
@@ -268,10 +269,16 @@ def _inline(binary: Binary, exported: Names, strong: Names) -> Names:
     too, but the compiler writes them only beside its first virtual function that is not inline.
     """
     weak = (exported & binary.weak) - binary.state
-    scopes = set(map(scope, strong))
-    classes = scopes.union(parts[:-1] for parts in scopes)
+    classes = _classes(strong)
     tables = (name for name in weak if name.startswith(_CLASS_TABLES))
     return weak.difference(name for name in tables if scope(name) in classes)
+
+
+@lru_cache(maxsize=8)  # sibling libraries often have equal copies
+def _classes(names: Names) -> frozenset[tuple[str, ...]]:
+    """Return every scope that may be a class of which one of these is a member or a table."""
+    scopes = frozenset(map(scope, names))
+    return scopes.union(parts[:-1] for parts in scopes)
 
 
 def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, str]]:

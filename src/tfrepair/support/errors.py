@@ -1,6 +1,8 @@
 """The errors that end a run or a repair. Each message is one line that names the cause."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class TfrepairError(Exception):
@@ -38,3 +40,12 @@ def describe(error: OSError) -> str:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):  # an output's own failure is an OutputError
         return f"{cause} for scratch files: free some, or set TMPDIR to another folder"
     return f"{error.filename}: {cause}" if error.filename else cause
+
+
+@contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Put the name of a file before any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None

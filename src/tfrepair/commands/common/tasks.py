@@ -20,7 +20,7 @@ from tfrepair.hosts.target import Target
 from tfrepair.model import Edit, Outcome, Platform
 from tfrepair.model.mentions import Mentions
 from tfrepair.support import limits
-from tfrepair.support.errors import InputError, UnsafeRepair
+from tfrepair.support.errors import InputError, UnsafeRepair, naming
 from tfrepair.wheel.members import Member
 from tfrepair.wheel.mentions import is_python, mentions_in, words_in
 from tfrepair.wheel.splice import Digests, chunk_digests
@@ -57,9 +57,8 @@ class Reading:
 @contextmanager
 def _naming(member: str) -> Iterator[None]:
     try:
-        yield
-    except InputError as error:
-        raise InputError(f"{member}: {error}") from None
+        with naming(member):
+            yield
     except MemoryError:
         raise InputError(f"{member}: there is not enough memory to read it") from None
 

@@ -36,17 +36,22 @@ def in_code(elf: ElfFile, addresses: Addresses) -> Mask:
     return found
 
 
-def unwound(elf: ElfFile) -> Unwound:
-    """Return the functions that the unwind table lists, without linkers' stubs."""
+def _unwind_entries(elf: ElfFile) -> tuple[Addresses, Addresses]:
+    """Return the start of each compiled function in the unwind table, and where its entry is."""
     segment = elf.segment(c.PT_GNU_EH_FRAME)
     header = elf.read(segment.vaddr, 12) if segment else b""
     if segment is None or len(header) < 12 or header[:4] != SORTED_TABLE:
-        return Unwound(np.zeros(0, np.int64), np.zeros(0, np.int64))
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
     count = min(int.from_bytes(header[8:], "little"), max(segment.filesz - 12, 0) // 8)
     table = elf.table_at(np.dtype("<i4"), segment.vaddr + 12, 2 * count, "the unwind table")
     starts, entries = (table.reshape(-1, 2) + np.int64(segment.vaddr)).T
     compiled = in_code(elf, starts)
-    starts, entries = starts[compiled], entries[compiled]
+    return starts[compiled], entries[compiled]
+
+
+def unwound(elf: ElfFile) -> Unwound:
+    """Return the functions that the unwind table lists, without linkers' stubs."""
+    starts, entries = _unwind_entries(elf)
     sizes = np.zeros(len(starts), np.int64)
     for load in elf.loads:
         # An entry gives its function's start again, relative to that field, and then its size.
@@ -92,6 +97,6 @@ def leaves_functions_out(dynamic: Dynamic, symbols: Symbols) -> bool:
     order = np.argsort(starts)
     # Assembly may also give one function several unwind entries.
     reach = np.maximum.accumulate((starts + np.maximum(sizes, 1))[order])
-    wanted = np.concatenate([unwound(dynamic.elf).starts, routines(dynamic)])
+    wanted = np.concatenate([_unwind_entries(dynamic.elf)[0], routines(dynamic)])
     before = np.searchsorted(starts[order], wanted, "right")
     return mentions_any(dynamic.elf, wanted[np.concatenate([[0], reach])[before] <= wanted])

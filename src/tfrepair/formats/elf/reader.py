@@ -58,6 +58,7 @@ def read(
     marks = symbols.starting(c.MARK_PREFIX) & undefined & optional
     static = full or described.remnant or Symbols(symbols.entries[:0], symbols.strings)
     strings = _strings(elf)
+    functions = [_plain_definitions(table) for table in (symbols, static)]
     header = Binary(
         member,
         path,
@@ -76,7 +77,7 @@ def read(
         ),
         descriptors=_descriptors(elf),
         texts=_texts(dynamic),
-        releases=origins.releases(data, strings, arch, partial(_code, elf, (symbols, static))),
+        releases=origins.releases(data, strings, arch, partial(_code, elf, functions)),
         shows_bazel=origins.shows_bazel(data, strings),
         registries=frozenset(registry_keys(dynamic).values()),
         initialisers=len(
@@ -131,10 +132,17 @@ def _texts(dynamic: Dynamic) -> Names:
     return string_ends(elf.data, (span for pair in spans for span in pair))
 
 
+def _plain_definitions(table: Symbols) -> Symbols:
+    """Those whose names are neither mangled nor reserved: few, in a library that has many."""
+    rows = np.flatnonzero(~table.starting("_"))
+    plain = Symbols(table.entries.take(rows), table.strings)
+    return Symbols(plain.entries.compress(plain.defined), table.strings)
+
+
 def _code(elf: ElfFile, tables: Sequence[Symbols], function: str) -> bytes | None:
     """The first bytes of a function, or None if the library does not define it."""
     for table in tables:
-        for row in np.flatnonzero(table.starting(function + "\0") & table.defined)[:1]:
+        for row in np.flatnonzero(table.starting(function + "\0"))[:1]:
             return elf.read(int(table.entries["value"][row]), LONGEST)
     return None
 

@@ -33,7 +33,7 @@ class Symbols:
     @property
     def defined(self) -> Mask:
         """Code and data; not version names, file names or section symbols."""
-        section = self.entries["shndx"]
+        section = self.entries["shndx"].copy()  # a column by itself is quicker to compare
         in_section = (section != c.SHN_UNDEF) & (
             (section < c.SHN_LORESERVE) | (section == c.SHN_XINDEX)
         )

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +10,7 @@ from pathlib import Path
 from tfrepair.formats.linkmaps import apple, columns, gnu
 from tfrepair.formats.linkmaps.records import Output, Piece, cut_short
 from tfrepair.support import limits
-from tfrepair.support.errors import InputError
+from tfrepair.support.errors import InputError, naming
 
 _HEAD = 1 << 13  # more than the longest path, which ld64's first line holds
 # The lists that GNU ld and gold may start with.
@@ -48,25 +46,16 @@ class LinkMap:
     def pieces(self) -> list[Piece]:
         """Read the rest, in the map's order. Raises InputError if it is damaged."""
         readers = {"ld64": apple.pieces, "lld": columns.pieces, "mold": columns.pieces}
-        with naming(self.path):
+        with naming(f"--debug-file {self.path}"):
             found = readers.get(self.linker, gnu.pieces)(self.path.read_text("latin-1"))
             limits.check_symbols(sum(len(piece.labels) for piece in found))
         return found
 
 
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Put the name of a --debug-file before any InputError."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"--debug-file {path}: {error}") from None
-
-
 def open_map(path: Path) -> LinkMap | None:
     """Return the map in a file, or None if it is none. Raises InputError if it is cut short."""
     status = path.stat()
-    with naming(path):
+    with naming(f"--debug-file {path}"):
         return _open(path, status.st_size, status.st_mtime_ns)
 
 

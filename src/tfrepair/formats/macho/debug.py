@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfrepair.formats import HEAD, mapped
-from tfrepair.formats.debug_files import foreign, head_of
+from tfrepair.formats.debug_files import head_of
 from tfrepair.formats.described import Described
-from tfrepair.formats.linkmaps import naming, open_map
+from tfrepair.formats.linkmaps import open_map
 from tfrepair.formats.linkmaps.choice import Fitting, joined, only
+from tfrepair.formats.linkmaps.foreign import foreign
 from tfrepair.formats.linkmaps.records import is_optimiser_output
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho import fat, map_fit
 from tfrepair.formats.macho.file import MachOFile
 from tfrepair.formats.macho.symbols import Symbols
 from tfrepair.model.binary import Closeness, DebugMatch
+from tfrepair.support.errors import naming
 
 
 def describe(macho: MachOFile, own: Symbols, debug_files: Sequence[Path]) -> Described[Symbols]:
@@ -59,7 +61,7 @@ def _unstripped(macho: MachOFile, path: Path, *, wanted: bool) -> tuple[DebugMat
     """Return the verdict on another Mach-O file, and its symbols if they are `wanted` and serve."""
     if not (identity := macho.only(c.LC_UUID)):
         return DebugMatch(path, "the library has no UUID to match it by", Closeness.KIND), None
-    with naming(path), mapped(path) as data:
+    with naming(f"--debug-file {path}"), mapped(path) as data:
         if macho.arch not in fat.architectures(bytes(data[:HEAD]), ""):
             reason = f"it is no library for {macho.arch} (a .dSYM does not serve)"
             return DebugMatch(path, reason, Closeness.KIND), None
