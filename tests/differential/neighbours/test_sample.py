@@ -7,9 +7,9 @@ from tests.differential.neighbours.trial import try_seeds
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_no_wheel_or_pair_is_worse_for_its_repair(seed):
-    """Refusing everything, or changing nothing, must not pass."""
-    results = try_seeds([seed])
+def test_no_wheel_or_pair_is_worse_for_its_repair():
+    """Refusing everything, or changing nothing, must not pass: most wheels are cured."""
+    results = try_seeds(range(4))
     assert not [result for result in results if result.verdict == "wrong"]
-    assert sum(result.cured for result in results) >= 2
+    cured = [result.cured for result in results if len(result.wheels) == 1]
+    assert len(cured) == 20 and sum(cured) >= 12

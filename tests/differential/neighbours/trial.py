@@ -28,7 +28,7 @@ class Result:
 
 
 def try_seeds(seeds, keep=None):
-    """A result for each wheel and each pair. With `keep`, the files stay there."""
+    """A result for each wheel, and each pair with a repair. With `keep`, the files stay there."""
     results = []
     with host(sys.executable, "-I", "-S", prelude=PRELUDE) as run:
         for seed in seeds:
@@ -67,7 +67,8 @@ class _Family:
             else:
                 yield self._judge([versions[design]])
         for pair in combinations(versions.values(), 2):
-            yield self._judge(pair)
+            if any(len(found) > 1 for found in pair):
+                yield self._judge(pair)
 
     def _install(self, state, design, wheel, report=None):
         site = self.folder / state / design.name
