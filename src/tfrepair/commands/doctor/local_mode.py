@@ -46,5 +46,5 @@ def _borrower(installation: Installation) -> str | None:
                 missing = unresolved(library, [*scope, *others])
                 still = unresolved(library, lent, missing)
                 if len(still) < len(missing) and not len(still):
-                    return f"{library} takes {some(library.contents.names(missing))} from it"
+                    return f"{library} takes {some(library.linkage.names(missing))} from it"
     return None

@@ -61,9 +61,13 @@ def registered(library: Contents, types: dict[int, str]) -> set[str]:
 
 def _complaints(library: Contents) -> Iterator[int]:
     for start, end in library.spans(".rodata"):
-        while (start := library.data.find(_COMPLAINT, start, end)) >= 0:
-            yield library.address_of(start)
-            start += 1
+        yield from map(library.address_of, _places(library, _COMPLAINT, start, end))
+
+
+def _places(library: Contents, text: bytes, start: int, end: int) -> Iterator[int]:
+    while (start := library.data.find(text, start, end)) >= 0:
+        yield start
+        start += 1
 
 
 def _references(library: Contents, targets: set[int], opcode: tuple[int, int]) -> list[int]:
@@ -133,7 +137,8 @@ def _local_by_name(library: Contents, names: set[str]) -> set[str]:
     """Without optimisation the flag is set elsewhere, but the constructor has a symbol."""
     found: set[str] = set()
     for table in (s for s in library.elf.sections if s.type == c.SHT_STRTAB and names):
-        text = library.data[table.offset : table.offset + table.size]
-        for symbol in re.findall(rb"_ZN8pybind116class_I([^\0]*12module_local)", text):
-            found.update(name for name in names if symbol.decode("latin-1").startswith(name))
+        for place in _places(library, b"12module_local", table.offset, table.offset + table.size):
+            symbol = library.data[library.data.rfind(b"\0", table.offset, place) + 1 : place]
+            arguments = symbol.decode("latin-1").partition("_ZN8pybind116class_I")[2]
+            found.update(name for name in names if arguments.startswith(name))
     return found

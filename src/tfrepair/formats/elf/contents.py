@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.linkage import Rows
+from tfrepair.formats.elf.strings import names_at
 
 _LONGEST_TEXT = 1024
+_PRINTABLE = re.compile(rb"([ -~]*)\0")
 
 
 class Contents:
@@ -29,16 +32,12 @@ class Contents:
         self._names = self.elf.offset(self.dynamic.tags[c.DT_STRTAB], 0, "the names")
 
     def names(self, rows: Rows) -> list[str]:
-        data, starts = self.data, self.symbols.entries["name"][rows].tolist()
-        return [
-            data[(first := self._names + start) : data.find(b"\0", first)].decode("latin-1")
-            for start in starts
-        ]
+        return names_at(self.data, self.symbols.entries["name"][rows], self._names)
 
     def text(self, address: int) -> str | None:
         """Return the printable C string at an address, if there is one."""
-        text, end, _ = self.elf.read(address, _LONGEST_TEXT).partition(b"\0")
-        return text.decode() if end and text.isascii() and text.decode().isprintable() else None
+        found = _PRINTABLE.match(self.elf.read(address, _LONGEST_TEXT))
+        return found[1].decode() if found else None
 
     def has_text(self, text: bytes) -> bool:
         """Return whether these bytes are among its constants."""

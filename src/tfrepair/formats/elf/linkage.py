@@ -18,6 +18,7 @@ from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.reader import looked_up
 from tfrepair.formats.elf.registry import registry_keys
+from tfrepair.formats.elf.strings import names_at
 
 Rows = NDArray[np.intp]  # indices into a library's dynamic symbols
 Hashes = NDArray[np.uint64]
@@ -50,15 +51,27 @@ class Linkage:
     flags: NDArray[np.uint8]
     versions: NDArray[np.uint32]  # a hash of the version's name; 0 for none
     sizes: NDArray[np.uint32]
+    strings: int  # where in the file the names are
+    starts: NDArray[np.uint32]  # of each name, among those
 
     def rows(self, having: int, lacking: int = 0) -> Rows:
         """Return the symbols that have all of some flags, and none of others."""
         return np.flatnonzero(self.flags & (having | lacking) == having)
 
+    def names(self, rows: Rows) -> list[str]:
+        """Return the names of some symbols, from the file."""
+        with mapped(self.file) as data:
+            return names_at(data, self.starts[rows], self.strings)
+
+    @cached_property
+    def definitions(self) -> tuple[Hashes, NDArray[np.uint32], Rows]:
+        """The hash, version and row of each export."""
+        rows = self.rows(EXPORT)
+        return self.hashes[rows], self.versions[rows], rows
+
     @cached_property
     def exports(self) -> Table:
-        rows = self.rows(EXPORT)
-        return Table(self.hashes[rows], self.versions[rows], rows)
+        return Table(*self.definitions)
 
     @cached_property
     def references(self) -> tuple[Hashes, NDArray[np.uint32]]:
@@ -136,10 +149,10 @@ def _read(file: Path, data: Data) -> Linkage | None:
         return None
     dynamic = Dynamic(elf)
     symbols = dynamic.symbols
-    starts, exported, undefined = symbols.entries["name"], symbols.exported, symbols.undefined
-    hashes = symbols.strings.hashes(
-        starts, data, elf.offset(dynamic.tags[c.DT_STRTAB], 0, "the names")
-    )
+    starts = symbols.entries["name"].copy()
+    exported, undefined = symbols.exported, symbols.undefined
+    strings = elf.offset(dynamic.tags[c.DT_STRTAB], 0, "the names")
+    hashes = symbols.strings.hashes(starts, data, strings)
     imports = hashes[undefined]
     columns = (
         (EXPORT, exported),
@@ -170,6 +183,8 @@ def _read(file: Path, data: Data) -> Linkage | None:
         flags,
         _versions(dynamic, len(hashes)),
         symbols.entries["size"].astype(np.uint32),
+        strings,
+        starts,
     )
 
 

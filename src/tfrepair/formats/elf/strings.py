@@ -113,5 +113,11 @@ class Strings:
         """A file name, as a zip member's name would be decoded."""
         if start >= len(self.raw):
             raise damaged("a name lies outside its string table")
-        end = self._terminators[np.searchsorted(self._terminators, start)]
+        end = self._terminators.item(self._terminators.searchsorted(start))
         return self.raw[start:end].tobytes().decode(errors="surrogateescape")
+
+
+def names_at(data: Data, starts: Offsets, offset: int) -> list[str]:
+    """Return a few names of a table that has been checked. It lies at `offset` in `data`."""
+    firsts = (starts.astype(np.intp) + offset).tolist()
+    return [data[first : data.find(b"\0", first)].decode("latin-1") for first in firsts]

@@ -48,7 +48,7 @@ def _lost_import(
     lost = np.setdiff1d(
         missing, unresolved(library, [*before.scope(library), *was_global], missing)
     )
-    return f"{library} needs {some(library.contents.names(lost))} from it" if len(lost) else None
+    return f"{library} needs {some(library.linkage.names(lost))} from it" if len(lost) else None
 
 
 def _lost_link(after: Installation, user: Library, new: Package) -> str | None:

@@ -50,7 +50,7 @@ def _has_own_allocator(installation: Installation, library: Library) -> bool:
 
 
 def _collision(library: Library, host: Host, runtime: Library) -> Collision:
-    exports = library.contents.names(library.linkage.rows(EXPORT))
+    exports = library.linkage.names(library.linkage.rows(EXPORT))
     names = frozenset(name for name in exports if name.startswith(_OPERATORS))
     return Collision(
         "captured-symbols",

@@ -66,12 +66,11 @@ class _Scope:
         self._loaded = {*host.libraries, *ahead}
         self._names = {library.name for library in self._loaded}
         self._libraries = [x for x in host.libraries if not _is_runtime(x) and x not in ahead]
-        linkages = [library.linkage for library in self._libraries]
-        rows = [linkage.rows(EXPORT) for linkage in linkages]
-        self._table = linkages and Table(
-            np.concatenate([x.hashes[r] for x, r in zip(linkages, rows, strict=True)]),
-            np.concatenate([x.versions[r] for x, r in zip(linkages, rows, strict=True)]),
-            np.concatenate([r + (number << _ROW_BITS) for number, r in enumerate(rows)]),
+        offered = [library.linkage.definitions for library in self._libraries]
+        self._table = offered and Table(
+            np.concatenate([hashes for hashes, _, _ in offered]),
+            np.concatenate([versions for _, versions, _ in offered]),
+            np.concatenate([rows + (n << _ROW_BITS) for n, (_, _, rows) in enumerate(offered)]),
         )
 
     def captures(self, side: Side, *, is_driver: bool = False) -> Iterator[Collision]:
@@ -81,9 +80,9 @@ class _Scope:
             return
         if library.package in self.tested:
             return
-        rows = linkage.rows(EXPORT)
-        found, values = self._table.find(linkage.hashes[rows], linkage.versions[rows])
-        for number in np.unique(values >> _ROW_BITS).tolist():
+        hashes, versions, rows = linkage.definitions
+        found, values = self._table.find(hashes, versions)
+        for number in sorted(set((values >> _ROW_BITS).tolist())):
             chosen, captor = values >> _ROW_BITS == number, self._libraries[number]
             if captor.package.info and self._belong_together(library, captor):
                 continue
@@ -131,7 +130,7 @@ class _Scope:
         rows = self._imported(library, library.linkage.rows(EXPORT))
         taken, _ = self._table.find(library.linkage.hashes[rows], library.linkage.versions[rows])
         prefixes = [
-            {name.partition("_")[0] for name in library.contents.names(part) if not is_cxx(name)}
+            {name.partition("_")[0] for name in library.linkage.names(part) if not is_cxx(name)}
             for part in (np.intersect1d(rows, captured.rows), np.delete(rows, taken))
         ]
         return not prefixes[0].isdisjoint(prefixes[1])

@@ -57,7 +57,7 @@ class Pairs:
 
     @cached_property
     def names(self) -> list[str]:
-        return self.ours.contents.names(self.rows) if len(self) else []
+        return self.ours.linkage.names(self.rows) if len(self) else []
 
     def families(self) -> dict[str, Pairs]:
         """Return them by outermost namespace or known component, without the language's runtime.

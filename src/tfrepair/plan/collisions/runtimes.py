@@ -117,5 +117,5 @@ def runtime_collision(library: Library, other: Side) -> Collision | None:
         AT_SOURCE,
         55,
         frozenset(ids),
-        runtime_names(library.contents.names(library.linkage.rows(EXPORT))),
+        runtime_names(library.linkage.names(library.linkage.rows(EXPORT))),
     )

@@ -92,7 +92,7 @@ def _missing(installation: Installation, own: Library, other: Library) -> Names:
         taken = np.setdiff1d(unresolved(user, []), unresolved(user, gone), assume_unique=True)
         if len(lost := unresolved(user, theirs, taken)):
             lost = unresolved(user, _without(installation, user, own), lost)
-            missing |= frozenset(user.contents.names(lost))
+            missing |= frozenset(user.linkage.names(lost))
     return missing
 
 

@@ -48,7 +48,7 @@ def _sharing(installation: Installation) -> list[tuple[Library, Library]]:
     for found in holders.values():
         library, row = found[0]
         if any(other.package is not library.package for other, _ in found):
-            if family_of(library.contents.names(np.array([row]))[0]) is not None:
+            if family_of(library.linkage.names(np.array([row]))[0]) is not None:
                 # One library stands for each size of the variable in each package.
                 samples = {(x.package, x.linkage.sizes[r]): x for x, r in reversed(found)}
                 for one, other in combinations(reversed(samples.values()), 2):
@@ -70,7 +70,7 @@ def _merged(installation: Installation, harmed: Library, other: Library) -> Iter
             difference, proof = _owners(merged).difference(Difference.VALUE)
         if not difference:
             continue
-        names = harmed.contents.names(harmed.linkage.rows(UNIQUE))
+        names = harmed.linkage.names(harmed.linkage.rows(UNIQUE))
         is_editable = user is None and not is_tensorflow(other.package)
         yield Collision(
             "merged-state",
