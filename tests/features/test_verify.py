@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import tfrepair
+from tests.doctor import packages
 from tests.features.fakes import EMBEDS_PROTOBUF, library, pip_settings, release_wheel
 from tests.features.schema import report, valid
 from tests.support import command
@@ -278,3 +279,19 @@ def test_decision_forests_fails_as_published_and_passes_repaired(tmp_path):
     ops = document["wheels"][0]["verifications"][0]["ops"]
     assert any("SimpleMLInferenceOp" in names for names in ops.values())
     assert len(list((tmp_path / "out").iterdir())) == 1
+
+
+def test_neighbours_are_tried_beside_tensorflow(target, tmp_path):
+    one, two = packages.captured(tmp_path)
+    (script := tmp_path / "smoke.py").write_text(packages.script("one", "two"))
+    options = {"beside": one, "tensorflow": target, "script": script}
+
+    def outcomes(document):
+        verifications = valid(document)["wheels"][0]["verifications"]
+        assert len(verifications) == 2
+        return {run["outcome"] for each in verifications for run in each["runs"]}
+
+    before = tfrepair.verify(two, **options)
+    assert before["exit_code"] == 1 and "error" in outcomes(before)
+    after = tfrepair.fix(two, verify=True, wheel_dir=tmp_path / "out", **options)
+    assert after["exit_code"] == 0 and outcomes(after) == {"passed"}
