@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.cache import run
 from tests.support.command import codes, fix
-from tests.support.loaders import musl, old_cxx_runtime, old_glibc
+from tests.support.loaders import musl, musl_cxx_runtime, old_cxx_runtime, old_glibc
 from tests.support.mini import CHECKS, FRAMEWORK, OP, compile_mini, right
 from tests.support.toolchain import Toolchain
 from tests.support.wheels import make_wheel
@@ -68,11 +68,16 @@ def test_guarded_plugin_loads_on_old_glibc(hashes, tmp_path):
     ("binding", "options"),
     [("exported", []), ("symbolic", []), ("version-script", []), ("version-script", ["--shrink"])],
 )
-def test_sharing_and_relinking_on_old_glibc(binding, options, tmp_path):
-    system, tools = old_glibc(), Toolchain()
+@pytest.mark.parametrize(
+    ("system", "runtime"),
+    [(old_glibc, old_cxx_runtime), (musl, musl_cxx_runtime)],
+    ids=["glibc", "musl"],
+)
+def test_sharing_and_relinking(system, runtime, binding, options, tmp_path):
+    system, runtime, tools = system(), runtime(tmp_path), Toolchain()
     mini = system.tensorflow(tmp_path / "tf")
     copy = [compile_mini(tools, file) for file in ("messages.cc", "runtime.cc")]
-    core = (*copy, compile_mini(tools, "core.cc"), *old_cxx_runtime())
+    core = (*copy, compile_mini(tools, "core.cc"), *runtime)
     framework = system.build(mini.package / FRAMEWORK, "", *core, f"-Wl,-soname,{FRAMEWORK}")
     system.build(mini.package / "libtensorflow_cc.so.2", "", framework)
     (tmp_path / "op.lds").write_text("{ global: [a-ce-z]*; data_*; local: *; };")
@@ -80,7 +85,7 @@ def test_sharing_and_relinking_on_old_glibc(binding, options, tmp_path):
         "symbolic": ["-Wl,-Bsymbolic"],
         "version-script": [f"-Wl,--version-script,{tmp_path}/op.lds"],
     }.get(binding, [])
-    inputs = (compile_mini(tools, "references.cc"), *copy, framework, *old_cxx_runtime(), *flags)
+    inputs = (compile_mini(tools, "references.cc"), *copy, framework, *runtime, *flags)
     op = system.build(tmp_path / "_op.so", "", *inputs)
     assert mini.run("local", op, *CHECKS) != right(*CHECKS)
 

@@ -1,5 +1,6 @@
 """Real loaders other than this machine's: glibc 2.17, which manylinux2014 promises, and musl."""
 
+import shutil
 from dataclasses import dataclass
 
 from tests.support.cache import cached, run
@@ -10,6 +11,30 @@ int crc32(int x) { return -1; }
 int HMAC_CTX_init(void) { return -1; }
 int level = -1;
 __thread int depth = -1;
+"""
+# What the compiler's own C++ support libraries, which were built for glibc, miss in musl.
+_GLIBC_ONLY = """#define _GNU_SOURCE
+#include <link.h>
+char __libc_single_threaded, __cpu_model[16];
+int __cpu_indicator_init(void) { return 0; }
+int __cxa_thread_atexit_impl(void) { __builtin_trap(); }
+struct search { ElfW(Addr) address, frames; };
+static int visit(struct dl_phdr_info *lib, size_t size, void *data) {
+  struct search *search = data;
+  int is_inside = 0;
+  for (const ElfW(Phdr) *h = lib->dlpi_phdr; h < lib->dlpi_phdr + lib->dlpi_phnum; h++) {
+    ElfW(Addr) start = lib->dlpi_addr + h->p_vaddr;
+    is_inside |= h->p_type == PT_LOAD && search->address - start < h->p_memsz;
+    if (h->p_type == PT_GNU_EH_FRAME) search->frames = start;
+  }
+  return is_inside;
+}
+int _dl_find_object(ElfW(Addr) address, ElfW(Addr) *result) {
+  struct search search = {address, 0};
+  if (!dl_iterate_phdr(visit, &search)) return -1;
+  result[4] = search.frames; /* dlfo_eh_frame */
+  return 0;
+}
 """
 
 
@@ -52,7 +77,7 @@ def _old_packages():
     return cached("tools", "glibc-2.17-libstdc++-14", make) / "env"
 
 
-def old_cxx_runtime():
+def old_cxx_runtime(_):
     """What a C++ library needs on its link line, to load on `old_glibc`."""
     folder = _old_packages() / "lib"
     return (folder / "libstdc++.so.6", folder / "libgcc_s.so.1", f"-Wl,-rpath,{folder}")
@@ -66,4 +91,15 @@ def old_glibc():
 
 
 def musl():
-    return System("musllinux_1_2_x86_64", ("musl-gcc",))
+    return System("musllinux_1_2_x86_64", ("musl-gcc", "-Wl,--eh-frame-hdr"))
+
+
+def musl_cxx_runtime(folder):
+    """The same for `musl`: exceptions, type information and `new`, built in a folder."""
+    support, unwinder = (
+        run("g++", f"-print-file-name={name}").strip() for name in ("libsupc++.a", "libgcc_s.so.1")
+    )
+    whole = ("-Wl,--whole-archive", support, "-Wl,--no-whole-archive")
+    links = (shutil.copy(unwinder, folder), f"-Wl,-rpath,{folder}")
+    soname = "-Wl,-soname,libstdc++.so.6"
+    return (musl().build(folder / "libstdc++.so.6", _GLIBC_ONLY, *whole, *links, soname), *links)
