@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE, FOREIGN_CALLS
@@ -56,8 +57,22 @@ def named_in_python(case: Case, library: Binary) -> bool:
 
 def named_by_sibling(case: Case, library: Binary) -> bool:
     """Return whether another library of the wheel could open this one with dlopen."""
+    return any(_naming(case, library))
+
+
+def _naming(case: Case, library: Binary) -> Iterator[Binary]:
     end = f"{library.file_name}\0"
-    return any(end in texts for binary, texts in case.searchers.items() if binary is not library)
+    return (b for b, texts in case.searchers.items() if b is not library and end in texts)
+
+
+def _opened_globally_by_sibling(case: Case, library: Binary) -> bool:
+    """Return whether a sibling names it, and may pass that name to dlopen with RTLD_GLOBAL."""
+    for sibling in _naming(case, library):
+        reached = case.loader.scopes[sibling].siblings
+        callers = [b for b in reached if "dlopen" in b.imports or "dlopen" in b.optional_imports]
+        if not callers or not all(caller.opens_only_locally for caller in callers):
+            return True
+    return False
 
 
 def opened_from_python(case: Case, library: Binary) -> bool:
@@ -80,7 +95,8 @@ def may_be_global(case: Case, library: Binary) -> bool:
         case.global_libraries[library] = bool(roots) and (
             UNKNOWN_LIBRARY in case.facts.mentions.preloaded
             or is_preloaded(case, library)
-            or any(named_by_sibling(case, root) or _passed_to_dlopen(case, root) for root in roots)
+            or any(_opened_globally_by_sibling(case, root) for root in roots)
+            or any(_passed_to_dlopen(case, root) for root in roots)
         )
     return case.global_libraries[library]
 
@@ -100,6 +116,7 @@ def _passed_to_dlopen(case: Case, library: Binary) -> bool:
         other
         for other in case.binaries
         if "dlopen" in other.imports and not other.executable and other is not library
+        if not other.opens_only_locally
         if not case.contents[other].copies and not BUNDLED_HASH.search(other.file_name)
     )
     is_module = EXTENSION_MODULE.search(library.file_name)

@@ -15,6 +15,7 @@ from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
+from tfrepair.formats.elf.open_flags import opens_only_locally
 from tfrepair.formats.elf.registry import registry_keys
 from tfrepair.formats.elf.symbols import Symbols, provenance
 from tfrepair.formats.listing import Listing, Mask
@@ -77,6 +78,7 @@ def read(
         ),
         descriptors=_descriptors(elf),
         texts=_texts(dynamic),
+        opens_only_locally=opens_only_locally(dynamic),
         releases=origins.releases(data, strings, arch, partial(_code, elf, functions)),
         shows_bazel=origins.shows_bazel(data, strings),
         registries=frozenset(registry_keys(dynamic).values()),

@@ -1,0 +1,92 @@
+"""Showing that a library never passes RTLD_GLOBAL to dlopen. What is not understood may pass it."""
+
+from __future__ import annotations
+
+import re
+from itertools import pairwise
+
+import numpy as np
+
+from tfrepair.formats.elf import constants as c
+from tfrepair.formats.elf.dynamic import Dynamic
+from tfrepair.formats.elf.file import ElfFile
+from tfrepair.formats.elf.functions import in_code, unwound
+from tfrepair.isa.listing import Instruction, instructions
+
+_GLOBAL = 0x100  # in glibc and musl
+_LARGEST = 8 << 20  # bytes of code, which take 0.1 s to search
+_STUB = 16  # bytes of a PLT entry up to its jump
+# The register of a second argument, and an instruction that gives it a constant.
+_REGISTER = re.compile(r"\b(?:[re]?sil?|[wx]1)\b")
+_CONSTANT = re.compile(r"(?:[re]si|[wx]1), #?(0x[0-9a-f]+|\d+)")
+_BRANCH = re.compile(r"(?:\w+ )?(?:call|j\w+|ret)|bl?r?|b\.\w+|[ct]bn?z")
+
+
+class _Code:
+    exact_adr = False
+
+    def __init__(self, elf: ElfFile) -> None:
+        self.read = elf.read
+
+
+def opens_only_locally(dynamic: Dynamic) -> bool:
+    """Return whether it calls dlopen, and each call has constant flags without RTLD_GLOBAL."""
+    elf, slots = dynamic.elf, _slots(dynamic)
+    sections = [s for s in elf.sections if s.flags & c.SHF_EXECINSTR]
+    if not slots or not sections or sum(section.size for section in sections) > _LARGEST:
+        return False
+    if any(section.addr >= 1 << 62 for section in sections):
+        return False
+    from tfrepair.isa.machines import MACHINES  # slow to import
+
+    machine, entries = MACHINES[elf.arch], set(slots)
+    code = {section.addr: elf.read(section.addr, section.size) for section in sections}
+    for start in (start for start in code if not in_code(elf, np.array([start]))[0]):
+        jumps = (at for at, to in machine.plain_references(code[start], start) if to in slots)
+        near = (address for jump in jumps for address in range(jump - _STUB, jump + 1))
+        entries.update(a for a in near if machine.stub_slot(_Code(elf), a) in slots)
+    found = (machine.suspects(content, start) for start, content in code.items())
+    sites, targets = map(np.concatenate, zip(*found, strict=True))
+    uses = sites[np.isin(targets, list(entries)) & in_code(elf, sites)].tolist()
+    functions = unwound(elf)
+    for site in uses:
+        row = int(np.searchsorted(functions.starts, site, "right")) - 1
+        if row < 0 or site >= (start := int(functions.starts[row])) + functions.sizes[row]:
+            return False
+        size = int(functions.sizes[row])
+        body = list(instructions(elf.arch, elf.read(start, size), start))
+        joins = set(targets[(targets > start) & (targets < start + size)].tolist())
+        if not _is_local_call(body, site, entries, joins):
+            return False
+    return bool(uses)
+
+
+def _slots(dynamic: Dynamic) -> set[int]:
+    """Return the words through which it reaches dlopen; none if its uses cannot all be found."""
+    symbols = dynamic.symbols
+    rows = np.flatnonzero(symbols.starting("dlopen\0") & symbols.undefined)
+    if not len(rows) or symbols.starting("dlmopen\0").any():
+        return set()
+    plain, lazy = (table[np.isin(table["sym"], rows)] for table in dynamic.relocations)
+    # A pointer may be called from anywhere, and aarch64 reads its GOT in steps that lie apart.
+    if len(plain) and (dynamic.elf.arch != "x86_64" or dynamic.types.ABS64 in plain["type"]):
+        return set()
+    return {*plain["offset"].tolist(), *lazy["offset"].tolist()}
+
+
+def _is_local_call(body: list[Instruction], site: int, entries: set[int], joins: set[int]) -> bool:
+    """Return whether one straight run of code sets the flags and makes the call at `site`."""
+    branches = [i for i in body if _BRANCH.fullmatch(i.mnemonic)]
+    if any(i.target is None and i.mnemonic.endswith(("jmp", "br")) for i in branches):
+        return False  # a jump table may lead anywhere
+    joins = joins.union(i.target for i in branches if i.target is not None)
+    run = [instruction for instruction in body if instruction.address <= site][::-1]
+    if not run or run[0] not in branches or run[0].target not in entries:
+        return False
+    for later, earlier in pairwise(run):
+        if later.address in joins or earlier in branches:
+            break
+        if _REGISTER.search(earlier.operands):
+            flags = _CONSTANT.fullmatch(earlier.operands)
+            return bool(flags and earlier.mnemonic == "mov" and not int(flags[1], 0) & _GLOBAL)
+    return False
