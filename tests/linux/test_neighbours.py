@@ -60,6 +60,27 @@ def test_two_packages_with_the_same_libraries(mark, tmp_path):
     assert fix(result["output"], mini.site, tmp_path / "again")[1]["status"] == "unchanged"
 
 
+@pytest.mark.parametrize("tag", ["manylinux_2_28_x86_64", "manylinux2014_x86_64"])
+def test_two_packages_with_the_same_underlinked_helper(tag, tmp_path):
+    """The helper names no dependency, yet its namesake is bound to the other package's copy."""
+    mini, build = mini_tensorflow(mode="global"), tmp_path / "build"
+    counter = 'extern "C" int count() { static int calls; return ++calls; }'
+    codec = linked_library(build, "libcodec-0123abcd.so.1", CODEC + counter)
+    through = 'extern "C" int count(); int Through() { return count(); }'
+    helper = linked_library(build, "libhelper-0123abcd.so.1", through)
+    one = """extern "C" int count(); int Through();
+    CHECK(one) { int n = count(); return Through() == n + 1; }"""
+    op = linked_library(build, "_op.so", CALLS + one, helper, codec)
+    sites = []
+    for name in ("alpha", "beta"):
+        files = {f"{name}/{file.name}": file for file in (codec, helper, op)}
+        wheel = make_wheel(tmp_path, files, name, f"py3-none-{tag}")
+        wheel = fix(wheel, mini.site, tmp_path / "out")[0] if name == "alpha" else wheel
+        sites.append(unpack(wheel, tmp_path / "site") / name / op.name)
+    for first, second in permutations(sites):
+        assert mini.run("local", first, "one", second, "one") == {"one": "right right", "exit": 0}
+
+
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
 def test_library_that_python_opens_by_path_is_still_there_and_still_one(arch, tmp_path):
     mini, tools, name = mini_tensorflow(arch, "global"), Toolchain(arch), "libcodec-0123abcd.so"

@@ -45,9 +45,21 @@ def rename_libraries(case: Case, libraries: Iterable[Binary]) -> None:
             _rename(case, name, by_name[name])
             # Otherwise a namesake of the library in between would bring its own copy of this one.
             # A project's own library has no namesake, and other packages may link it.
-            for user in (user for each in by_name[name] for user in loader.dependents[each]):
-                if is_bundled(user) or (loader.dependents[user] and not is_bundled(library)):
-                    pending.append(user)
+            pending += [
+                user
+                for user in case.binaries
+                if is_bundled(user) or (loader.dependents[user] and not is_bundled(library))
+                if any(_uses(case, user, copy) for copy in by_name[name])
+            ]
+
+
+def _uses(case: Case, user: Binary, library: Binary) -> bool:
+    """Return whether it links the library, or leaves imports for whoever loads both to supply."""
+    if user in case.loader.dependents[library]:
+        return True
+    names = (user.imports & library.exports) | (user.optional_imports & library.exports)
+    linked = case.loader.scopes[user].siblings
+    return bool(names.difference(user.qualifiers, *(sibling.exports for sibling in linked)))
 
 
 def is_bundled(binary: Binary) -> bool:
