@@ -161,6 +161,12 @@ class Env:
         command = [self.python, "-B", "-c", script(*names)]
         return subprocess.run(command, capture_output=True).returncode == 0
 
+    def pad(self, name):
+        """Make this package the dearer one to edit."""
+        for library in (self.site / name).glob("*.so*"):
+            with library.open("ab") as file:
+                file.write(bytes(1 << 17))
+
     def doctor(self, **options):
         return valid(tfrepair.doctor(self.folder, jobs=1, **options))
 

@@ -268,12 +268,6 @@ def test_a_package_that_is_built_on_the_edited_one_goes_on_working(tmp_path):
     assert env.passes("three", "two") and env.passes("two", "three")
 
 
-def padded(env, name):
-    """Make this package the dearer one to edit."""
-    with (env.site / name / "_ext.so").open("ab") as file:
-        file.write(bytes(1 << 17))
-
-
 OPENS = 'import ctypes, one\nanswer = ctypes.CDLL("libsolver.so.1").solve1'
 
 
@@ -288,7 +282,7 @@ def test_a_soname_that_a_dependent_package_opens_is_kept(how, tmp_path):
         files = {"three/__init__.py": f"import one\n{p.IMPORTS}", "three/_ext.so": module}
     three = make_wheel(tmp_path, files, "three", requires=["one"] * (how != "undeclared"))
     env = Env.of(tmp_path / "env", *p.soname(tmp_path), three)
-    padded(env, "two")
+    env.pad("two")
     (env.site / "two/libsolver.so.1").write_bytes(p.solver(2).read_bytes() + bytes(1 << 17))
     assert env.passes("three")
     assert env.doctor(fix=True)["exit_code"] == 0
@@ -309,7 +303,7 @@ def test_a_function_that_a_dependent_package_calls_through_ctypes_is_kept(tmp_pa
         package(tmp_path, "two", level(2)),
         make_wheel(tmp_path, three, "three", requires=["one"]),
     )
-    padded(env, "two")
+    env.pad("two")
     assert env.passes("three") and not env.passes("three", "two")
     assert env.doctor(fix=True)["exit_code"] == 0 and env.passes("three", "two")
 

@@ -48,7 +48,7 @@ def dependents_mentions(installation: Installation, package: Package) -> Mention
     An edit of the package has to leave those as they are, like the ones that it names itself.
     """
     found = [Mentions()]
-    for user in (each for each in installation.packages if _uses(installation, each, package)):
+    for user in (each for each in installation.packages if uses(installation, each, package)):
         found.append(replace(own_mentions(user), preloaded=NO_NAMES, patterns=NO_NAMES))
         for library in installation.of[user]:
             if library.linkage.opens_libraries or library.linkage.imports("dlsym"):
@@ -57,7 +57,7 @@ def dependents_mentions(installation: Installation, package: Package) -> Mention
     return Mentions.of_all(found)
 
 
-def _uses(installation: Installation, user: Package, package: Package) -> bool:
+def uses(installation: Installation, user: Package, package: Package) -> bool:
     """Return whether it requires, links or imports the package."""
     if user is package:
         return False

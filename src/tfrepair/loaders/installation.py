@@ -36,6 +36,11 @@ class Library:
         """Where it is installed."""
         return os.path.normpath(self.package.site / self.member)
 
+    @cached_property
+    def folders(self) -> list[str]:
+        """Where its rpaths lead."""
+        return rpath_folders(self.path, self.linkage.rpaths)
+
     @property
     def file_name(self) -> str:
         return self.member.rpartition("/")[2]
@@ -63,12 +68,21 @@ def _opened(linkage: Linkage) -> Contents:
 
 
 class Installation:
-    """Without an interpreter that can be asked, Python's own libraries are left out."""
+    """Without an interpreter that can be asked, Python's own libraries are left out.
+
+    With `merged`, the packages are taken to be in one folder, wherever their files are now.
+    """
 
     def __init__(
-        self, packages: Sequence[Package], arch: str, interpreter: Interpreter | None = None
+        self,
+        packages: Sequence[Package],
+        arch: str,
+        interpreter: Interpreter | None = None,
+        *,
+        merged: bool = False,
     ) -> None:
         self.packages, self.arch, self.interpreter = packages, arch, interpreter
+        self._merged = merged
         self._outside: dict[str, Library | None] = {}
         self._found: dict[str, Library | None] = {}
         self._links: dict[Library, dict[str, Library | None]] = {}
@@ -84,6 +98,10 @@ class Installation:
         for path, library in self._by_path.items():
             for name in {library.name, path.rpartition("/")[2]}:
                 self._by_name[name].append(library)
+        self._by_member = {
+            os.path.relpath(path, library.package.site): library
+            for path, library in (self._by_path.items() if merged else ())
+        }
         self.python = self._python()
         inherited = (
             rpath_folders(self.python.path, self.python.linkage.rpaths) if self.python else []
@@ -93,7 +111,7 @@ class Installation:
     def replacing(self, old: Package, new: Package) -> Installation:
         """Return the installation as it would be with other files in one package."""
         packages = [new if package is old else package for package in self.packages]
-        changed = Installation(packages, self.arch, self.interpreter)
+        changed = Installation(packages, self.arch, self.interpreter, merged=self._merged)
         changed._outside = self._outside | changed._outside
         return changed
 
@@ -141,21 +159,29 @@ class Installation:
     def links(self, library: Library) -> dict[str, Library | None]:
         """Return what each dependency means when the library's package is imported alone."""
         if library not in self._links:
-            folders = rpath_folders(library.path, library.linkage.rpaths)
-            needed = library.linkage.needed
-            self._links[library] = {name: self._resolve(library, name, folders) for name in needed}
+            self._links[library] = {
+                name: self.by_rpath(library, name) or self._search(library.package, name)
+                for name in library.linkage.needed
+            }
         return self._links[library]
 
-    def _resolve(self, user: Library, name: str, folders: list[str]) -> Library | None:
-        package = user.package
+    def by_rpath(self, user: Library, name: str) -> Library | None:
+        """Return the dependency if the user finds it by itself, whatever is loaded already."""
         paths = (
-            rpath_folders(user.path, [name]) if "/" in name else [f"{f}/{name}" for f in folders]
+            rpath_folders(user.path, [name])
+            if "/" in name
+            else [f"{f}/{name}" for f in user.folders]
         )
-        for path in paths:
-            if library := self._by_path.get(path):
-                return library
-            if os.path.isfile(path) and (library := self.outside(Path(path))):  # noqa: PTH113
-                return library
+        return next(filter(None, (self._at(path, user.package) for path in paths)), None)
+
+    def _at(self, path: str, user: Package) -> Library | None:
+        if self._merged and user.info and Path(path).is_relative_to(user.site):
+            return self._by_member.get(os.path.relpath(path, user.site))
+        if library := self._by_path.get(path):
+            return library
+        return self.outside(Path(path)) if os.path.isfile(path) else None  # noqa: PTH113
+
+    def _search(self, package: Package, name: str) -> Library | None:
         if package.info is None:
             return self.in_system(name)
         # A package loads these itself, or an rpath of the library that loads this one finds them.

@@ -7,6 +7,7 @@ from collections import Counter
 from itertools import product
 from typing import NamedTuple
 
+from tfrepair.facts.libraries import EXTENSION_MODULE
 from tfrepair.model import (
     NO_NAMES,
     Binary,
@@ -21,12 +22,18 @@ from tfrepair.model import (
 from tfrepair.plan import symptoms
 from tfrepair.plan.importers import importers, refuse_borrowers, refuse_halves
 from tfrepair.plan.labels import embedded, of_copies
-from tfrepair.plan.lookups import is_opened_globally, kept, looked_up, may_be_global
+from tfrepair.plan.lookups import (
+    is_opened_globally,
+    kept,
+    looked_up,
+    may_be_global,
+    named_in_python,
+)
 from tfrepair.plan.naming import is_bundled
 from tfrepair.plan.remainders import refuse_lending, remainder, report_lending, to_bind
 from tfrepair.plan.sharing import Shared
 from tfrepair.plan.state import Case
-from tfrepair.symbols.names import examples, scope
+from tfrepair.symbols.names import examples, scope, variable_of
 
 # These may be in other TensorFlow releases even where this one lacks the name.
 _WHOLE = (Component.PROTOBUF, Component.ABSEIL, Component.GRPC, Component.LLVM)
@@ -163,12 +170,31 @@ def _bind_to_itself(
 ) -> None:
     """Plan to isolate exports that no sibling uses, in the ways that the loader honours."""
     loader = case.loader
-    hide = NO_NAMES if not withdrawing and _keeps_exports(case, binary) else names - visible
-    protect = (names - hide) & binary.replaceable
+    hidden = NO_NAMES if not withdrawing and _keeps_exports(case, binary) else names - visible
+    anchor = _anchor(case, binary, names)
+    hide = hidden - anchor
+    protect = (names - hide - anchor) & binary.replaceable
     alias = NO_NAMES if loader.protects else protect
     # A loader that looks a hidden symbol up all the same finds only this library's by a new name.
-    rename = {name: case.private(name) for name in alias | (NO_NAMES if loader.hides else hide)}
+    renamed = alias | anchor | (NO_NAMES if loader.hides else hide)
+    rename = {name: case.private(name) for name in renamed}
+    alias |= anchor - hidden
     case.edit(binary, hide=hide, protect=protect - alias, rename=rename, alias=alias)
+
+
+def _anchor(case: Case, binary: Binary, names: Names) -> Names:
+    """Return one STB_GNU_UNIQUE symbol to rename, so that it stays one, if dlclose could come.
+
+    glibc never unloads a library that has bound one (do_lookup_unique in dl-lookup.c), and a
+    program that closes its handle may count on that. Python and TensorFlow close nothing.
+    """
+    loader = case.loader
+    opened = (root for root in loader.loaded_by[binary] if not loader.dependents[root])
+    is_closable = named_in_python(case, binary) or any(
+        root not in loader.users and not EXTENSION_MODULE.search(root.file_name) for root in opened
+    )
+    unique = names & binary.unique & binary.replaceable
+    return frozenset(sorted(unique)[:1]) if is_closable and binary not in loader.users else NO_NAMES
 
 
 def _keeps_exports(case: Case, binary: Binary) -> bool:
@@ -248,7 +274,7 @@ def _offered(
         if case.loader.is_open(binary, copy)
     } - shared
     # "Other" is many libraries, and one that is all inline functions is not a copy.
-    others = {scope(n)[:1] for c in copies if c.component is Component.OTHER for n in c.strong}
+    others = {_outermost(n) for c in copies if c.component is Component.OTHER for n in c.strong}
     uses_tensorflow = not case.loader.users.isdisjoint(group)
     offered: dict[Binary, dict[Component, Names]] = {}
     for binary in group:
@@ -260,12 +286,16 @@ def _offered(
         }
         if Component.OTHER in found:
             found[Component.OTHER] = frozenset(
-                name for name in found[Component.OTHER] if scope(name)[:1] in others
+                name for name in found[Component.OTHER] if _outermost(name) in others
             )
         if Component.ABSEIL in found and uses_tensorflow:
             # Inline code hashes with this seed into tables that TensorFlow built.
             found[Component.ABSEIL] -= {n for n in found[Component.ABSEIL] if "5kSeedE" in n}
     return offered
+
+
+def _outermost(name: str) -> tuple[str, ...]:
+    return scope(variable_of(name))[:1]
 
 
 def _linked(case: Case, offered: dict[Binary, Names], taken: dict[Binary, Names]) -> Names:

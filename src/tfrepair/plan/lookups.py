@@ -127,5 +127,6 @@ def searcher(case: Case, name: str, answering: list[Binary]) -> str | None:
     """Return what opens a library by this bare name, which only the loader's search can satisfy."""
     if case.facts.mentions.opens_bare(name):
         return "a Python file"
-    others = (binary for binary in case.searchers if binary not in answering)
+    # Its own name may be in a library's strings for other reasons, unless it opens libraries.
+    others = (b for b in case.searchers if b not in answering or "dlopen" in b.imports)
     return next((binary.file_name for binary in others if name in binary.texts), None)

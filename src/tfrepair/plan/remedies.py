@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -12,14 +12,22 @@ from typing import NamedTuple
 from tfrepair.facts.interfaces import CXX_RUNTIME
 from tfrepair.hosts.index import index_of_names
 from tfrepair.hosts.target import Target
-from tfrepair.model import NO_NAMES, Binary, Edit, Finding, Names, Platform, Severity
+from tfrepair.model import NO_NAMES, Binary, Edit, Finding, Names, Platform, Severity, refusal
 from tfrepair.plan.isolation import isolate
 from tfrepair.plan.naming import plan_names, rename_libraries
 from tfrepair.plan.state import Case, Diagnosis
 from tfrepair.support.words import listed
-from tfrepair.symbols.names import cxx_abi
-from tfrepair.symbols.runtime import AT_SOURCE, FACET_ID, LANDMARKS, SYMPTOM, runtime_names
+from tfrepair.symbols.names import cxx_abi, is_cxx
+from tfrepair.symbols.runtime import (
+    AT_SOURCE,
+    FACET_ID,
+    LANDMARKS,
+    SYMPTOM,
+    VERSIONS,
+    runtime_names,
+)
 
+_DYNAMICALLY = "link libstdc++ dynamically"
 SEPARATION_COST = (
     "the package can no longer pass pybind11 objects to or from any other, which matters only if"
     " one was built against the other"
@@ -95,6 +103,9 @@ def plan_remedies(case: Case, neighbours: Neighbours) -> Diagnosis:
     if chosen := names(Remedy.ISOLATE, Remedy.WITHDRAW, Remedy.UNMERGE):
         offered = {binary: binary.exports & chosen for binary in case.binaries}
         isolate(case, offered, withdrawing=bool(wanted[Remedy.WITHDRAW]))
+    for binary, _ in wanted[Remedy.HIDE_RUNTIME]:
+        if why := _partner(case, binary):
+            case.report(refusal(binary.member, why, _DYNAMICALLY))
     _hide_runtimes(case, {b: names(Remedy.HIDE_RUNTIME) for b, _ in wanted[Remedy.HIDE_RUNTIME]})
     _separate(case, names(Remedy.SEPARATE))
     plan_names(case)
@@ -135,6 +146,29 @@ def _separate(case: Case, keys: Names) -> None:
         case.edit(binary, registries=new)
 
 
+def _partner(case: Case, binary: Binary) -> str | None:
+    """Return why hiding its libstdc++ would part it from a library that it is loaded with.
+
+    The first copy in their scope now serves both, so that exceptions, streams and error codes pass.
+    """
+    loader = case.loader
+    for root in loader.loaded_by[binary]:
+        for other in loader.scopes[root].siblings:
+            versions = set(other.qualifiers.values())
+            if other is not binary and any(v.startswith(VERSIONS) for v in versions):
+                return f"{other.file_name} shares its libstdc++, and would get the system's instead"
+    if foreign := loader.scopes[binary].foreign:
+        outside = binary.imports - loader.exported - loader.from_tensorflow[binary]
+        if any(map(is_cxx, outside - runtime_names(outside))):
+            return f"{listed(foreign)} may share its libstdc++, and would get the system's instead"
+    return None
+
+
+def _unhidden(finding: Finding, why: str) -> Finding:
+    evidence = (*finding.evidence, f"it cannot be hidden: {why}")
+    return replace(finding, repair=None, at_source=_DYNAMICALLY, evidence=evidence)
+
+
 def _hide_runtimes(case: Case, names: dict[Binary, Names]) -> None:
     """Add the hiding of each library's libstdc++ to the edits that are planned already."""
     if not names:
@@ -166,18 +200,20 @@ def plan_static_runtime(case: Case) -> None:
             continue
         if not (ids := frozenset(filter(FACET_ID.match, binary.unique))):
             continue
+        why = _partner(case, binary)
         # An empty string of the old ABI is known by an address that each copy has for itself.
-        is_stuck = (cxx_abi(case.loader.from_tensorflow[binary]) or "").endswith("=0)")
+        if (cxx_abi(case.loader.from_tensorflow[binary]) or "").endswith("=0)"):
+            why = "it passes strings of the old C++ ABI to TensorFlow"
         finding = Finding(
             "static-libstdcxx",
             Severity.ERROR,
             binary.member,
             f"{SYMPTOM}: it exports a libstdc++ of its own, whose state gets mixed with that of the"
             " one that TensorFlow loads.",
-            repair=None if is_stuck else Remedy.HIDE_RUNTIME.value,
-            at_source="link libstdc++ dynamically" if is_stuck else AT_SOURCE,
+            repair=Remedy.HIDE_RUNTIME.value,
+            at_source=AT_SOURCE,
             symbols=ids,
         )
-        if case.report(finding) and not is_stuck:
+        if case.report(_unhidden(finding, why) if why else finding) and not why:
             hidden[binary] = runtime_names(binary.exports)
     _hide_runtimes(case, hidden)

@@ -11,6 +11,8 @@ from tfrepair.symbols import msvc
 _PREFIX = re.compile(
     r"_Z(?:T[VISTHWC]|G[VR]|GT[tn]|Tc?(?:hn?\d+_|vn?\d+_n?\d+_)+)?Z*L?(N[rVK]*[RO]?)?"
 )
+# The guard, thread-local set-up or bound temporary of a variable outside any namespace.
+_OF_GLOBAL = re.compile(r"_Z(?:G[VR]|T[HW])([1-9]\d{0,4})")
 _LENGTH = re.compile(r"L?([1-9]\d{0,4})")
 _END_OF_FUNCTION = re.compile(r"E(?=\d)")
 _ABSEIL = re.compile(r"lts_(?<=[\d@?]lts_)(?:\d{8}|\d{4}_\d\d_\d\d)")
@@ -44,6 +46,15 @@ def scope(name: str) -> tuple[str, ...]:
             break
     # What starts with no plain name is in `std`, or is a global operator or a built-in type.
     return tuple(parts) or ("std",)
+
+
+def variable_of(name: str) -> str:
+    """Return the unmangled variable that the compiler made this symbol for, or else the name."""
+    if match := _OF_GLOBAL.match(name):
+        end = match.end() + int(match[1])
+        if not name.startswith(("B", "I"), end):  # with an ABI tag or arguments it is mangled too
+            return name[match.end() : end]
+    return name
 
 
 def is_cxx(name: str) -> bool:

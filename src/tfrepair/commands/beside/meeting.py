@@ -99,7 +99,8 @@ def meet(
     packages = [package, *(each for each in company.packages if each.key != package.key)]
     if len(packages) == 1:
         raise InputError("--beside names only this wheel's own project")
-    installation = Installation(packages, platform.arch, company.interpreter(python_version(wheel)))
+    interpreter = company.interpreter(python_version(wheel))
+    installation = Installation(packages, platform.arch, interpreter, merged=True)
     return Meeting(wheel, platform, company, package, installation, policy, has_tensorflow)
 
 

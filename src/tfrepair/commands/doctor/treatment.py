@@ -217,6 +217,10 @@ class Treatment:
             marker := managed_by(environment.interpreter, package.site)
         ):
             return f"{marker} claims it for the system; --break-system-packages overrides that"
+        for other in self._installed.values():
+            is_beside = other.key != package.key and other.site == package.site
+            if is_beside and (both := cure.files.keys() & other.linkages.keys()):
+                return f"{min(both)} is a file of {other} too; install only one of the two"
         return journal.obstacle(package.info, cure.files)
 
     def _adopt(self, package: Package, cure: Cure, ended: list[Collision]) -> None:

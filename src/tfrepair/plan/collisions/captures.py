@@ -9,6 +9,8 @@ from tfrepair.facts.interfaces import BASE_LIBRARY, CXX_RUNTIME
 from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.formats.elf.comparison import Difference
 from tfrepair.formats.elf.linkage import EXPORT, LOOKED_UP, STATE, Rows, Table
+from tfrepair.hosts.installed import Package
+from tfrepair.loaders.dependents import uses
 from tfrepair.loaders.drivers import driver_libraries, driver_user
 from tfrepair.loaders.global_scope import Host, is_tensorflow
 from tfrepair.loaders.installation import PYTHON, Installation, Library
@@ -105,6 +107,11 @@ class _Scope:
             library.package, captor.package
         )
 
+    def _is_base_of(self, package: Package) -> bool:
+        host = self.host.package
+        is_package = bool(host.info and package.info) and not is_tensorflow(host)
+        return is_package and uses(self.installation, package, host)
+
     def _is_used(self, library: Library, rows: Rows) -> NDArray[np.bool_]:
         """Return which of these exports the loader is asked for, once the host is there."""
         is_bound = not self.tested.isdisjoint(self.installation.loaded_by.get(library, ()))
@@ -170,6 +177,9 @@ class _Scope:
         is_one_source = difference is Difference.CODE and bool(abseil_releases(captured.names))
         if not difference or (is_one_source and not captured.having(STATE).any()):
             return None
+        # Other flags give other code, and a plugin may mean to use its host's state.
+        if difference is Difference.CODE and has_state and self._is_base_of(side.package):
+            severity = Severity.WARNING
         component = component_of(family)
         embedded = embedded_in(captured.names, component)
         when = (

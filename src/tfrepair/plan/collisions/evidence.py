@@ -15,7 +15,7 @@ from tfrepair.model import NO_NAMES, Component
 from tfrepair.model.binary import Release
 from tfrepair.symbols.components import classify
 from tfrepair.symbols.libraries import libraries_of
-from tfrepair.symbols.names import demangle, is_cxx, scope
+from tfrepair.symbols.names import demangle, is_cxx, scope, variable_of
 
 _MOST_COMPARED = 60  # definitions of one family. Two releases differ in far more than 1 in 60.
 _LONGEST_NAME = 90
@@ -96,6 +96,7 @@ class Pairs:
 
 def family_of(name: str) -> str | None:
     """Return the body of code that a name is of; None where any definition of it will do."""
+    name = variable_of(name)
     if TOLERANT_NAME.match(name):
         return TOLERANT_FAMILY
     component = classify(name, NO_NAMES)
