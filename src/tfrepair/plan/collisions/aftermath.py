@@ -5,15 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from tfrepair.facts.interfaces import BASE_LIBRARY, CXX_RUNTIME
-from tfrepair.formats.elf.comparison import Difference
-from tfrepair.formats.elf.linkage import EXPORT, IMPORT, LOOKED_UP, STATE, UNIQUE, WEAK, Rows
+from tfrepair.formats.elf.linkage import EXPORT
 from tfrepair.hosts.installed import Package
 from tfrepair.loaders.dependents import uses
 from tfrepair.loaders.global_scope import find_hosts, is_tensorflow
 from tfrepair.loaders.installation import Installation, Library, unresolved
-from tfrepair.plan.collisions.evidence import Pairs, family_of, some
-from tfrepair.plan.collisions.runtimes import holds_runtime
+from tfrepair.plan.collisions.evidence import some
+from tfrepair.plan.collisions.partings import partings
 
 
 def harm_done(before: Installation, after: Installation, old: Package, new: Package) -> str | None:
@@ -57,7 +55,9 @@ class _Aftermath:
         for library in before.of[self.old]:
             later = self._successor(library)
             if not later or later.linkage is not library.linkage:
-                yield from self._partings(library, later)
+                yield from partings(
+                    before, library, later, self.others, self._related, self.was_global
+                )
 
     def _lost_imports(self, library: Library) -> Iterator[str]:
         """A program has a process of its own, in which nothing else is global."""
@@ -105,83 +105,3 @@ class _Aftermath:
         if later and later.linkage is not library.linkage and not len(later.linkage.rows(EXPORT)):
             return next(iter(self.after.links(later).values()), None)
         return later
-
-    def _partings(self, library: Library, later: Library | None) -> Iterator[str]:
-        """Yield what the edited library would stop sharing with a related package."""
-        linkage = library.linkage
-        rows = linkage.rows(EXPORT)
-        withdrawn = detached = rows
-        if later:
-            # One that became an import is TensorFlow's now, as it is for every other user.
-            hashes, flags = later.linkage.hashes, later.linkage.flags
-            withdrawn = rows[~np.isin(linkage.hashes[rows], hashes[flags & (EXPORT | IMPORT) != 0])]
-            detached = rows[
-                ~np.isin(linkage.hashes[rows], hashes[flags & (LOOKED_UP | IMPORT) != 0])
-            ]
-        detached = detached[linkage.flags[detached] & LOOKED_UP != 0]
-        loses_runtime = holds_runtime(linkage) and not (later and holds_runtime(later.linkage))
-        scopes = [s for s in map(self.before.scope, [library, *self.others]) if library in s]
-        for other in dict.fromkeys(x for scope in scopes for x in scope if loses_runtime):
-            if other.package is not self.old and _takes_runtime(other, library):
-                yield f"{other} shares its libstdc++, and would get the system's instead"
-        for other in (x for x in self.others if x.package in self._related):
-            # For each way in which the two can be loaded, whether the other is searched first.
-            orders = {s.index(other) < s.index(library) for s in scopes if other in s}
-            if not other.linkage.executable:
-                orders |= {True} if other in self.was_global else set()
-                orders |= {False} if library in self.was_global else set()
-            if False in orders and (names := self._borrowed(other, library, withdrawn)):
-                yield f"{other} takes {some(names)} from it"
-            is_linked = any(other in scope for scope in scopes)
-            if names := _shared(library, other, withdrawn, detached, orders, is_linked=is_linked):
-                yield f"{other} shares {some(names)} with it"
-
-    def _borrowed(self, user: Library, library: Library, rows: Rows) -> list[str]:
-        """Return the user's imports, weak ones too, that end in these exports."""
-        scope = self.before.scope(user)
-        ahead = scope[: scope.index(library)] if library in scope else scope
-        wanted = unresolved(user, ahead, user.linkage.rows(IMPORT))
-        found, theirs = library.linkage.exports.find(
-            user.linkage.hashes[wanted], user.linkage.versions[wanted]
-        )
-        names = user.linkage.names(wanted[found[np.isin(theirs, rows)]])
-        return [name for name in names if library not in scope or family_of(name) is not None]
-
-
-def _takes_runtime(other: Library, holder: Library) -> bool:
-    """Return whether it is a user of C++ that is loaded with the holder, TensorFlow aside."""
-    if other.name == CXX_RUNTIME or BASE_LIBRARY.match(other.name) or is_tensorflow(other.package):
-        return False
-    taken, _ = holder.linkage.exports.find(*other.linkage.references)
-    names = other.linkage.names(other.linkage.rows(IMPORT)[taken])
-    return any(family_of(name) is None and name.startswith("_") for name in names)
-
-
-def _shared(
-    library: Library,
-    other: Library,
-    withdrawn: Rows,
-    detached: Rows,
-    orders: set[bool],
-    *,
-    is_linked: bool,
-) -> list[str]:
-    """Return what both define, and would no longer have one of, where that shows.
-
-    It shows in a variable, and in a function by which one replaces that of a library that it links.
-    Two packages that merely meet are better apart if the variable is not the same in both.
-    """
-    pairs = Pairs.between(library, other, np.union1d(withdrawn, detached), any_version=True)
-    ours, theirs = library.linkage.flags[pairs.rows], other.linkage.flags[pairs.their_rows]
-    takes = np.isin(pairs.rows, detached) & (True in orders)
-    gives = np.isin(pairs.rows, withdrawn) & (theirs & LOOKED_UP != 0) & (False in orders)
-    merged = ours & theirs & (UNIQUE | LOOKED_UP) == UNIQUE | LOOKED_UP
-    replaces = (takes & (theirs & WEAK == 0)) | (gives & (ours & WEAK == 0))
-    shows = ((takes | gives | merged) & pairs.having(STATE)) | (replaces & is_linked)
-    families = pairs.where(takes | gives | merged).families()
-    return [
-        name
-        for family, found in pairs.where(shows).families().items()
-        if is_linked or not families[family].difference(Difference.VALUE)[0]
-        for name in found.names
-    ]
