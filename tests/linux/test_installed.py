@@ -44,13 +44,15 @@ def test_installed_command_repairs_a_wheel(origin, python, tmp_path):
 def test_help_imports_nothing_heavy():
     code = """
 import sys
+at_start = set(sys.modules)  # a .pth file may import anything
 from tfrepair.cli import main
 sys.argv[1:] = ["fix", "--help"]
 try:
     main()
 finally:
-    print(*sys.modules)
+    print(*sys.modules.keys() - at_start)
 """
-    loaded = set(run(sys.executable, "-c", code).split())
-    assert "Usage:" in loaded
+    usage, _, modules = run(sys.executable, "-c", code).rstrip().rpartition("\n")
+    loaded = set(modules.split())
+    assert "Usage:" in usage and "click" in loaded
     assert not loaded & {"numpy", "capstone", "lief", "auditwheel", "zipfile", "multiprocessing"}
