@@ -114,9 +114,41 @@ def opens_itself(folder):
     return one, p.soname(folder / "other")[1], three
 
 
+def one_instance(folder):
+    """Both bundle one library, and count on the loader to give them a single one of it."""
+    library = p.native(
+        'extern "C" int solve1() { static int n; return ++n; }', "-Wl,-soname,libsolver.so.1"
+    )
+
+    def bundling(name, answer, source):
+        module = p.extension('extern "C" int solve1();', answer, library, "-Wl,-rpath,$ORIGIN")
+        return package(folder, name, module, {f"{name}/libsolver.so.1": library}, source)
+
+    one = bundling("one", "(solve1(), 42)", p.IMPORTS)
+    three = bundling("three", "solve1() > 1 ? 42 : 0", f"import one\none.answer()\n{p.IMPORTS}")
+    return one, p.soname(folder / "other")[1], three
+
+
+def stateful(release):
+    """A C library whose second release has a new function."""
+    text = f'static int level; extern "C" void kit_init() {{ level = {21 * release}; }}\n'
+    return text + f'extern "C" int kit_get{release}() {{ return level; }}\n'
+
+
+def embedding(folder, name, release, source=p.IMPORTS):
+    answer = f"(kit_init(), kit_get{release}() + {42 - 21 * release})"
+    return package(folder, name, p.extension(stateful(release), answer), source=source)
+
+
+def whole_copy(folder):
+    """`three` runs all of `one`'s copy, and `two` has only some of its names."""
+    three = embedding(folder, "three", 2)
+    return embedding(folder, "one", 2, p.GLOBALLY), embedding(folder, "two", 1), three
+
+
 RELIANCES = (
     *(shared_variable, weak_import, replaced_function),
-    *(undeclared_dependency, soname_unlike_the_file, opens_itself),
+    *(undeclared_dependency, soname_unlike_the_file, opens_itself, one_instance),
 )
 
 
@@ -137,6 +169,23 @@ def test_the_wheel_that_is_relied_on_is_refused(build, tmp_path):
     (wheel,) = tfrepair.fix(wheels[0], beside=beside, wheel_dir=tmp_path / "out", jobs=1)["wheels"]
     assert wheel["status"] == "refused"
     assert "repair-refused" in {finding["code"] for finding in findings(wheel, "remaining")}
+
+
+def test_a_global_library_does_not_withdraw_half_of_a_copy(tmp_path):
+    env = Env.of(tmp_path / "env", *whole_copy(tmp_path))
+    env.pad("two")
+    assert env.passes("one", "three") and not env.passes("one", "two")
+    assert env.doctor(fix=True)["exit_code"] == 0 and env.passes("one", "two", "three")
+
+
+def test_an_isolated_library_takes_no_half_from_a_third_package(tmp_path):
+    one, two, three = (
+        embedding(tmp_path, *each)
+        for each in (("one", 2), ("two", 1, p.GLOBALLY), ("three", 2, p.GLOBALLY))
+    )
+    (wheel,) = tfrepair.fix(one, beside=two, wheel_dir=tmp_path / "out", jobs=1)["wheels"]
+    env = Env.of(tmp_path / "env", wheel["output"], two, three)
+    assert env.passes("two", "one") and env.passes("three", "one")
 
 
 def test_a_program_of_another_package_keeps_its_symbols(tmp_path):
@@ -236,6 +285,14 @@ def test_a_libstdcxx_that_serves_another_library_is_not_hidden(build, user, tmp_
     original, document = env.snapshot(), env.doctor(fix=True)
     assert document["exit_code"] == 1 and env.snapshot() == original and env.passes(user)
     assert "would get the system's instead" in " ".join(terminal.render(document).split())
+
+
+def test_nor_one_whose_empty_string_a_sibling_shares(tmp_path):
+    old = "-D_GLIBCXX_USE_CXX11_ABI=0"
+    sibling = p.native("#include <string>\nstd::string Empty() { return {}; }", old)
+    wheel = package(tmp_path, "one", p.streaming(old, "-static-libstdc++"), {"one/_b.so": sibling})
+    (error,) = refused(wheel, mini_tensorflow().site, tmp_path / "out")
+    assert "_b.so shares its libstdc++" in error["evidence"][-1]
 
 
 def test_nor_is_it_hidden_for_tensorflow(tmp_path):

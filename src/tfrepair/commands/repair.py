@@ -14,6 +14,7 @@ from tfrepair.commands.common.assembly import write_repaired
 from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
 from tfrepair.commands.common.workers import Workers
+from tfrepair.formats.elf.forwarder import forwarder
 from tfrepair.formats.listing import Listing
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import Binary, Finding, Outcome, Platform, Policy, Severity, refusal
@@ -162,12 +163,21 @@ class Repair:
             self.result.changes.append(Change(Summary.of(before), Summary.of(after), edit, outcome))
         return refusals
 
+    def forwarders(self) -> dict[str, bytes]:
+        """Return what takes the old path of each renamed library that may be opened there."""
+        return {
+            change.before.member: forwarder(self.files[change.before.member], name)
+            for change in self.result.changes
+            if change.edit.forward and (name := change.edit.file_name)
+        }
+
     def write(self, output: Path, scratch: Path) -> None:
         wheel, changes = self.loaded.wheel, self.result.changes
         changed = dict(zip(self._edited(), self._packing, strict=True))
         with atomic_write(output) as file:
             if changes or wheel.record_faults:
-                write_repaired(wheel, file, changes, changed, self.result.examinations, scratch)
+                stubs, examinations = self.forwarders(), self.result.examinations
+                write_repaired(wheel, file, changes, changed, stubs, examinations, scratch)
             else:
                 with wheel.path.open("rb") as original:
                     shutil.copyfileobj(original, file)

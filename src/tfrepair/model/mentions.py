@@ -18,6 +18,7 @@ class Mentions:
     opened_variables: Names = NO_NAMES  # those that it opens as they are
     assigned: frozenset[tuple[str, str]] = frozenset()  # each variable, and a library's bare name
     patterns: Names = NO_NAMES  # for file names, as given to glob
+    copied: Names = NO_NAMES  # the libraries that it gives to shutil's functions for copying
 
     def opens_bare(self, name: str) -> bool:
         """Return whether it opens this library by its name alone, perhaps through a variable."""

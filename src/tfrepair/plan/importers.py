@@ -4,10 +4,15 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from tfrepair.facts.libraries import EXTENSION_MODULE
-from tfrepair.facts.tensorflow import UNRELATED_LIBRARY, library_role
+from tfrepair.facts.tensorflow import SELF_CONTAINED_LIBRARY, UNRELATED_LIBRARY, library_role
 from tfrepair.model import NO_NAMES, Binary, Component, Names, refusal
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
-from tfrepair.plan.lookups import may_be_global, named_in_python
+from tfrepair.plan.lookups import (
+    may_be_global,
+    may_promote_itself,
+    named_in_python,
+    outside_preloads,
+)
 from tfrepair.plan.runtimes import needing_its_runtime, runtime_parts
 from tfrepair.plan.state import Case
 from tfrepair.symbols.names import examples, is_cxx
@@ -51,7 +56,7 @@ def _unlinked(case: Case, binary: Binary, names: Names, offered: Offered) -> Sou
     maybe_global = NO_NAMES.union(*(names & offered[library] for library in possible))
     for root in _roots(case, binary):
         rest = names
-        foreign: list[str] = []
+        foreign = outside_preloads(case)
         for entry in loader.scopes[root].order:
             if isinstance(entry, Binary):
                 hits = rest & offered[entry]
@@ -74,7 +79,10 @@ def _unlinked(case: Case, binary: Binary, names: Names, offered: Offered) -> Sou
         outside = _may_provide(case, foreign, rest)
         sources.unclear |= outside & maybe_global
         # With nowhere else to come from, these lean on a sibling that something else loads.
-        sources.sibling |= rest - outside
+        leaning = rest - outside
+        if loader.protecting_isolates:  # another package may supply a C name, unless one is global
+            sources.unclear |= {name for name in leaning - maybe_global if not is_cxx(name)}
+        sources.sibling |= leaning - sources.unclear
     sources.unclear |= sources.tensorflow & maybe_global
     return sources
 
@@ -98,6 +106,22 @@ def _may_provide(case: Case, foreign: list[str], names: Names) -> Names:
     return frozenset(name for name in names if foreign and not is_cxx(name))
 
 
+def lent_outside(case: Case, offered: Offered) -> Names:
+    """Return the exports that a dependency outside the wheel may take in place of its own choice.
+
+    A library is ahead of its dependencies in their lookups too, and may pass them its objects.
+    """
+    loader = case.loader
+    lent: set[str] = set()
+    for binary, names in offered.items() if loader.protecting_isolates else ():
+        foreign = (
+            name for root in loader.loaded_by[binary] for name in loader.scopes[root].foreign
+        )
+        users = [name for name in foreign if not SELF_CONTAINED_LIBRARY.match(loader.key(name))]
+        lent |= _may_provide(case, users, names)
+    return frozenset(lent)
+
+
 def _preloaded(case: Case, importer: Binary) -> tuple[list[Binary], list[Binary]]:
     """Return the libraries that Python puts in the global scope for it, and those that it may."""
     loader, patterns = case.loader, case.facts.mentions.preloaded
@@ -111,7 +135,7 @@ def _preloaded(case: Case, importer: Binary) -> tuple[list[Binary], list[Binary]
     for root in (b for b in case.binaries if b not in roots and not b.executable):
         if root in named and in_order:
             certain += loader.scopes[root].siblings
-        elif may_be_global(case, root):
+        elif may_be_global(case, root) or may_promote_itself(root):
             possible += loader.scopes[root].siblings
     return certain, possible
 
@@ -123,7 +147,7 @@ def _leaned_on(case: Case, importer: Binary) -> list[Binary]:
     """
     loader = case.loader
     scopes = [loader.scopes[root] for root in loader.loaded_by[importer]]
-    if any(scope.foreign for scope in scopes):
+    if any(scope.foreign for scope in scopes) or outside_preloads(case):
         return []
     loaded = {sibling for scope in scopes for sibling in scope.siblings}
     names = (importer.imports | importer.optional_imports) & loader.exported

@@ -7,7 +7,6 @@ from collections import Counter
 from itertools import product
 from typing import NamedTuple
 
-from tfrepair.facts.libraries import EXTENSION_MODULE
 from tfrepair.model import (
     NO_NAMES,
     Binary,
@@ -20,17 +19,22 @@ from tfrepair.model import (
     refusal,
 )
 from tfrepair.plan import symptoms
-from tfrepair.plan.importers import importers, refuse_borrowers, refuse_halves
+from tfrepair.plan.importers import importers, lent_outside, refuse_borrowers, refuse_halves
 from tfrepair.plan.labels import embedded, of_copies
 from tfrepair.plan.lookups import (
     is_opened_globally,
     kept,
     looked_up,
     may_be_global,
-    named_in_python,
 )
-from tfrepair.plan.naming import is_bundled
-from tfrepair.plan.remainders import refuse_lending, remainder, report_lending, to_bind
+from tfrepair.plan.private_symbols import bind_to_itself, rename_alike
+from tfrepair.plan.remainders import (
+    refuse_lending,
+    remainder,
+    report_lending,
+    rest_of_families,
+    to_bind,
+)
 from tfrepair.plan.sharing import Shared
 from tfrepair.plan.state import Case
 from tfrepair.symbols.names import examples, scope, variable_of
@@ -79,8 +83,8 @@ def plan_isolation(
         refuse_lending(case, binary, isolated[binary] & (wholes[binary] - rest), rest)
     refuse_borrowers(case, {b: taken[b] & renamed for b in case.binaries})
     for binary in case.binaries:
-        _bind_to_itself(case, binary, alone[binary], visible)
-    _rename(case, {b: (everything[b] | taken[b]) & renamed for b in case.binaries}, visible)
+        bind_to_itself(case, binary, alone[binary], visible)
+    rename_alike(case, {b: (everything[b] | taken[b]) & renamed for b in case.binaries}, visible)
     for binary in case.binaries:
         if binary not in doubted:
             _report_private(case, binary, exposed[binary] | shared[binary].keys())
@@ -91,12 +95,19 @@ def isolate(case: Case, names: dict[Binary, Names], *, withdrawing: bool) -> Non
 
     `withdrawing` if they must also stop serving other packages' references.
     """
-    everything, taken, unclear, linked, _, visible = _ties(case, names)
+    # A third package may put a whole copy in the global scope, so the rest is bound inside too.
+    tied = _ties(case, names).linked
+    joined = {binary for binary in case.binaries if not tied.isdisjoint(names[binary])}
+    rest = to_bind(case, {b: rest_of_families(case, b, names[b]) for b in case.binaries}, joined)
+    everything, taken, unclear, linked, _, visible = _ties(
+        case, {b: names[b] | rest[b] for b in names}
+    )
+    visible = visible.union(*rest.values(), () if withdrawing else lent_outside(case, names))
     _refuse_splits(case, unclear, NO_NAMES.union(*everything.values()))
     for binary in case.binaries:
         alone = NO_NAMES if binary.executable else everything[binary] - linked
-        _bind_to_itself(case, binary, alone, visible, withdrawing=withdrawing)
-    _rename(case, {b: (everything[b] | taken[b]) & linked for b in case.binaries}, visible)
+        bind_to_itself(case, binary, alone, visible, withdrawing=withdrawing)
+    rename_alike(case, {b: (everything[b] | taken[b]) & linked for b in case.binaries}, visible)
 
 
 class _Ties(NamedTuple):
@@ -136,7 +147,7 @@ def _with_remainders(
     rest = to_bind(case, remainders, joined)
     if any(rest[binary] for binary in joined):
         ties = _ties(case, exports | {binary: exports[binary] | rest[binary] for binary in joined})
-    visible = ties.visible.union(*rest.values())
+    visible = ties.visible.union(*rest.values(), lent_outside(case, exports))
     lent = {b: names for b, names in remainders.items() if names and may_be_global(case, b)}
     for binary in lent:
         visible |= third_party[binary]
@@ -165,54 +176,6 @@ def _complete(
             alone[binary] |= wholes[binary] - ties.linked
 
 
-def _bind_to_itself(
-    case: Case, binary: Binary, names: Names, visible: Names, *, withdrawing: bool = False
-) -> None:
-    """Plan to isolate exports that no sibling uses, in the ways that the loader honours."""
-    loader = case.loader
-    hidden = NO_NAMES if not withdrawing and _keeps_exports(case, binary) else names - visible
-    anchor = _anchor(case, binary, names)
-    hide = hidden - anchor
-    protect = (names - hide - anchor) & binary.replaceable
-    alias = NO_NAMES if loader.protects else protect
-    # A loader that looks a hidden symbol up all the same finds only this library's by a new name.
-    renamed = alias | anchor | (NO_NAMES if loader.hides else hide)
-    rename = {name: case.private(name) for name in renamed}
-    alias |= anchor - hidden
-    case.edit(binary, hide=hide, protect=protect - alias, rename=rename, alias=alias)
-
-
-def _anchor(case: Case, binary: Binary, names: Names) -> Names:
-    """Return one STB_GNU_UNIQUE symbol to rename, so that it stays one, if dlclose could come.
-
-    glibc never unloads a library that has bound one (do_lookup_unique in dl-lookup.c), and a
-    program that closes its handle may count on that. Python and TensorFlow close nothing.
-    """
-    loader = case.loader
-    opened = (root for root in loader.loaded_by[binary] if not loader.dependents[root])
-    is_closable = named_in_python(case, binary) or any(
-        root not in loader.users and not EXTENSION_MODULE.search(root.file_name) for root in opened
-    )
-    unique = names & binary.unique & binary.replaceable
-    return frozenset(sorted(unique)[:1]) if is_closable and binary not in loader.users else NO_NAMES
-
-
-def _keeps_exports(case: Case, binary: Binary) -> bool:
-    """Return whether other packages may link it, and its exports can stay without doing harm.
-
-    It then keeps its name too. They do harm in the global scope, and where TensorFlow is loaded as
-    a dependency behind it.
-    """
-    loader = case.loader
-    return (
-        loader.protecting_isolates
-        and loader.public_name(binary) is not None
-        and not is_bundled(binary)
-        and not may_be_global(case, binary)
-        and not any(loader.scopes[root].tensorflow for root in loader.loaded_by[binary])
-    )
-
-
 def _refuse_splits(case: Case, unclear: dict[Binary, Names], isolated: Names) -> None:
     """Refuse where a library may share a runtime with a sibling, or else use TensorFlow's."""
     for binary, names in unclear.items():
@@ -237,29 +200,6 @@ def _refuse_parting(case: Case, isolated: dict[Binary, Names]) -> None:
                 )
                 advice = "link both with libtensorflow_framework instead of protobuf"
                 case.report(refusal(binary.member, reason, advice))
-
-
-def _rename(case: Case, names: dict[Binary, Names], visible: Names) -> None:
-    """Plan to rename these, and the same names wherever the loader would merge them."""
-    loader, changed = case.loader, True
-    while changed:
-        changed = False
-        for own_scope in loader.scopes.values():
-            merging = [binary for binary in own_scope.siblings if loader.merged(binary)]
-            together = NO_NAMES.union(*(names[b] for b in own_scope.siblings if merging))
-            for binary in merging:
-                edit = case.edit_of(binary)
-                behind = (loader.merged(binary) & together) - names[binary] - edit.hide
-                if behind := behind - (edit.share.exported if edit.share else NO_NAMES):
-                    names[binary] |= behind
-                    changed = True
-    for binary in filter(names.get, case.binaries):
-        # An import from outside the wheel keeps its name, though a sibling has a namesake.
-        own = names[binary].difference(loader.bound_elsewhere(binary))
-        edit = case.edit_of(binary)
-        alias = NO_NAMES if binary.executable else own & visible & binary.exports
-        rename = {**edit.rename, **{name: case.private(name) for name in own}}
-        case.edit(binary, rename=rename, alias=edit.alias | alias)
 
 
 def _offered(

@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
 
 from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE, FOREIGN_CALLS
+from tfrepair.facts.tensorflow import library_role
 from tfrepair.model import Binary, Names
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
 from tfrepair.plan.state import Case
@@ -105,6 +107,26 @@ def is_opened_globally(case: Case, library: Binary) -> bool:
     """Return whether the wheel names this very library, and may put it in the global scope."""
     named = opened_from_python(case, library) or named_by_sibling(case, library)
     return is_preloaded(case, library) or (named and may_be_global(case, library))
+
+
+def may_promote_itself(binary: Binary) -> bool:
+    """Return whether it could find its own file, and open that again with RTLD_GLOBAL."""
+    return {"dladdr", "dlopen"} <= binary.imports and not binary.opens_only_locally
+
+
+def outside_preloads(case: Case) -> list[str]:
+    """Return the libraries outside the wheel that its Python may put in the global scope."""
+    mentions = case.facts.mentions
+    names = set(mentions.preloaded)
+    if UNKNOWN_LIBRARY in names:
+        names |= mentions.searched | {name for _, name in mentions.assigned}
+    own = {name for b in case.binaries for name in (b.file_name, b.name or "")} if names else ()
+    found = [
+        name for name in sorted(names) if not filter_names(own, name) and not library_role(name)
+    ]
+    return found + [UNKNOWN_LIBRARY] * (
+        UNKNOWN_LIBRARY in names and "find_library" in mentions.words
+    )
 
 
 def _passed_to_dlopen(case: Case, library: Binary) -> bool:

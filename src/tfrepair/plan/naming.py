@@ -93,12 +93,16 @@ def _rename(case: Case, name: str, copies: list[Binary]) -> None:
         if needed and loader.name_is_file and folder not in folders:
             folders.add(folder)
             case.edit(library, file_name=new, forward=_opened_by_path(case, library))
-            _check_patterns(case, library, new)
+            if case.edit_of(library).forward:
+                _check_forwarder(case, library, new)
 
 
-def _check_patterns(case: Case, library: Binary, new: str) -> None:
-    """Refuse if a search for its file would now find two."""
-    for pattern in sorted(case.facts.mentions.patterns) if case.edit_of(library).forward else ():
+def _check_forwarder(case: Case, library: Binary, new: str) -> None:
+    """Refuse if its file is copied, or if a search for it would now find two."""
+    if any(fnmatchcase(library.file_name, name) for name in case.facts.mentions.copied):
+        reason = f"it must move to {new}, and Python copies it from its old path"
+        case.report(refusal(library.member, reason, "copy a library that no sibling links"))
+    for pattern in sorted(case.facts.mentions.patterns):
         if fnmatchcase(library.file_name, pattern) and fnmatchcase(new, pattern):
             reason = (
                 f"it needs a second file, {new}, which Python's search for {pattern} would find"

@@ -9,7 +9,7 @@ import re
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.model.binary import Release
 from tfrepair.plan.labels import theirs
-from tfrepair.plan.lookups import kept
+from tfrepair.plan.lookups import kept, outside_preloads
 from tfrepair.plan.state import Case
 from tfrepair.symbols.libraries import libraries_of
 from tfrepair.symbols.names import examples, is_cxx
@@ -58,6 +58,7 @@ def _captured(case: Case, binary: Binary) -> Names:
     if not loader.users.isdisjoint(roots):  # its C++ may count on the TensorFlow that they load
         names = frozenset(name for name in names & parts[Component.OTHER] if not is_cxx(name))
     foreign = {name for root in roots for name in loader.scopes[root].foreign}
+    foreign.update(outside_preloads(case) if names else ())
     if foreign - {_ZLIB}:
         return NO_NAMES
     return frozenset(n for n in names - kept(case, names) if not (foreign and _IN_ZLIB.match(n)))

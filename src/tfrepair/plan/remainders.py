@@ -35,6 +35,14 @@ def remainder(case: Case, holder: Binary, duplicates: Names) -> Names:
     return case.catalog.split(frozenset(found))[Component.OTHER]
 
 
+def rest_of_families(case: Case, holder: Binary, names: Names) -> Names:
+    """Return its other exports of each component or library that these names are from."""
+    parts = case.catalog.split(names)
+    known = [c for c in Component if parts[c] and c not in (Component.OTHER, Component.RUNTIME)]
+    rest = NO_NAMES.union(*(case.catalog.split(holder.exports)[c] for c in known))
+    return (rest | remainder(case, holder, parts[Component.OTHER])) - names
+
+
 def to_bind(
     case: Case, remainders: dict[Binary, Names], joined: Collection[Binary]
 ) -> dict[Binary, Names]:

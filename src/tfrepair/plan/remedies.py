@@ -20,6 +20,7 @@ from tfrepair.support.words import listed
 from tfrepair.symbols.names import cxx_abi, is_cxx
 from tfrepair.symbols.runtime import (
     AT_SOURCE,
+    EMPTY_STRING,
     FACET_ID,
     LANDMARKS,
     SYMPTOM,
@@ -147,16 +148,18 @@ def _separate(case: Case, keys: Names) -> None:
 
 
 def _partner(case: Case, binary: Binary) -> str | None:
-    """Return why hiding its libstdc++ would part it from a library that it is loaded with.
+    """Return why hiding its libstdc++ would part it from another library.
 
     The first copy in their scope now serves both, so that exceptions, streams and error codes pass.
+    The empty string of the old ABI is one for the whole process.
     """
     loader = case.loader
-    for root in loader.loaded_by[binary]:
-        for other in loader.scopes[root].siblings:
-            versions = set(other.qualifiers.values())
-            if other is not binary and any(v.startswith(VERSIONS) for v in versions):
-                return f"{other.file_name} shares its libstdc++, and would get the system's instead"
+    together = {b for root in loader.loaded_by[binary] for b in loader.scopes[root].siblings}
+    for other in (b for b in case.binaries if b is not binary):
+        is_dynamic = any(v.startswith(VERSIONS) for v in set(other.qualifiers.values()))
+        has_strings = EMPTY_STRING in binary.unique and EMPTY_STRING in other.imports
+        if is_dynamic and (other in together or (has_strings and not other.executable)):
+            return f"{other.file_name} shares its libstdc++, and would get the system's instead"
     if foreign := loader.scopes[binary].foreign:
         outside = binary.imports - loader.exported - loader.from_tensorflow[binary]
         if any(map(is_cxx, outside - runtime_names(outside))):

@@ -53,7 +53,8 @@ def _message(binary: Binary, *, unreachable: bool, stale: bool) -> str:
 def _is_dead(case: Case, binary: Binary, rpath: str) -> bool:
     """Return whether an rpath can lead nowhere useful on a user's machine.
 
-    A path into another package, or into a system folder, may be alive there.
+    A path into another package, or into a system folder, may be alive there. So may any other, if
+    the library links or opens something outside the wheel.
     """
     folder = case.loader.rpath_folder(binary, rpath)
     if folder in case.facts.folders or rpath in case.facts.live_rpaths:
@@ -62,4 +63,5 @@ def _is_dead(case: Case, binary: Binary, rpath: str) -> bool:
         return True
     if rpath.startswith(("$", "@")) or _SYSTEM_FOLDER.match(rpath):
         return False
-    return not case.loader.scopes[binary].foreign
+    scope = case.loader.scopes[binary]
+    return not scope.foreign and not any("dlopen" in each.imports for each in scope.siblings)

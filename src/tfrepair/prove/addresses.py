@@ -17,13 +17,15 @@ from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.users import Users
 from tfrepair.support.errors import UnsafeRepair
 
-# Objects of a class, and tables that the ABI lays out: C++ has no pointer to just past them.
+# Objects of a class, and tables that the ABI lays out: C++ has no pointer to just past them,
+# but for the vptr of `vtable_ending_at`.
 _NOT_AN_ARRAY = re.compile(
     r"^_Z(?:T|GV)|_default_instance_|descriptor_table_|empty_string|ioinit|^\?\?_[7RC]"
     r"|(?:7_table_|_class_data_)E$"
 )
 # Tables that the compiler or protoc fills, whose pointers mean what they point at.
 _GENERATED_TABLE = re.compile(r"^(?:_ZT|\?\?_[7R]|DW\.ref\.)|(?:7_table_|_class_data_)E$")
+_VTABLES, _VPTR_TABLE = ("_ZTV", "_ZTC"), "_ZTT"
 WORD = 8
 # An address inside one array is taken to mean another only if that starts this near, or within its
 # own size: the bias of `array[i - 2]`, or the overshoot of a loop that takes a vector at a time.
@@ -61,8 +63,11 @@ class Addresses:
         Raises UnsafeRepair if a shared one is among several, unless its own bytes will serve.
         """
         exact = edge.name or home.code or (edge.pointer and edge.reference)
-        if exact or edge.use is not Use.ADDRESS or _GENERATED_TABLE.search(user.name):
+        if exact or edge.use is not Use.ADDRESS:
             return {home}
+        if _GENERATED_TABLE.search(user.name):
+            vtable = user.name.startswith(_VPTR_TABLE) and self.vtable_ending_at(edge.address)
+            return {vtable or home}
         record = self.record(edge)
         if record and record.name:
             return {self._graph.node(record.symbol)}
@@ -86,6 +91,21 @@ class Addresses:
                 return {home}
             raise self._doubt(user, edge.address, found)
         return found
+
+    def vtable_ending_at(self, address: int) -> Node | None:
+        """Return the vtable that an object's vptr means if it has this value, just past its end.
+
+        A vptr points behind the type information, at the first function. A class that has virtual
+        bases needs a vtable even if it has no function to put there (Itanium C++ ABI, 2.5.2).
+        """
+        graph = self._graph
+        vtable = graph.node(address - 1)
+        if vtable.end != address or not vtable.name.startswith(_VTABLES):
+            return None
+        slots = {e.pointer.place: e.label for e in graph.edges(vtable) if e.pointer}
+        types = [place for place, name in slots.items() if name.startswith("_ZTI")]
+        last = address - WORD
+        return vtable if last in types or not (types or last in slots) else None  # or -fno-rtti
 
     def _is_only_use(self, user: Node, edge: Edge, home: Node) -> bool:
         """Whether nothing else leads to this static of the same file.
@@ -272,7 +292,7 @@ class Addresses:
         if not self._may_name(user, before) or self._is_padding(before):
             return False
         if before.names and not self._may_be_array(before):
-            return False
+            return self.vtable_ending_at(before.end) is not None
         is_short = before.end - before.start <= WORD
         if before.names and not is_short and not (user.code and self._is_librarys(before)):
             return True

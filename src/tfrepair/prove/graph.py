@@ -22,7 +22,7 @@ from tfrepair.symbols.stand_ins import without_tags
 # x86_64's general-dynamic sequence pads its `lea` with a prefix; the local-dynamic one does not.
 _BARE_LEA = 7
 # What compilers call the parts of a function that only a jump or exception table may lead to.
-_PARTS = (".cold", ".__part.")
+_PARTS = (".cold", ".__part.", ".eh")
 _INDIRECT_BRANCHES = (b"\xff\x15", b"\xff\x25")  # call and jmp through a slot, as -fno-plt makes
 
 

@@ -57,9 +57,13 @@ class Leftovers:
         self.kept.update(dict.fromkeys(pending))
         for user in pending:
             for edge in self._graph.edges(user):
-                if edge.node and edge.node not in self.kept and not self._is_redirected(edge):
-                    self.kept[edge.node] = None
-                    pending.append(edge.node)
+                if not edge.node or (edge.node.code and edge.node in self.kept):
+                    continue
+                vtable = None if edge.node.code else self._addresses.vtable_ending_at(edge.address)
+                for node in (edge.node, vtable):
+                    if node and node not in self.kept and not self._is_redirected(edge):
+                        self.kept[node] = None
+                        pending.append(node)
 
     def _is_redirected(self, edge: Edge) -> bool:
         done = self._redirection

@@ -12,6 +12,8 @@ LANDMARKS = ("_ZNSt6locale7classicEv", "_ZNSt6locale5_ImplC2Em", "_ZNKSt6locale2
 FACET_ID = re.compile(r"_ZNSt.*2idE$")
 AT_SOURCE = "link libstdc++ dynamically, or hide it with -Wl,--exclude-libs,libstdc++.a"
 SYMPTOM = "A regular expression or a stream can crash, or raise `std::bad_cast`"
+# Of the old C++ ABI. A string is freed unless it has this address, so its users need one copy.
+EMPTY_STRING = "_ZNSs4_Rep20_S_empty_rep_storageE"
 VERSIONS = ("GLIBCXX_", "CXXABI_")  # of imports that were linked against the shared library
 _C_NAMES = ("__cxa_", "__gxx_", "__dynamic_cast", "__once_")
 

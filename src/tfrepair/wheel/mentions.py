@@ -27,6 +27,7 @@ _BARE_LIBRARY = re.compile(rb"[\w.+-]+\.(?:so|dylib)[\d.]*")
 _PATTERN = re.compile(rb"""["'/]([A-Za-z_][\w.+-]*\*[\w.+*-]*)["']""")
 _GLOBAL = "RTLD_GLOBAL"
 _OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen|^load_library$")
+_COPIES = re.compile(r"^copy(?:2|file)?$")
 
 
 def is_python(member: str, head: bytes) -> bool:
@@ -57,17 +58,44 @@ def mentions_in(member: str, data: bytes) -> Mentions:
             for name in _BARE_LIBRARY.findall(values)
         ),
         frozenset(map(bytes.decode, _PATTERN.findall(data) if b"glob" in data else ())),
+        _copied(data) if "shutil" in words and "so" in words and b"copy" in data else NO_NAMES,
     )
 
 
 def _preloaded(source: bytes) -> Names:
     """Return the file names that reach a call together with RTLD_GLOBAL."""
+    if not (nodes := _nodes(source)):
+        return frozenset([UNKNOWN_LIBRARY])
+    found: set[str] = set()
+    for parts in _calls(nodes, _OPENS):
+        if any(_identifier(part) == _GLOBAL for part in parts):
+            found |= _libraries(parts) or {UNKNOWN_LIBRARY}
+    # The flag may also reach a call through a parameter, or through another module.
+    flagged = any(_identifier(node) == _GLOBAL for node in nodes)
+    return frozenset(found or [UNKNOWN_LIBRARY] * flagged)
+
+
+def _copied(source: bytes) -> Names:
+    return NO_NAMES.union(*map(_libraries, _calls(_nodes(source), _COPIES)))
+
+
+def _nodes(source: bytes) -> list[ast.AST]:
+    """Return none for what cannot be parsed."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            nodes = list(ast.walk(ast.parse(source)))
+            return list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return frozenset([UNKNOWN_LIBRARY])
+        return []
+
+
+def _libraries(parts: list[ast.AST]) -> set[str]:
+    texts = (part.value for part in parts if isinstance(part, ast.Constant))
+    return {t.rpartition("/")[2] for t in texts if isinstance(t, str) and LIBRARY_NAME.search(t)}
+
+
+def _calls(nodes: list[ast.AST], function: re.Pattern[str]) -> Iterator[list[ast.AST]]:
+    """Yield all that reaches each call of such a function."""
     values: dict[str, list[ast.AST]] = defaultdict(list)
     for node in nodes:
         if isinstance(node, ast.Assign | ast.For | ast.comprehension):
@@ -75,17 +103,9 @@ def _preloaded(source: bytes) -> Names:
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             for target in (t for t in targets if isinstance(t, ast.Name)):
                 values[target.id].append(getattr(node, "value" if assigned else "iter"))
-    found: set[str] = set()
     for call in (node for node in nodes if isinstance(node, ast.Call)):
-        if _OPENS.search(_identifier(call.func)):
-            parts = list(_reaching(call, values))
-            if any(_identifier(part) == _GLOBAL for part in parts):
-                texts = (p.value for p in parts if isinstance(p, ast.Constant))
-                files = (t for t in texts if isinstance(t, str) and LIBRARY_NAME.search(t))
-                found |= {file.rpartition("/")[2] for file in files} or {UNKNOWN_LIBRARY}
-    # The flag may also reach a call through a parameter, or through another module.
-    flagged = any(_identifier(node) == _GLOBAL for node in nodes)
-    return frozenset(found or [UNKNOWN_LIBRARY] * flagged)
+        if function.search(_identifier(call.func)):
+            yield list(_reaching(call, values))
 
 
 def _identifier(node: ast.AST) -> str:

@@ -6,7 +6,6 @@ from typing import BinaryIO
 
 from tfrepair.commands.common.results import Change, Examination
 from tfrepair.commands.common.strategies import strategies
-from tfrepair.formats.elf.forwarder import forwarder
 from tfrepair.wheel.archive import Wheel
 from tfrepair.wheel.marker import marker, marker_name
 from tfrepair.wheel.sbom import updated_sboms
@@ -18,17 +17,16 @@ def write_repaired(
     output: BinaryIO,
     changes: Sequence[Change],
     edited: Mapping[str, Packed],
+    forwarders: Mapping[str, bytes],
     examinations: Sequence[Examination],
     scratch: Path,
 ) -> None:
-    """`edited` holds the new content of libraries, by the names that they have in `wheel`."""
+    """`edited` and `forwarders` are by the names that the libraries have in `wheel`."""
     removed = [change.before.member for change in changes if change.after is None]
     moved = {c.before.member: c.moved_to for c in changes if c.moved_to}
     changed = {moved.get(name, name): packed for name, packed in edited.items()}
     small = updated_sboms(wheel, removed, moved)
-    for change in changes:
-        if change.edit.forward and (name := change.edit.file_name):
-            small[change.before.member] = forwarder(change.before.platform.arch, name)
+    small |= forwarders
     if changes:
         targets = [str(examination.target) for examination in examinations]
         planned = strategies(examination.diagnosis for examination in examinations)

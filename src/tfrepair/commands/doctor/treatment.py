@@ -15,7 +15,6 @@ from tfrepair.commands.doctor.access import managed_by
 from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
 from tfrepair.commands.repair import Repair
-from tfrepair.formats.elf.forwarder import forwarder
 from tfrepair.formats.elf.linkage import read_linkage
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.installed import Package
@@ -198,14 +197,14 @@ class Treatment:
             stuck = (f"{finding.member}: {finding.message}" for finding in unrepaired)
             raise UnsafeRepair(next(stuck, "no edit of it would help"))
         cure = Cure(package, changes=result.changes, codes=codes)
-        for number, change in enumerate(result.changes):
+        for change in result.changes:
             member = change.before.member
             cure.files[member] = None
             if change.after:
                 cure.files[change.moved_to or member] = repair.files[member]
-            if change.edit.forward and change.edit.file_name:
-                stub = cure.files[member] = folder / f"forwarder{number}"
-                stub.write_bytes(forwarder(change.before.platform.arch, change.edit.file_name))
+        for number, (member, content) in enumerate(repair.forwarders().items()):
+            stub = cure.files[member] = folder / f"forwarder{number}"
+            stub.write_bytes(content)
         return cure
 
     def _obstacle(self, package: Package, cure: Cure) -> str | None:

@@ -67,6 +67,8 @@ class Dynamic:
 
     def _symbol_count(self) -> int:
         referenced = max((int(t["sym"].max()) + 1 for t in self.relocations if len(t)), default=1)
+        if referenced == 1 and self._is_forwarder():
+            return 1
         least = max(self._hashed_count(), referenced)
         section = self.elf.section(c.SHT_DYNSYM)
         if section is None:
@@ -74,6 +76,13 @@ class Dynamic:
         if section.addr != self.tags[c.DT_SYMTAB] or section.size < least * c.Sym.itemsize:
             raise damaged("its sections and its dynamic segment disagree about the symbols")
         return section.size // c.Sym.itemsize
+
+    def _is_forwarder(self) -> bool:
+        """Return whether its hash table is one empty bucket: its symbols are for linkers alone."""
+        if c.DT_GNU_HASH in self.tags or c.DT_HASH not in self.tags:
+            return False
+        buckets, _, first = self.elf.unpack_at("<3I", self.tags[c.DT_HASH], "the hash table")
+        return bool(buckets == 1 and not first)
 
     def _hashed_count(self) -> int:
         if c.DT_GNU_HASH not in self.tags:

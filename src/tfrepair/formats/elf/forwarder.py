@@ -2,27 +2,54 @@
 
 It stands at the old path of a renamed library. dlsym on its handle searches its dependencies, and
 RTLD_GLOBAL applies to them too. It has no soname, so opening it by path takes no name.
+
+It lists that library's exports, or a linker that is given its path would drop it as unneeded. Its
+hash table is empty, so the loader finds none of them there.
 """
 
 import struct
+from pathlib import Path
 
 import numpy as np
 
-from tfrepair.formats import round_up
+from tfrepair.formats import Table, mapped, round_up
 from tfrepair.formats.elf import constants as c
+from tfrepair.formats.elf.dynamic import Dynamic
+from tfrepair.formats.elf.file import ElfFile
 
 _PT_GNU_STACK = 0x6474E551  # without it, glibc makes every stack executable
 _ALIGNMENT = 0x10000  # the largest page of either architecture
 _SEGMENTS, _ENTRIES = 3, 8
+_DYNAMIC_SECTION = 4
 
 
-def forwarder(arch: str, library: str) -> bytes:
-    """Return a library whose only dependency is the file `library` in its own folder."""
-    strings = b"\0$ORIGIN\0" + library.encode(errors="surrogateescape") + b"\0"
+def _exports(dynamic: Dynamic, strings: bytes) -> tuple[Table, bytes]:
+    """Return a table of each export's default version, and `strings` with their names."""
+    symbols = dynamic.symbols
+    chosen = symbols.exported
+    if len(dynamic.version_indices):
+        chosen &= dynamic.version_indices >> 15 == 0
+    names = [name + b"\0" for name in symbols.raw_names(chosen)]
+    table = np.zeros(len(names) + 1, c.Sym)
+    table[1:] = symbols.entries[chosen]
+    table["name"][1:] = np.cumsum([len(strings), *map(len, names)])[:-1]
+    table["shndx"][1:] = _DYNAMIC_SECTION
+    binding = np.where(symbols.binding == c.STB_GLOBAL, c.STB_GLOBAL, c.STB_WEAK)
+    kind = np.where(symbols.type == c.STT_GNU_IFUNC, c.STT_FUNC, symbols.type)
+    table["info"][1:] = (binding << 4 | kind)[chosen]
+    return table, strings + b"".join(names)
+
+
+def forwarder(library: Path, name: str) -> bytes:
+    """Return a library whose only dependency is `library`, as the file `name` in its own folder."""
+    with mapped(library) as data:
+        elf = ElfFile(data)
+        paths = b"\0$ORIGIN\0" + name.encode(errors="surrogateescape") + b"\0"
+        arch, (table, strings) = elf.arch, _exports(Dynamic(elf), paths)
     labels = b"\0.hash\0.dynsym\0.dynstr\0.dynamic\0.shstrtab\0"
     contents = [
-        struct.pack("<4I", 1, 1, 0, 0),  # one bucket and one chain, both empty
-        bytes(c.Sym.itemsize),
+        struct.pack("<2I", 1, len(table)) + bytes(4 + 4 * len(table)),  # one bucket, which is empty
+        table.tobytes(),
         strings,
         bytes(_ENTRIES * c.Dyn.itemsize),
         labels,
@@ -58,7 +85,7 @@ def forwarder(arch: str, library: str) -> bytes:
         (c.PT_DYNAMIC, access, dynamic, dynamic, dynamic, size, size, 8),
         (_PT_GNU_STACK, access, 0, 0, 0, 0, 0, 16),
     ]
-    machine = next(number for number, name in c.MACHINES.items() if name == arch)
+    machine = next(number for number, known in c.MACHINES.items() if known == arch)
     header = (
         *(c.IDENT.ljust(16, b"\0"), c.ET_DYN, machine, 1, 0, c.Ehdr.itemsize, headers, 0),
         *(c.Ehdr.itemsize, c.Phdr.itemsize, _SEGMENTS, c.Shdr.itemsize, len(sections), len(kinds)),

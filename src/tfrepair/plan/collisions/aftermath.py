@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.formats.elf.linkage import EXPORT
 from tfrepair.hosts.installed import Package
 from tfrepair.loaders.dependents import uses
@@ -100,8 +101,12 @@ class _Aftermath:
         }
 
     def _successor(self, library: Library) -> Library | None:
-        """Return what a library has become, which is behind a forwarder if it was renamed."""
-        later = self.now.get(library.path)
-        if later and later.linkage is not library.linkage and not len(later.linkage.rows(EXPORT)):
-            return next(iter(self.after.links(later).values()), None)
+        """Return what a library has become: behind a forwarder, or under another hash."""
+        own, stem = self.after.of[self.new], BUNDLED_HASH.sub("", library.member)
+        found = [x for x in own if x.member == library.member]
+        found += [x for x in own if BUNDLED_HASH.sub("", x.member) == stem and not found]
+        later = next(iter(found), None)
+        if later and len(library.linkage.rows(EXPORT)) and not len(later.linkage.rows(EXPORT)):
+            behind = next(iter(self.after.links(later).values()), None)
+            return behind if behind in own and len(later.linkage.hashes) == 1 else later
         return later

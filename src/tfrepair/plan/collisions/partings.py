@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 import numpy as np
 
 from tfrepair.facts.interfaces import BASE_LIBRARY, CXX_RUNTIME
+from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.formats.elf.comparison import Difference
 from tfrepair.formats.elf.linkage import EXPORT, IMPORT, LOOKED_UP, STATE, UNIQUE, WEAK, Rows
 from tfrepair.hosts.installed import Package
@@ -12,6 +13,7 @@ from tfrepair.loaders.global_scope import is_tensorflow
 from tfrepair.loaders.installation import Installation, Library, unresolved
 from tfrepair.plan.collisions.evidence import Pairs, family_of, some
 from tfrepair.plan.collisions.runtimes import holds_runtime
+from tfrepair.symbols.runtime import EMPTY_STRING
 
 
 def partings(
@@ -30,10 +32,22 @@ def partings(
     withdrawn, detached = _lost(library, later, EXPORT), _lost(library, later, LOOKED_UP)
     scopes = [scope for scope in map(before.scope, [library, *others]) if library in scope]
     if holds_runtime(library.linkage) and not (later and holds_runtime(later.linkage)):
-        for other in dict.fromkeys(each for scope in scopes for each in scope):
+        users = [x for x in others if x.package in related and x.linkage.imports(EMPTY_STRING)]
+        for other in dict.fromkeys([*(each for scope in scopes for each in scope), *users]):
             if other.package is not library.package and _takes_runtime(other, library):
                 yield f"{other} shares its libstdc++, and would get the system's instead"
+    if library in was_global and len(withdrawn):
+        yield from (harm for other in others for harm in _halves(before, other, library, withdrawn))
+    for other in dict.fromkeys(
+        x for s in scopes for x in s[s.index(library) :] if not x.package.info
+    ):
+        taken = Pairs.between(other, library, other.linkage.rows(IMPORT))
+        for pairs in taken.where(np.isin(taken.their_rows, withdrawn)).strong.families().values():
+            yield f"{other} takes {some(pairs.names)} from it"
+    is_renamed = later and later.name != library.name and not BUNDLED_HASH.search(library.name)
     for other in (each for each in others if each.package in related):
+        if is_renamed and other.name == library.name and _is_one_build(library, other):
+            yield f"{other} is the same library, and the loader gives both packages one of them"
         # For each way in which the two can be loaded, whether the other is searched first.
         orders = {s.index(other) < s.index(library) for s in scopes if other in s}
         is_linked = bool(orders)
@@ -43,6 +57,28 @@ def partings(
             yield f"{other} takes {some(names)} from it"
         if names := _shared(library, other, withdrawn, detached, orders, is_linked=is_linked):
             yield f"{other} shares {some(names)} with it"
+
+
+def _is_one_build(library: Library, other: Library) -> bool:
+    build = library.contents.elf.build_id
+    return (
+        build == other.contents.elf.build_id
+        if build
+        else library.linkage.size == other.linkage.size
+    )
+
+
+def _halves(before: Installation, user: Library, lender: Library, withdrawn: Rows) -> Iterator[str]:
+    """Yield what a user of a global library would take from that, and what from its own copy."""
+    if user.linkage.executable or lender in before.scope(user):
+        return
+    rows = np.flatnonzero(user.linkage.flags & (LOOKED_UP | IMPORT))
+    for pairs in Pairs.between(user, lender, rows).families().values():
+        telling = pairs.where(~pairs.having(WEAK) | pairs.having(STATE))
+        moves = np.isin(telling.their_rows, withdrawn)
+        if moves.any() and not moves.all():
+            own, lent = (some(telling.where(part).names) for part in (moves, ~moves))
+            yield f"{user} would run half of each copy: its own {own}, and this one's {lent}"
 
 
 def _lost(library: Library, later: Library | None, flag: int) -> Rows:
