@@ -156,6 +156,19 @@ def test_a_preloaded_library_is_not_parted_from_what_it_lends(tmp_path):
     assert "drop RTLD_GLOBAL" in refusal["at_source"]
 
 
+def test_a_module_without_a_tag_is_not_taken_for_a_plugin(tmp_path):
+    """Python names it to import it, and not to hand it to the sibling that calls dlopen."""
+    mini = mini_tensorflow(mode="global")
+    module = simple_op(tmp_path / "_wrap.so", WHOLE + 'extern "C" void PyInit__wrap() {}')
+    opens = (
+        "#include <dlfcn.h>\nvoid* Open(const char* file, int how) { return dlopen(file, how); }"
+    )
+    files = {"demo/_wrap.so": module, "demo/libhost.so": simple_op(tmp_path / "libhost.so", opens)}
+    wheel = make_wheel(tmp_path, files | {"demo/a.py": "from . import _wrap  # _wrap.so"})
+    site = mini.install(fix(wheel, mini.site, tmp_path / "out")[0], tmp_path / "site")
+    assert mini.run("global", site / "demo/_wrap.so", "whole") == right("whole")
+
+
 def test_a_preloaded_library_that_is_isolated_by_choice_still_lends_all_of_its_copy(tmp_path):
     mini = mini_tensorflow(mode="global")
     op, other = (simple_op(tmp_path / name, WHOLE) for name in ("_op.so", "libother.so"))

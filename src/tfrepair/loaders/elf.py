@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from functools import cached_property
 
-from tfrepair.facts.libraries import EXTENSION_MODULE
 from tfrepair.facts.tensorflow import SYMBOL_VERSION
 from tfrepair.loaders.base import Exposure, Loader, Mixing
 from tfrepair.model import NO_NAMES, Binary, Copy, Names, Severity
@@ -69,7 +68,7 @@ class ElfLoader(Loader):
     def unlinked(self, binary: Binary) -> Names:
         # A library that is only ever a dependency may lean on what its users load.
         roots = [root for root in self.loaded_by[binary] if len(self.loaded_by[root]) == 1]
-        if EXTENSION_MODULE.search(binary.file_name) or not roots:
+        if binary.is_module or not roots:
             roots = [binary]
         missing: set[str] = set()
         for root in roots:

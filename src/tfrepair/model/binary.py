@@ -8,6 +8,8 @@ from enum import Enum, IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from tfrepair.facts.libraries import EXTENSION_MODULE
+
 Names = frozenset[str]
 NO_NAMES: Names = frozenset()
 
@@ -132,6 +134,12 @@ class Binary:
     @property
     def file_name(self) -> str:
         return self.member.rpartition("/")[2]
+
+    @property
+    def is_module(self) -> bool:
+        """Whether Python imports it. SWIG's and Bazel's have no tag in their file names."""
+        entry = f"PyInit_{self.file_name.partition('.')[0]}"
+        return entry in self.exports or bool(EXTENSION_MODULE.search(self.file_name))
 
 
 def mark(fate: str, component: Component) -> str:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from tfrepair.facts.libraries import EXTENSION_MODULE
 from tfrepair.facts.tensorflow import SELF_CONTAINED_LIBRARY, UNRELATED_LIBRARY, library_role
 from tfrepair.model import NO_NAMES, Binary, Component, Names, refusal
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
@@ -94,7 +93,7 @@ def _roots(case: Case, binary: Binary) -> list[Binary]:
         root
         for root in loaded_by[binary]
         if len(loaded_by[root]) == 1
-        or EXTENSION_MODULE.search(root.file_name)
+        or root.is_module
         or (root in case.loader.users and named_in_python(case, root))
     ] or loaded_by[binary]
 

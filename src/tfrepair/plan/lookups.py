@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
 
-from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE, FOREIGN_CALLS
+from tfrepair.facts.libraries import BUNDLED_HASH, FOREIGN_CALLS
 from tfrepair.facts.tensorflow import library_role
 from tfrepair.model import Binary, Names
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
@@ -141,8 +141,7 @@ def _passed_to_dlopen(case: Case, library: Binary) -> bool:
         if not other.opens_only_locally
         if not case.contents[other].copies and not BUNDLED_HASH.search(other.file_name)
     )
-    is_module = EXTENSION_MODULE.search(library.file_name)
-    return not is_module and opened_from_python(case, library) and any(hosts)
+    return not library.is_module and opened_from_python(case, library) and any(hosts)
 
 
 def searcher(case: Case, name: str, answering: list[Binary]) -> str | None:

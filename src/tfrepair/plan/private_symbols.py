@@ -1,6 +1,5 @@
 """How symbols that are to be isolated become private: hidden, protected or renamed."""
 
-from tfrepair.facts.libraries import EXTENSION_MODULE
 from tfrepair.model import NO_NAMES, Binary, Names
 from tfrepair.plan.lookups import may_be_global, named_in_python
 from tfrepair.plan.naming import is_bundled
@@ -33,7 +32,7 @@ def _anchor(case: Case, binary: Binary, names: Names) -> Names:
     loader = case.loader
     opened = (root for root in loader.loaded_by[binary] if not loader.dependents[root])
     is_closable = named_in_python(case, binary) or any(
-        root not in loader.users and not EXTENSION_MODULE.search(root.file_name) for root in opened
+        root not in loader.users and not root.is_module for root in opened
     )
     unique = names & binary.unique & binary.replaceable
     return frozenset(sorted(unique)[:1]) if is_closable and binary not in loader.users else NO_NAMES
