@@ -20,9 +20,9 @@ def plan_links(case: Case) -> None:
     for binary in case.binaries:
         renamed = _renamed(case, binary)
         unlinked = check_imports(case, binary)
-        rebind = dict(case.edit_of(binary).rebind)
+        rebind = case.edit_of(binary).rebind  # siblings share a large one, so it is seldom copied
         for library, names in unlinked.items():
-            rebind |= dict.fromkeys(names, loader.dependency_on(library))
+            rebind = {**rebind, **dict.fromkeys(names, loader.dependency_on(library))}
         replaced = renamed | _vacated(case, binary, rebind)
         added = _added(case, binary, unlinked, rebind, replaced)
         case.edit(binary, rebind=rebind, replace_needed=replaced, add_needed=added)

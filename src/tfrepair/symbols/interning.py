@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from xxhash import xxh3_64_intdigest
 
 _SLOTS = 1 << 19  # about the exports of a TensorFlow; a clash costs only a second string
 
+T = TypeVar("T")
 Strings = NDArray[np.object_]
 
 
@@ -48,6 +50,12 @@ class Interner:
         self._rows = np.zeros(_SLOTS, np.uint32)  # into `_strings`; 0 for an empty slot
         self._strings: Strings = np.empty(1, object)
         self._count = 1
+        self._values: dict[Any, Any] = {}
+
+    def one(self, value: T) -> T:
+        """Return the first equal value that was passed here."""
+        first: T = self._values.setdefault(value, value)
+        return first
 
     def strings(self, names: HashedNames) -> Strings:
         slots = (names.hashes & np.uint64(_SLOTS - 1)).astype(np.intp)
