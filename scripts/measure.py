@@ -50,11 +50,17 @@ def measure(command, variables=None, sample_every=None):
     return Usage(wall, usage.ru_utime + usage.ru_stime, max(peaks) / 1024)
 
 
-def _kilobytes(pid):
+def _kilobytes(pid, above=()):
     """The proportional set size of a process and its descendants: a shared page counts once."""
     total = 0
     with suppress(OSError, TypeError):
+        command = Path(f"/proc/{pid}/cmdline").read_bytes()
+        # Between vfork and exec, a worker's child has the worker's memory and none of its own.
+        if above[1:] and command == above[-1]:
+            return 0
         total += int(re.search(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(map(_kilobytes, children.read_text().split()))
+            total += sum(
+                _kilobytes(child, (*above, command)) for child in children.read_text().split()
+            )
     return total

@@ -54,8 +54,8 @@ def test_interner_gives_back_every_name(libraries):
         assert interner.strings(hashed(strings)).tolist() == strings
 
 
-def test_names_that_compete_for_a_slot_stay_apart():
+def test_a_name_that_was_seen_before_is_the_same_string():
     interner, strings = Interner(), [f"name{number}" for number in range(100_000)]
     first, second = (interner.strings(hashed(strings)).tolist() for _ in range(2))
     assert first == second == strings
-    assert 85_000 < sum(a is b for a, b in zip(first, second, strict=True)) < 100_000
+    assert all(a is b for a, b in zip(first, second, strict=True))

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -107,6 +108,14 @@ def test_signal_ends_the_workers_and_leaves_no_wheel(number, tmp_path):
     if number != signal.SIGKILL:
         assert process.returncode == 130 and "Traceback" not in errors
         assert not list(scratch.iterdir())
+
+
+def test_a_result_is_not_kept_once_it_has_been_taken():
+    with Workers(1) as workers:
+        results = workers.start([("demo/op.so", set)] * 3)
+        first = weakref.ref(next(results))
+        next(results)
+        assert first() is None
 
 
 def test_crash_in_a_worker_names_its_member_and_spares_the_others():

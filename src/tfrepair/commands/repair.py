@@ -24,6 +24,7 @@ from tfrepair.plan.state import Diagnosis
 from tfrepair.plan.withholding import withholding
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.support.heap import trim_heap
 from tfrepair.support.progress import Progress
 from tfrepair.wheel.writer import Packed
 
@@ -48,7 +49,7 @@ class Repair:
 
     def run(self, *, packing: bool, level: int | None = None) -> None:
         """Fill in the changes and remaining findings. No change is kept if an error remains."""
-        examinations, unedited = self.result.examinations, dict(self.loaded.binaries)
+        examinations = self.result.examinations
         if any(f.repair is None for e in examinations for f in e.diagnosis.errors):
             return
         while refused := self._attempt(packing, level):
@@ -58,7 +59,7 @@ class Repair:
                 examination.remaining = [*blockers, *examination.diagnosis.findings]
                 return
             self.policy, self.files = policy, {}
-            self.loaded.binaries.update(unedited)
+            self.loaded.binaries = self.loaded.read_again()
             for examination, catalog in zip(examinations, self.catalogs, strict=True):
                 examination.diagnosis = self._diagnose(catalog)
         for examination, catalog in zip(examinations, self.catalogs, strict=True):
@@ -117,8 +118,9 @@ class Repair:
             arguments = (source, original, edited, *what)
             work.append((name, partial(tasks.edit_library, *arguments)))
 
-        outcomes, refusals = {}, []
-        for number, (name, done) in enumerate(zip(names, self.workers.start(work), strict=True), 1):
+        outcomes, refusals, results = {}, [], self.workers.start(work)
+        trim_heap()
+        for number, (name, done) in enumerate(zip(names, results, strict=True), 1):
             self.progress(f"{loaded.wheel.path.name}: edited library {number} of {len(names)}")
             if isinstance(done, UnsafeRepair):
                 refusals.append(refusal(name, done.reason, done.at_source))
@@ -154,11 +156,12 @@ class Repair:
             if isinstance(read, UnsafeRepair):
                 refusals.append(refusal(name, read.reason, read.at_source))
                 continue
+            trim_heap()
             before = _for_platform(binaries[name], platform)
             binaries[name] = [listing.binary(self.loaded.interner) for listing in read]
             after = _for_platform(binaries[name], platform)
-            edit = plan.edits[name].keeping(outcome.kept)
-            if surprise := unplanned_change(before, after, edit):
+            edit = plan.edits[name]
+            if surprise := unplanned_change(before, after, edit.keeping(outcome.kept)):
                 refusals.append(refusal(name, f"the edit did not come out as planned: {surprise}"))
             self.result.changes.append(Change(Summary.of(before), Summary.of(after), edit, outcome))
         return refusals

@@ -5,7 +5,7 @@ Readers run in workers, where making a string for each name of each set would be
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
 from typing import Any
@@ -13,17 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfrepair.model import Binary, Names
+from tfrepair.model import Binary
+from tfrepair.support.lean import compact
 from tfrepair.symbols.interning import HashedNames, Interner
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import sift
 
 Mask = NDArray[np.bool_]
-
-
-def _compact(names: Iterable[str]) -> Names:
-    """A set that grows quadruples its table, while a copy of one is made to measure."""
-    return frozenset(set(names))
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ class Listing:
         """Libraries that will be analysed together should share an interner."""
         names = interner.strings(self.names) if interner else self.names.strings()
         fields: dict[str, Any] = {
-            key: _compact(names[mask].tolist()) for key, mask in self.sets.items()
+            key: compact(names[mask].tolist()) for key, mask in self.sets.items()
         }
         for key, (mask, values) in self.maps.items():
             fields[key] = dict(zip(names[mask].tolist(), values, strict=True))
@@ -69,7 +65,8 @@ class Listing:
             for visible in ("exports", "imports", "optional_imports"):
                 if both := hidden & fields[visible]:
                     hidden -= both
-            fields["hidden"] = _compact(hidden)
+            fields["hidden"] = compact(list(hidden))
         if interner:
             fields["descriptors"] = tuple(map(interner.one, self.header.descriptors))
+            fields.setdefault("texts", compact([*map(interner.one, self.header.texts)]))
         return replace(self.header, **fields)

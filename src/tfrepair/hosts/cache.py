@@ -54,7 +54,7 @@ def load_index(source: Source, platform: Platform, progress: Progress) -> Index:
 
 def _stored(file: Path) -> Index | None:
     with suppress(OSError):
-        return Index.from_bytes(file.read_bytes(), file)
+        return Index.read(file)
     return None
 
 

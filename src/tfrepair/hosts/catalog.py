@@ -9,6 +9,7 @@ import numpy as np
 from tfrepair.hosts.index import Library
 from tfrepair.hosts.target import Target
 from tfrepair.model import NO_NAMES, Component, Names
+from tfrepair.support.lean import compact
 from tfrepair.symbols.components import classify
 
 Parts = dict[Component, Names]  # with an entry for every component
@@ -36,7 +37,10 @@ class Catalog:
 
     def one(self, names: Names) -> Names:
         """Return the first equal set that was passed here, so that a copy need not be kept."""
-        return self._sets.setdefault(names, names)
+        if (first := self._sets.get(names)) is None:
+            first = compact(list(names))
+            self._sets[first] = first
+        return first
 
     def union(self, sets: Iterable[Names]) -> Names:
         """Return the union of these sets. It and they are kept for as long as the catalog."""

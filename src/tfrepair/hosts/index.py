@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property, lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -29,10 +29,10 @@ from tfrepair.symbols.names import abseil_releases, cxx_abi
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 7\n"
+FORMAT = b"tfrepair index 8\n"
 ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
-_NOT_FACTS = ("hashes", "rows", "sieve", "file")
+_NOT_FACTS = ("hashes", "rows", "sieve", "outline_text", "file")
 
 
 @dataclass(frozen=True)
@@ -49,17 +49,25 @@ class Index:
     abseil: str | None
     cxx_abi: str | None
     protobuf_generation: str | None
-    # By .proto file. There can be several: gRPC embeds its own of protobuf's files, for upb.
-    outlines: dict[str, list[Outline]]
     provenance: Provenance
     hashes: NDArray[np.uint64]  # sorted; of equal ones, the preferred library's comes first
     rows: NDArray[Any]
     sieve: Bytes
+    outline_text: Bytes  # `outlines` as JSON, which is large, and which no worker needs
     file: Path | None = None  # where the cache holds it
+
+    @cached_property
+    def outlines(self) -> dict[str, list[Outline]]:
+        """By .proto file. There can be several: gRPC embeds its own of protobuf's, for upb."""
+        found: dict[str, list[Outline]] = json.loads(self.outline_text.tobytes() or "{}")
+        return found
+
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle as the file's path if there is one, so that a worker reads it only once."""
-        return (_from_file, (self.file,)) if self.file else (Index, tuple(vars(self).values()))
+        return (_from_file, (self.file,)) if self.file else (Index, (*self._fields().values(),))
 
     def locate(self, names: Collection[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """Return the positions of those names that are exported, and the row of each."""
@@ -79,39 +87,50 @@ class Index:
 
     def to_bytes(self) -> bytes:
         """Return its form on disk: `FORMAT`, a line of JSON, the arrays and a checksum."""
-        facts = {key: value for key, value in vars(self).items() if key not in _NOT_FACTS}
+        facts = {key: value for key, value in self._fields().items() if key not in _NOT_FACTS}
         built = self.provenance
         facts["provenance"] = (built.sources, sorted(built.initialisers), built.dynamic_threads)
+        facts["count"] = len(self.hashes)
         header = json.dumps(facts, default=asdict).encode()
         header += b" " * (-(len(FORMAT) + len(header) + 1) % 8)
         body = FORMAT + header + b"\n" + self.hashes.tobytes() + self.rows.tobytes()
-        body += self.sieve.tobytes()
+        body += self.sieve.tobytes() + self.outline_text.tobytes()
         return body + xxh3_128_digest(body)
 
     @staticmethod
-    def from_bytes(data: bytes, file: Path) -> Index | None:
-        """Return the index that `to_bytes` wrote, or None if it is damaged or in another format."""
+    def read(file: Path) -> Index | None:
+        """Return the index that `to_bytes` wrote, or None if it is damaged or in another format.
+
+        The file stays mapped, so that the workers and the main process hold it only once.
+        """
+        with formats.mapped(file) as data:
+            return Index._from_bytes(data, file)
+
+    @staticmethod
+    def _from_bytes(data: formats.Data, file: Path) -> Index | None:
         checksum = xxh3_128_digest(memoryview(data)[:-_CHECKSUM])
-        if not data.startswith(FORMAT) or checksum != data[-_CHECKSUM:]:
+        if data[: len(FORMAT)] != FORMAT or checksum != data[-_CHECKSUM:]:
             return None
-        start = data.index(b"\n", len(FORMAT)) + 1
+        start = data.find(b"\n", len(FORMAT)) + 1
         facts = json.loads(data[len(FORMAT) : start])
         facts["libraries"] = [Library(**library) for library in facts["libraries"]]
         sources, initialisers, threads = facts["provenance"]
         facts["provenance"] = Provenance(sources, frozenset(map(tuple, initialisers)), threads)
-        count = (len(data) - _CHECKSUM - SIEVE_BYTES - start) // (8 + ROW.itemsize)
+        count = facts.pop("count")
+        rest = np.frombuffer(data, np.uint8)[start + (8 + ROW.itemsize) * count : -_CHECKSUM]
         return Index(
             **facts,
             hashes=np.frombuffer(data, "<u8", count, start),
             rows=np.frombuffer(data, ROW, count, start + 8 * count),
-            sieve=np.frombuffer(data, np.uint8, SIEVE_BYTES, len(data) - _CHECKSUM - SIEVE_BYTES),
+            sieve=rest[:SIEVE_BYTES],
+            outline_text=rest[SIEVE_BYTES:],
             file=file,
         )
 
 
 @lru_cache(maxsize=8)
 def _from_file(file: Path) -> Index | None:
-    return Index.from_bytes(file.read_bytes(), file)
+    return Index.read(file)
 
 
 def hash_names(names: Collection[str]) -> NDArray[np.uint64]:
@@ -164,14 +183,16 @@ def build_index(source: Source, platform: Platform) -> Index:
     keys = np.concatenate(hashes)
     order = np.argsort(keys, kind="stable")
     rows = np.concatenate(tables)[order]
-    facts = (sorted(messages), abseil, abi, generation, outlines, provenance)
-    return Index(libraries, *facts, keys[order], rows, sieve)
+    facts = (sorted(messages), abseil, abi, generation, provenance)
+    outline_text = np.frombuffer(json.dumps(outlines).encode(), np.uint8)
+    return Index(libraries, *facts, keys[order], rows, sieve, outline_text)
 
 
 def index_of_names(library: str, names: Collection[str]) -> Index:
     """Return the index of a host of which only these exports are known."""
     hashes = np.sort(hash_names(list(names))) if names else np.zeros(0, np.uint64)
     return Index(
-        *([Library(library, library, None)], [], None, None, None, {}, Provenance()),
+        *([Library(library, library, None)], [], None, None, None, Provenance()),
         *(hashes, np.zeros(len(hashes), ROW), np.zeros(SIEVE_BYTES, np.uint8)),
+        np.zeros(0, np.uint8),
     )

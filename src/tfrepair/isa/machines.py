@@ -1,6 +1,6 @@
 """What the proof can ask of an instruction set."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,8 @@ from tfrepair.isa.x86_64.shapes import Scanner
 from tfrepair.model.references import Code, Scan
 
 Column = NDArray[np.int64]
+_PIECE = 1 << 18
+_MARGIN = 8  # whole aarch64 instructions, and more than x86_64's sweep reads around a site
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,17 @@ class Machine:
     slack: int  # how far past a suspect's target the real one may lie
     plain_references: Callable[[bytes, int], Iterator[tuple[int, int]]]
     anchors: bool  # compilers reach several objects of one file by offsets from one address
+
+    def sweep(self, image: Code, spans: Iterable[range]) -> Iterator[tuple[Column, Column]]:
+        """Yield the `suspects` of these spans in pieces: a sweep needs many times their size."""
+        for span in spans:
+            code = image.read(span.start, len(span))
+            for offset in range(0, len(code), _PIECE):
+                first, start = max(offset - _MARGIN, 0), span.start + offset
+                piece = code[first : offset + _PIECE + _MARGIN]
+                sites, targets = self.suspects(piece, span.start + first)
+                own = (sites >= start) & (sites < start + _PIECE)
+                yield sites[own], targets[own]
 
 
 MACHINES = {

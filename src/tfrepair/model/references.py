@@ -29,14 +29,14 @@ class Reference(NamedTuple):
     base: int | None = None  # aarch64: the page that the instruction adds its offset to
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Shape:
     """Stands for all functions whose instructions differ only in what they refer to outside."""
 
     learnt: dict[Any, Any] = field(default_factory=dict)  # what holds for each of them
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Scan:
     """What one function refers to."""
 

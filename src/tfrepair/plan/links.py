@@ -20,7 +20,7 @@ def plan_links(case: Case) -> None:
     for binary in case.binaries:
         renamed = _renamed(case, binary)
         unlinked = check_imports(case, binary)
-        rebind = case.edit_of(binary).rebind  # siblings share a large one, so it is seldom copied
+        rebind = case.edit_of(binary).rebind  # it can be large, so it is seldom copied
         for library, names in unlinked.items():
             rebind = {**rebind, **dict.fromkeys(names, loader.dependency_on(library))}
         replaced = renamed | _vacated(case, binary, rebind)

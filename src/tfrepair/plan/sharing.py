@@ -274,7 +274,7 @@ def _inline(binary: Binary, exported: Names, strong: Names) -> Names:
     return weak.difference(name for name in tables if scope(name) in classes)
 
 
-@lru_cache(maxsize=8)  # sibling libraries often have equal copies
+@lru_cache(maxsize=2)  # sibling libraries often have equal copies
 def _classes(names: Names) -> frozenset[tuple[str, ...]]:
     """Return every scope that may be a class of which one of these is a member or a table."""
     scopes = frozenset(map(scope, names))

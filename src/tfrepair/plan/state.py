@@ -17,6 +17,7 @@ from tfrepair.model import Binary, Copy, Edit, Finding, Names, Policy, Severity
 from tfrepair.model.mentions import Mentions
 from tfrepair.plan.advice import Advice
 from tfrepair.plan.copies import Contents, survey
+from tfrepair.support.lean import Excerpt
 
 
 @dataclass
@@ -60,7 +61,7 @@ class Case:
         self.advice = Advice(self.target.platform.format, binaries)
         self.contents: dict[Binary, Contents] = {b: survey(b, catalog) for b in binaries}
         self.global_libraries: dict[Binary, bool] = {}  # what `may_be_global` has found
-        self._providers: dict[tuple[Names, ...], dict[str, str]] = {}
+        self._providers: dict[str, str] = {}  # of all that `providers` was asked
         self._suffix = ".tfr" + hashlib.sha256(facts.name.encode()).hexdigest()[:6]
         self.result = Diagnosis(
             copies={b.member: list(found.copies.values()) for b, found in self.contents.items()}
@@ -111,13 +112,12 @@ class Case:
         return [finding for finding in self.result.findings if finding.member == binary.member]
 
     def providers(self, *sets: Names) -> Mapping[str, str]:
-        """Return the dependency that provides each of these names. Do not change the result."""
-        if sets not in self._providers:
-            found = self._providers[sets] = {}
-            for library, names in product(self.target.index.libraries, sets):
-                provided = self.catalog.provided_by(library, names)
-                found.update(zip(provided, repeat(self.loader.dependency_on(library))))
-        return self._providers[sets]
+        """Return the dependency that provides each of these names."""
+        new = [names.difference(self._providers) for names in sets]
+        for library, names in product(self.target.index.libraries, new):
+            provided = self.catalog.provided_by(library, names)
+            self._providers.update(zip(provided, repeat(self.loader.dependency_on(library))))
+        return Excerpt(self._providers, sets)
 
     def edit_of(self, binary: Binary) -> Edit:
         """Return the edit planned for this library so far, which may be empty."""

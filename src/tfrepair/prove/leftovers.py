@@ -127,10 +127,7 @@ class Leftovers:
     def _unused_slots(self, removed: Spans) -> Spans:
         """Those that no remaining byte of code could mean, by the sweep and not by the scan."""
         image, machine = self._image, self._graph.machine
-        remaining = (image.code - removed - image.stubs).ranges()
-        swept = [
-            machine.suspects(image.read(span.start, len(span)), span.start) for span in remaining
-        ]
+        swept = machine.sweep(image, (image.code - removed - image.stubs).ranges())
         edges = [edge for node in self.kept for edge in self._graph.edges(node)]
         seen = column(edge.pointer.place if edge.pointer else edge.address for edge in edges)
         targets = np.concatenate([*(found for _, found in swept), seen, image.pointer_table()[1]])

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfrepair.formats.image import Image
-from tfrepair.formats.spans import Column, Spans
+from tfrepair.formats.spans import Column, Spans, column
 from tfrepair.isa.machines import MACHINES
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.names import demangle
@@ -31,13 +31,12 @@ def rescan(image: Image, claim: Claim) -> None:
     if list(image.routines.values()) != claim.routines:
         raise UnsafeRepair("after the edit its initialisers are not the ones that were to stay")
     machine = MACHINES[image.arch]
-    swept = [machine.suspects(image.read(s.start, len(s)), s.start) for s in image.code.ranges()]
-    sites, targets = (np.concatenate(part) for part in zip(*swept, strict=True))
 
     # A pointer that added code refers to is one that it completes at start-up.
-    completed = (
-        set(targets[~claim.old_code.hold(sites)].tolist()) if image.completes_pointers else set()
-    )
+    added = (image.code - claim.old_code).ranges() if image.completes_pointers else ()
+    completed = {
+        target for _, targets in machine.sweep(image, added) for target in targets.tolist()
+    }
     stale_slots = []
     places, addresses = image.pointer_table()
     stale = claim.gone.hold(addresses)
@@ -49,10 +48,12 @@ def rescan(image: Image, claim: Claim) -> None:
         elif place in claim.data:
             raise _missed(image, place, address)
 
-    gone = claim.gone | Spans(stale_slots)
-    live = Spans(claim.functions).hold(sites)
-    sites, targets = sites[live], targets[live]
-    for start, end in _holders(claim.functions, sites[gone.hold(targets, machine.slack)]):
+    gone, live = claim.gone | Spans(stale_slots), Spans(claim.functions)
+    doubtful = [column(())]
+    for sites, targets in machine.sweep(image, image.code.ranges()):
+        rows = live.hold(sites)
+        doubtful.append(sites[rows][gone.hold(targets[rows], machine.slack)])
+    for start, end in _holders(claim.functions, np.concatenate(doubtful)):
         for site, target in machine.plain_references(image.read(start, end - start), start):
             if target in gone and site not in claim.excused:
                 raise _missed(image, site, target)

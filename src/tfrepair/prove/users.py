@@ -30,8 +30,7 @@ class Users:
             (section.stop for section in image.sections if section.start < 1 << 56), default=0
         )
         found = [(np.zeros(0, np.int64),) * 2]
-        for span in image.code.ranges():
-            sites, targets = graph.machine.suspects(image.read(span.start, len(span)), span.start)
+        for sites, targets in graph.machine.sweep(image, image.code.ranges()):
             inside = (targets >= 0) & (targets < top)
             found.append((sites[inside], targets[inside]))
         self._sites = _Table(*(np.concatenate(part) for part in zip(*found, strict=True)))

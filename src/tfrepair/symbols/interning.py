@@ -15,8 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-_SLOTS = 1 << 19  # about the exports of a TensorFlow; a clash costs only a second string
-
 T = TypeVar("T")
 Strings = NDArray[np.object_]
 
@@ -32,24 +30,25 @@ class HashedNames:
         return HashedNames(b"\0".join(names), hashes)
 
     def strings(self, rows: NDArray[np.intp] | None = None) -> Strings:
-        text, count = self.text.decode("latin-1"), len(self.hashes)
+        text, count = self.text, len(self.hashes)
         # For most of the names, one split is quicker than a slice for each.
         if rows is None or len(rows) * 2 > count:
-            strings = np.fromiter(text.split("\0"), object, count)
+            strings = np.fromiter(text.decode("latin-1").split("\0"), object, count)
             return strings if rows is None else strings[rows]
-        edges = np.flatnonzero(np.frombuffer(b"\0%s\0" % self.text, np.uint8) == 0)
-        spans = map(slice, edges[rows].tolist(), (edges[rows + 1] - 1).tolist())
-        return np.fromiter(map(text.__getitem__, spans), object, len(rows))
+        zeros = np.flatnonzero(np.frombuffer(text, np.uint8) == 0)
+        edges = np.concatenate([[-1], zeros, [len(text)]])
+        spans = zip((edges[rows] + 1).tolist(), edges[rows + 1].tolist(), strict=True)
+        return np.fromiter((text[a:b].decode("latin-1") for a, b in spans), object, len(rows))
 
 
 class Interner:
-    """Each hash has one slot, and the latest name keeps it. For one thread."""
+    """For one thread."""
 
     def __init__(self) -> None:
-        self._hashes = np.zeros(_SLOTS, np.uint64)
-        self._rows = np.zeros(_SLOTS, np.uint32)  # into `_strings`; 0 for an empty slot
-        self._strings: Strings = np.empty(1, object)
-        self._count = 1
+        self._hashes = np.zeros(0, np.uint64)  # sorted
+        self._rows = np.zeros(0, np.intp)  # of each in `_strings`
+        self._strings: Strings = np.empty(0, object)
+        self._count = 0
         self._values: dict[Any, Any] = {}
 
     def one(self, value: T) -> T:
@@ -58,14 +57,18 @@ class Interner:
         return first
 
     def strings(self, names: HashedNames) -> Strings:
-        slots = (names.hashes & np.uint64(_SLOTS - 1)).astype(np.intp)
-        rows = self._rows[slots]
-        new = np.flatnonzero((self._hashes[slots] != names.hashes) | (rows == 0))
-        if len(new):
-            rows[new] = self._append(names.strings(new))
-            # Of several new names for one slot, both columns must get the same one.
-            taken, first = np.unique(slots[new], return_index=True)
-            self._hashes[taken], self._rows[taken] = names.hashes[new[first]], rows[new[first]]
+        order = np.argsort(names.hashes)  # in order, the search stays in the processor's cache
+        hashes = names.hashes[order]
+        places = np.searchsorted(self._hashes, hashes)
+        is_new = places == np.searchsorted(self._hashes, hashes, "right")
+        is_new[1:] &= hashes[1:] != hashes[:-1]
+        if len(new := np.flatnonzero(is_new)):
+            rows = self._append(names.strings(order[new]))
+            self._hashes = np.insert(self._hashes, places[new], hashes[new])
+            self._rows = np.insert(self._rows, places[new], rows)
+            places = np.searchsorted(self._hashes, hashes)
+        rows = np.empty_like(order)
+        rows[order] = self._rows[places]
         return self._strings[rows]
 
     def _append(self, strings: Strings) -> NDArray[np.intp]:

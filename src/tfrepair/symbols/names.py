@@ -1,6 +1,7 @@
 """Reading mangled C++ names: the Itanium ABI's here, and Microsoft's through `msvc`."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -41,7 +42,7 @@ def scope(name: str) -> tuple[str, ...]:
         position = length.end() + int(length[1])
         if position > len(name):  # cut short, as at a dot that is part of it
             break
-        parts.append(name[length.end() : position])
+        parts.append(sys.intern(name[length.end() : position]))
         if not prefix[1]:
             break
     # What starts with no plain name is in `std`, or is a global operator or a built-in type.

@@ -178,6 +178,7 @@ def library_state(binary: Summary) -> types.LibraryState:
 def change_report(change: Change) -> types.ChangeReport:
     edit, outcome = change.edit, change.outcome
     links = edit.add_needed or edit.replace_needed or edit.remove_needed
+    shared = _sorted(edit.share.exported) if edit.share else ()
     actions = {
         "remove": edit.remove,
         "isolate": edit.hide or edit.protect or edit.rename,
@@ -203,7 +204,7 @@ def change_report(change: Change) -> types.ChangeReport:
         "new_name": edit.name,
         "moved_to": change.moved_to,
         "forwarded": edit.forward,
-        "shared": _in_order(edit.share.exported) if edit.share else [],
+        "shared": [name for name in shared if name not in outcome.kept],
         "guarded": sorted(edit.guard),
         "retired": list(outcome.retired),
         "relinked": outcome.relinked,

@@ -12,6 +12,7 @@ import deflate
 from tfrepair import formats
 from tfrepair.model import Edit, Outcome, Platform
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.support.heap import keep_heap_small, trim_heap
 
 
 def carry_out(file: Path, platform: Platform, edit: Edit, debug_files: Sequence[Path]) -> Outcome:
@@ -24,8 +25,11 @@ def carry_out(file: Path, platform: Platform, edit: Edit, debug_files: Sequence[
     from tfrepair.prove.rescan import rescan
 
     gc.collect(0)  # workers do not by themselves, and an earlier refusal holds cycles
+    keep_heap_small()
+    trim_heap()
     with _content(file) as data:
         proof = prove(handler.image(data, arch, debug_files), edit.share)
+    trim_heap()
     finished = replace(edit.keeping(proof.outcome.kept), relinking=proof.relinking)
     notes = handler.apply(file, arch, finished)
     outcome = replace(proof.outcome, notes=(*proof.outcome.notes, *notes))

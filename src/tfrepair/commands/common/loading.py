@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -44,6 +44,8 @@ class Loaded:
     files: dict[str, Path]  # unpacked copies, if they were asked for
     digests: dict[str, Digests]  # of those copies
     interner: Interner
+    # `binaries` as they were before any edit. They are seldom wanted, and too large to keep.
+    read_again: Callable[[], dict[str, list[Binary]]]
 
     def all_binaries(self) -> list[Binary]:
         return [binary for found in self.binaries.values() for binary in found]
@@ -138,7 +140,8 @@ def load(
         promised_libc(tag.platform for tag in wheel.tags),
     )
     return Loaded(
-        wheel, facts, readings, {name: read[name] for name in native}, files, digests, interner
+        *(wheel, facts, readings, {name: read[name] for name in native}, files, digests, interner),
+        lambda: load(wheel, native, workers, catalogs, debug_files).binaries,
     )
 
 

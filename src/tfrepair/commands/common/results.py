@@ -87,7 +87,7 @@ class Change:
 
     before: Summary
     after: Summary | None  # None if it was removed
-    edit: Edit
+    edit: Edit  # as planned: it still shares what `outcome` kept
     outcome: Outcome
 
     @property

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -115,7 +116,7 @@ class Workers:
     def start(self, tasks: Sequence[tuple[str, Callable[[], T]]]) -> Iterator[T]:
         """Start (member name, work) pairs now, and yield their results in order."""
         named = [(name, _Task(work)) for name, work in tasks]
-        return self._results(named, [self._submit(task) for _, task in named])
+        return self._results(named, deque(self._submit(task) for _, task in named))
 
     def _submit(self, work: Callable[[], T]) -> Future[T]:
         with self._lock:
@@ -125,12 +126,12 @@ class Workers:
             return _submit_sheltered(self._pool, work)
 
     def _results(
-        self, tasks: Sequence[tuple[str, _Task[T]]], futures: list[Future[T]]
+        self, tasks: Sequence[tuple[str, _Task[T]]], futures: deque[Future[T]]
     ) -> Iterator[T]:
         try:
-            for (name, work), future in zip(tasks, futures, strict=True):
+            for name, work in tasks:
                 try:
-                    yield future.result()
+                    yield futures.popleft().result()  # a future that was kept would keep its result
                 except BrokenProcessPool:
                     yield self._alone(name, work)
         finally:

@@ -21,7 +21,7 @@ from tfrepair.formats.listing import Listing
 from tfrepair.hosts.installed import Package
 from tfrepair.hosts.target import Target
 from tfrepair.loaders.search import rpath_folders
-from tfrepair.model import Names
+from tfrepair.model import Binary, Names
 from tfrepair.model.mentions import Mentions
 from tfrepair.plan.state import WheelFacts
 from tfrepair.support.errors import InputError, describe
@@ -64,12 +64,15 @@ def load_package(
     files = {member: file_of(package, member) for member in package.libraries}
     platforms = [environment.platform]
     readings = {member: Reading(member, member, platforms, targets, ()) for member in files}
-    reading = workers.start([(m, partial(read_file, files[m], readings[m])) for m in files])
     interner = Interner()
-    binaries = {
-        member: [listing.binary(interner) for listing in listings]
-        for member, listings in zip(files, reading, strict=True)
-    }
+
+    def read() -> dict[str, list[Binary]]:
+        reading = workers.start([(m, partial(read_file, files[m], readings[m])) for m in files])
+        return {
+            member: [listing.binary(interner) for listing in listings]
+            for member, listings in zip(files, reading, strict=True)
+        }
+
     members: dict[str, Member] = {
         member: _File(file, member, 0, 0, 0, file.stat().st_size, 0)
         for member, file in files.items()
@@ -84,7 +87,7 @@ def load_package(
     )
     wheel = Wheel(Path(package.name), package.key, frozenset(), "", (), members, ())
     copies = {member: scratch / str(n) for n, member in enumerate(files)} if scratch else {}
-    return Loaded(wheel, facts, readings, binaries, copies, {}, interner)
+    return Loaded(wheel, facts, readings, read(), copies, {}, interner, read)
 
 
 def _live_rpaths(package: Package) -> Names:

@@ -32,6 +32,7 @@ from tfrepair.formats.image import (
     Record,
 )
 from tfrepair.formats.spans import Column, Spans
+from tfrepair.support.lean import compact
 from tfrepair.symbols.names import has_internal_linkage, is_cxx
 
 # What gcc's and LLVM's link-time optimisers call their object files, merged initialisers and the
@@ -167,14 +168,13 @@ class ElfImage(Image):
     @cached_property
     def _exported(self) -> frozenset[str]:
         symbols = self.dynamic.symbols
-        return frozenset(compress(symbols.names, symbols.exported.tolist()))
+        return compact([*compress(symbols.names, symbols.exported.tolist())])
 
     @cached_property
     def _looked_up(self) -> frozenset[str]:
         symbols = self.dynamic.symbols
-        return frozenset(
-            compress(symbols.names, (symbols.exported & looked_up(self.dynamic)).tolist())
-        )
+        rows = symbols.exported & looked_up(self.dynamic)
+        return compact([*compress(symbols.names, rows.tolist())])
 
     def exports(self) -> Iterable[tuple[str, int]]:
         symbols = self.dynamic.symbols

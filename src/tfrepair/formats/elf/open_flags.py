@@ -40,12 +40,16 @@ def opens_only_locally(dynamic: Dynamic) -> bool:
     from tfrepair.isa.machines import MACHINES  # slow to import
 
     machine, entries = MACHINES[elf.arch], set(slots)
-    code = {section.addr: elf.read(section.addr, section.size) for section in sections}
-    for start in (start for start in code if not in_code(elf, np.array([start]))[0]):
-        jumps = (at for at, to in machine.plain_references(code[start], start) if to in slots)
+    spans = [range(section.addr, section.addr + section.size) for section in sections]
+    for span in (span for span in spans if not in_code(elf, np.array([span.start]))[0]):
+        references = machine.plain_references(elf.read(span.start, len(span)), span.start)
+        jumps = (at for at, to in references if to in slots)
         near = (address for jump in jumps for address in range(jump - _STUB, jump + 1))
         entries.update(a for a in near if machine.stub_slot(_Code(elf), a) in slots)
-    found = (machine.suspects(content, start) for start, content in code.items())
+    top, found = max(*slots, *(span.stop for span in spans)), [(np.zeros(0, np.int64),) * 2]
+    for sites, targets in machine.sweep(_Code(elf), spans):
+        inside = (targets >= 0) & (targets <= top)
+        found.append((sites[inside], targets[inside]))
     sites, targets = map(np.concatenate, zip(*found, strict=True))
     uses = sites[np.isin(targets, list(entries)) & in_code(elf, sites)].tolist()
     functions = unwound(elf)

@@ -11,11 +11,13 @@ from tfrepair.isa.x86_64 import scan as plain
 from tfrepair.model.references import Code, Reference, Scan, Shape, Use
 
 # Bounds on memory and on the search. A function that is forgotten is scanned again.
-_BYTES, _OF_ONE_SIZE = 4 << 20, 64
+_BYTES, _OF_ONE_SIZE = 2 << 20, 64
 _FIELD = 4
 
 
 class _Template:
+    __slots__ = ("_distances", "_rows", "mask", "rest", "shape")
+
     def __init__(self, code: bytes, start: int, references: list[Reference]) -> None:
         self.shape = Shape()
         # Each reference's offset, size and use, and its target's offset if the distance is fixed.

@@ -1,0 +1,43 @@
+"""Large collections that are kept for long, in little memory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+V = TypeVar("V")
+
+
+def compact(items: Sequence[T]) -> frozenset[T]:
+    """Return a set of these with the smallest table that CPython allows, often half the usual.
+
+    A table quadruples when it is three fifths full, and a copy gets over twice the slots it needs.
+    So a quarter as many items as the right table has slots are copied, and the rest added.
+    """
+    first = (1 << (len(items) * 5 // 3 + 1).bit_length()) // 4
+    return frozenset(set(items[:first])).union(items[first:])
+
+
+class Excerpt(Mapping[T, V]):
+    """The items of `whole` whose keys are in one of the sets. It pickles as a plain dict."""
+
+    def __init__(self, whole: Mapping[T, V], sets: Sequence[frozenset[T]]) -> None:
+        self._whole, self._sets = whole, sets
+
+    def __getitem__(self, key: T) -> V:
+        if not any(key in keys for keys in self._sets):
+            raise KeyError(key)
+        return self._whole[key]
+
+    def __iter__(self) -> Iterator[T]:
+        parts = (
+            keys.difference(*self._sets[:n]) if n else keys for n, keys in enumerate(self._sets)
+        )
+        return filter(self._whole.__contains__, chain.from_iterable(parts))
+
+    def __len__(self) -> int:
+        return len([*iter(self)])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        keys = [*iter(self)]
+        return dict, (dict(zip(keys, map(self._whole.__getitem__, keys), strict=True)),)
