@@ -9,7 +9,7 @@ from itertools import product
 import pytest
 
 from tests.support.cache import ROOT, run
-from tests.support.command import codes, fix
+from tests.support.command import codes, fix, refused
 from tests.support.ops import link_flags, load_op, message_objects, op_object
 from tests.support.protobuf import static_protobuf
 from tests.support.tensorflow import assert_passes, package_folder, run_script, tensorflow
@@ -34,12 +34,12 @@ COMPILERS = (
 IN_CI = {("exported", False), ("symbolic", False)}
 
 
-def before_and_after(env, wheel, script, folder, member=OP):
+def before_and_after(env, wheel, script, folder, member=OP, options=()):
     """Repair a wheel, require `script` to pass in both modes, and return how it failed before."""
     broken = unpack(wheel, folder / "before")
     failure = run_script(env, load_op(broken, member) + script, "local")
     assert not failure.passed
-    fixed, result = fix(wheel, env, folder / "out")
+    fixed, result = fix(wheel, env, folder / "out", *options)
     site = unpack(fixed, folder / "after")
     assert_passes(env, load_op(site, member) + script)
     return failure.output, site, result
@@ -74,13 +74,14 @@ def test_embedded_messages(style, runtime, tools, tmp_path):
     assert ("relink" in result["changes"][0]["actions"]) == (style != "exported")
 
 
-def default_string_wheel(env, style, tools, folder):
+def default_string_wheel(env, style, tools, folder, *link):
     flags = ["-fvisibility=hidden"] * (style == "hidden")
     own, copy = (
         [op_object(env, tools, name, *flags)]
         for name in ("default_string_op.cc", "default_string.cc")
     )
-    op = tools.link_copy(folder / "build/_op.so", own, copy, style, *link_flags(env), keep="none")
+    link = (*link_flags(env), *link)
+    op = tools.link_copy(folder / "build/_op.so", own, copy, style, *link, keep="none")
     return make_wheel(folder, {OP: op})
 
 
@@ -92,7 +93,7 @@ def default_string_wheel(env, style, tools, folder):
         *(
             pytest.param(style, Toolchain("x86_64", *tools), marks=pytest.mark.corpus)
             for style in ("symbolic", "hidden")
-            for tools in (("gcc", "gold", ("-O0",)), ("clang", "lld", ("-O2",)))
+            for tools in (("gcc", "gold", ("-O2",)), ("clang", "lld", ("-O2",)))
         ),
     ],
     ids=str,
@@ -103,6 +104,28 @@ def test_second_default_string(style, tools, tmp_path):
     failure, _, result = before_and_after(env, wheel, FRESH_NAME, tmp_path)
     assert re.search("leaked/leaked|invalid pointer|invalid size|double free|exit -", failure)
     assert ("error", "split-runtime") in codes(result)
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        pytest.param("symbolic", marks=pytest.mark.slow),
+        pytest.param("hidden", marks=pytest.mark.corpus),
+    ],
+)
+def test_unoptimised_second_default_string_needs_the_map_that_the_refusal_names(style, tmp_path):
+    """Nothing else shows whose initialiser it is, and it sets a static in protobuf's namespace."""
+    env, tools = tensorflow("2.11.1"), Toolchain("x86_64", "gcc", "gold", ("-O0",))
+    linker_map = tmp_path / "op.map"
+    wheel = default_string_wheel(
+        env, style, tools, tmp_path, f"-Wl,-Map={linker_map},--no-demangle"
+    )
+    refusal = refused(wheel, env, tmp_path / "refused")[0]
+    assert "uses google::protobuf::internal::constructed, state of the copy" in refusal["message"]
+    assert "--debug-file" in refusal["at_source"]
+    options = ("--debug-file", linker_map)
+    _, _, result = before_and_after(env, wheel, FRESH_NAME, tmp_path, options=options)
+    assert len(result["changes"][0]["retired"]) == 1
 
 
 @pytest.mark.corpus

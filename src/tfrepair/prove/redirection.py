@@ -227,7 +227,9 @@ class Redirection:
             if self._ownership.is_private_state(node, address):
                 what = node if node.names else f"the data at {address:#x}"
                 reason = f"{user} uses {what}, state of the copy that TensorFlow does not export"
-                raise UnsafeRepair(reason)
+                # A static function may be live only because its object file is not known.
+                unplaced = user.internal and user.code and user.unit not in self._image.whole_units
+                raise UnsafeRepair(reason, self._image.unit_advice if unplaced else "")
 
     def _resolve_thread_local(self, user: Node, edge: Edge) -> list[Node]:
         """A base that lies a variable's offset before TensorFlow's leaves the code as it is."""
