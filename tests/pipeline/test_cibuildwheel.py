@@ -88,7 +88,8 @@ def test_the_sample_project_to_a_correct_result(tmp_path):
     assert log.count(", verified; wrote") == 2
     shutil.rmtree(tmp_path / "image")
     for abi, version in releases.items():
-        assert re.search(f"target: tensorflow-cpu {version}, .*its build requires", log)
+        minor = version.rpartition(".")[0]  # the sample admits any of its patch releases
+        assert re.search(rf"target: tensorflow-cpu {minor}\.\d+, .*its build requires", log)
         env = environment(f"tensorflow-cpu=={version}", python=python(abi))
         script = "import sample_op; assert round(float(sample_op.amplify(3.0, decibels=40))) == 300"
         assert_passes(env, script, install(wheels[abi], tmp_path / abi, env))
