@@ -18,7 +18,7 @@ _SEEDS_SHOWN = 8
 def _arguments():
     parser = argparse.ArgumentParser(f"python -m {__package__}", description=__doc__)
     add = parser.add_argument
-    add("-n", "--seeds", type=int, default=100, help="each is 5 wheels and 10 pairs (default: 100)")
+    add("-n", "--seeds", type=int, default=120, help="each is 5 wheels and 10 pairs (default: 120)")
     add("--first", type=int, default=0, metavar="SEED", help="the first seed (default: 0)")
     add("--seed", type=int, help="run this seed alone, and show each result")
     add("--keep", type=Path, metavar="FOLDER", help="a new folder for the wheels of --seed")
