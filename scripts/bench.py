@@ -88,17 +88,6 @@ def sizes(runs, scratch):
         print(f"| {' '.join(['fix', *flags])} | {size:.1f} | {usage} |", flush=True)
 
 
-def splicing(runs, scratch):
-    """Naming a level of compression makes `fix` deflate each changed library afresh."""
-    pin = "tensorflow-io==0.37.1"
-    command = ["tfrepair", "fix", download(pin), "--tensorflow", tensorflow(WHEELS[pin])]
-    kept, afresh = (
-        median([measure([*command, "-w", scratch / "ours", *flags]) for _ in range(runs)])
-        for flags in ([], ["-z", "6"])
-    )
-    print(f"\nfix on {pin}: {kept} keeping old blocks, {afresh} without", flush=True)
-
-
 def indexing(runs, scratch):
     env, mini = tensorflow("2.21.0"), mini_tensorflow()
     wheel = mini.wheel(scratch, {"a.so": mini.package / "libtensorflow_cc.so.2"})
@@ -180,7 +169,7 @@ def main():
         for pin in WHEELS:
             if arguments.only in pin:
                 compare(pin, arguments.runs, Path(scratch))
-        for part in (sizes, splicing, cores, indexing, scaling):
+        for part in (sizes, cores, indexing, scaling):
             if arguments.only in part.__name__:
                 part(arguments.runs, Path(scratch))
 

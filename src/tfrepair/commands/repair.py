@@ -135,12 +135,8 @@ class Repair:
         )
 
     def _start_packing(self, names: list[str], level: int | None) -> Iterator[Packed]:
-        members, digests = self.loaded.wheel.members, self.loaded.digests
         return self.workers.start(
-            [
-                (n, partial(tasks.pack_file, self.files[n], level, members[n], digests[n]))
-                for n in names
-            ]
+            [(n, partial(tasks.pack_file, self.files[n], level)) for n in names]
         )
 
     def _check(

@@ -18,13 +18,13 @@ import deflate
 from tfrepair.formats import Data
 from tfrepair.support.errors import TfrepairError
 from tfrepair.wheel.archive import Wheel
-from tfrepair.wheel.members import Member, encode_digest
+from tfrepair.wheel.members import encode_digest
 from tfrepair.wheel.record import unhashed
-from tfrepair.wheel.splice import STANDARD_LEVEL, Digests, splice
 
 _ZIP_EPOCH, _ZIP_END = 315_532_800, 4_354_819_198  # 1980 to 2107
 _UNIX = 3
 _PIECE = 1 << 20
+_LEVEL = 6  # at which libdeflate packs libraries at least as well as zlib
 
 DateTime = tuple[int, int, int, int, int, int]
 
@@ -39,17 +39,10 @@ class Packed:
     digest: str
 
 
-def pack(
-    data: Data, file: Path, level: int | None = None, before: tuple[Member, Digests] | None = None
-) -> Packed:
-    """`before` describes the member that this replaces."""
+def pack(data: Data, file: Path, level: int | None = None) -> Packed:
     with ThreadPoolExecutor(1) as thread:
         hashed = thread.submit(hashlib.sha256, data)
-        stream = None
-        if before and level is None and before[0].method == zipfile.ZIP_DEFLATED:
-            stream = splice(data, *before)
-        level = STANDARD_LEVEL if level is None else level
-        file.write_bytes(stream or deflate.deflate_compress(data, level))
+        file.write_bytes(deflate.deflate_compress(data, _LEVEL if level is None else level))
     digest = "sha256=" + encode_digest(hashed.result().digest())
     return Packed(file, len(data), deflate.crc32(data), digest)
 

@@ -28,7 +28,6 @@ from tfrepair.symbols.interning import Interner
 from tfrepair.wheel.archive import Wheel, open_wheel
 from tfrepair.wheel.loose import Loose
 from tfrepair.wheel.mentions import PYTHON_FILES
-from tfrepair.wheel.splice import Digests
 
 _BATCH_FILES = 200
 
@@ -42,7 +41,6 @@ class Loaded:
     readings: dict[str, tasks.Reading]
     binaries: dict[str, list[Binary]]  # one for each architecture in the file
     files: dict[str, Path]  # unpacked copies, if they were asked for
-    digests: dict[str, Digests]  # of those copies
     interner: Interner
     # `binaries` as they were before any edit. They are seldom wanted, and too large to keep.
     read_again: Callable[[], dict[str, list[Binary]]]
@@ -115,9 +113,8 @@ def load(
     others = [m for m in wheel.members.values() if m.name not in native or not m.has_strong_digest]
     batches = [others[i : i + _BATCH_FILES] for i in range(0, len(others), _BATCH_FILES)]
     checking = workers.start([(b[0].name, partial(tasks.check_files, b)) for b in batches])
-    read, digests, interner = {}, {}, Interner()
-    for name, (listings, chunks) in zip(largest_first, reading, strict=True):
-        digests[name] = chunks
+    read, interner = {}, Interner()
+    for name, listings in zip(largest_first, reading, strict=True):
         binaries = read[name] = [listing.binary(interner) for listing in listings]
         # The analysis will ask this, and now it overlaps with the workers' reading.
         for binary, catalog in product(binaries, catalogs):
@@ -140,7 +137,7 @@ def load(
         promised_libc(tag.platform for tag in wheel.tags),
     )
     return Loaded(
-        *(wheel, facts, readings, {name: read[name] for name in native}, files, digests, interner),
+        *(wheel, facts, readings, {name: read[name] for name in native}, files, interner),
         lambda: load(wheel, native, workers, catalogs, debug_files).binaries,
     )
 

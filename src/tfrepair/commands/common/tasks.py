@@ -23,7 +23,6 @@ from tfrepair.support import limits
 from tfrepair.support.errors import InputError, UnsafeRepair, naming
 from tfrepair.wheel.members import Member
 from tfrepair.wheel.mentions import is_python, mentions_in, words_in
-from tfrepair.wheel.splice import Digests, chunk_digests
 from tfrepair.wheel.writer import Packed, pack
 
 
@@ -63,29 +62,24 @@ def _naming(member: str) -> Iterator[None]:
         raise InputError(f"{member}: there is not enough memory to read it") from None
 
 
-def read_library(
-    member: Member, reading: Reading, keep: Path | None
-) -> tuple[list[Listing], Digests]:
-    """With `keep`, the content is written there, and described for `pack_file`."""
+def read_library(member: Member, reading: Reading, keep: Path | None) -> list[Listing]:
+    """With `keep`, the content is written there."""
     if member.size > limits.LIBRARY_BYTES:
         raise InputError(f"{member.name}: a library of 4 GiB or more is over the limit")
     data = member.unchecked()
 
-    def check_and_keep() -> Digests:
+    def check_and_keep() -> None:
         member.check(data)
-        if not keep:
-            return []
-        keep.write_bytes(data)
-        return chunk_digests(data)
+        if keep:
+            keep.write_bytes(data)
 
     # Hashing and writing leave the interpreter free. If they fail, theirs is the better error.
     with ThreadPoolExecutor(1) as thread:
         checked = thread.submit(check_and_keep)
         try:
-            listings = reading.read(data)
+            return reading.read(data)
         finally:
-            digests = checked.result()
-    return listings, digests
+            checked.result()
 
 
 def check_files(members: Sequence[Member]) -> tuple[Mentions, dict[str, str]]:
@@ -137,6 +131,6 @@ def read_edited(file: Path, reading: Reading) -> list[Listing] | UnsafeRepair:
         return UnsafeRepair(f"the edited file does not read back: {error}")
 
 
-def pack_file(file: Path, level: int | None, member: Member, digests: Digests) -> Packed:
+def pack_file(file: Path, level: int | None) -> Packed:
     with formats.mapped(file) as data:
-        return pack(data, file.with_suffix(".z"), level, (member, digests))
+        return pack(data, file.with_suffix(".z"), level)

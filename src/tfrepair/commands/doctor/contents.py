@@ -87,7 +87,7 @@ def load_package(
     )
     wheel = Wheel(Path(package.name), package.key, frozenset(), "", (), members, ())
     copies = {member: scratch / str(n) for n, member in enumerate(files)} if scratch else {}
-    return Loaded(wheel, facts, readings, read(), copies, {}, interner, read)
+    return Loaded(wheel, facts, readings, read(), copies, interner, read)
 
 
 def _live_rpaths(package: Package) -> Names:
