@@ -3,6 +3,7 @@
 python -m scripts.bench_doctor [NAME...]
 """
 
+import os
 import resource
 import statistics
 import subprocess
@@ -34,6 +35,7 @@ def timed(*commands):
 
 
 def main(names):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as installed by pip, it has bytecode
     for name in names or [name for name, case in CASES.items() if case.large]:
         env = CASES[name].env()
         packages = find_packages(map(str, env.glob("lib/*/site-packages")))
