@@ -68,5 +68,5 @@ class Listing:
             fields["hidden"] = compact(list(hidden))
         if interner:
             fields["descriptors"] = tuple(map(interner.one, self.header.descriptors))
-            fields.setdefault("texts", compact([*map(interner.one, self.header.texts)]))
+            fields["texts"] = tuple(map(interner.one, self.header.texts))
         return replace(self.header, **fields)

@@ -123,7 +123,8 @@ class Binary:
     protobuf_generation: str | None = None  # where the loader model needs it
     protobuf_landmarks: Names = NO_NAMES  # the keys of `facts.protobuf.LANDMARKS` that it names
     descriptors: tuple[Descriptor, ...] = ()
-    texts: Names = NO_NAMES  # if it may reach dlsym or dlopen: the last word of each of its strings
+    # If it may reach dlsym or dlopen: the last word of each of its strings. A set is much larger.
+    texts: tuple[str, ...] = ()
     opens_only_locally: bool = False  # it calls dlopen, and visibly never with RTLD_GLOBAL
     registries: Names = NO_NAMES  # the keys under which it looks for pybind11's registry of types
     releases: tuple[Release, ...] = ()  # of the well-known libraries in it that state one

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
 
@@ -46,7 +46,7 @@ def looked_up(case: Case, names: Names) -> Names:
     return frozenset(found)
 
 
-def _completed(words: Names, names: Names) -> set[str]:
+def _completed(words: Iterable[str], names: Names) -> set[str]:
     """Return the names that code may build from one of the words, as in f"ZSTD_{name}"."""
     stems = tuple(word for word in words if word.endswith("_") and _STEM.fullmatch(word))
     return {name for name in names if name.startswith(stems)} if stems else set()

@@ -245,18 +245,19 @@ def _plan(
     roots = (own & case.loader.exported).union(*(own & sibling.replaceable for sibling in siblings))
     shared = catalog.within(libraries, frozenset(hidden))
     others = (copy.strong for c, copy in contents.copies.items() if c not in components)
+    inline = _inline(binary, exported, strong) if case.loader.marks_inline else NO_NAMES
     return Share(
         exported,
         shared,
         strong,
-        roots,
+        catalog.one(roots),
         hidden_components,
         linker_bound=bound,
         relink=relink,
         shrink=case.policy.shrink,
-        inline=_inline(binary, exported, strong) if case.loader.marks_inline else NO_NAMES,
+        inline=catalog.one(inline),
         components=frozenset(copy.component for copy in copies),
-        others=catalog.union((*others, strong - exported - shared)),
+        others=catalog.union((*others, catalog.one(strong - exported - shared))),
         messages=case.target.messages,
         provenance=case.target.index.provenance,
     )

@@ -77,7 +77,7 @@ def read(
             *(table.strings.raw.data for table in (symbols, full) if table)
         ),
         descriptors=_descriptors(elf),
-        texts=_texts(dynamic),
+        texts=tuple(_texts(dynamic)),
         opens_only_locally=opens_only_locally(dynamic),
         releases=origins.releases(data, strings, arch, partial(_code, elf, functions)),
         shows_bazel=origins.shows_bazel(data, strings),

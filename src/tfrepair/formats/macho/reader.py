@@ -99,7 +99,7 @@ def read(
         protobuf_generation=protobuf_generation(n for n in names if "6google8protobuf" in n),
         protobuf_landmarks=landmarks_in_names([*names, *imports]),
         descriptors=_descriptors(data, macho),
-        texts=string_ends(data, strings),
+        texts=tuple(string_ends(data, strings)),
         releases=origins.releases(data, strings, arch, partial(_code, macho, linkage)),
         shows_bazel=origins.shows_bazel(data, strings),
         initialisers=sum(s.size // width for kind, width in routines for s in macho.typed(kind)),
