@@ -55,7 +55,7 @@ class Doctor:
     def examine(self, installation: Installation) -> Examined:
         self.environment.progress("comparing the packages")
         users = list(self.tensorflow_users(installation))
-        collisions = find_collisions(installation, self.policy, users)
+        collisions = find_collisions(installation, self.policy, users, self.workers.start)
         examined = Examined(installation, collisions)
         examined.unreadable = {p: p.error for p in installation.packages if p.error}
         # Each release of TensorFlow is tested with what it requires.

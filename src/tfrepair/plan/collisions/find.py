@@ -13,16 +13,21 @@ from tfrepair.plan.collisions.registries import find_registries
 from tfrepair.plan.collisions.runtimes import find_runtimes
 from tfrepair.plan.collisions.sonames import find_sonames
 from tfrepair.plan.collisions.unique import find_unique
+from tfrepair.support.starting import Start, in_turn
 
 
 def find_collisions(
-    installation: Installation, policy: Policy, users: Collection[Package] = ()
+    installation: Installation,
+    policy: Policy,
+    users: Collection[Package] = (),
+    start: Start = in_turn,
 ) -> list[Collision]:
     """Return those that the user does not ignore, the likeliest cause of a crash first.
 
     `users` are diagnosed beside TensorFlow as well, which tells whether a copy of its code must be
     shared or isolated. Their copies are left to that.
     """
+    registries = find_registries(installation, start)
     hosts = find_hosts(installation)
     found = [
         *find_sonames(installation),
@@ -30,7 +35,7 @@ def find_collisions(
         *find_runtimes(installation, hosts),
         *find_allocators(installation, hosts),
         *find_unique(installation),
-        *find_registries(installation),
+        *registries,
     ]
     wanted = (
         collision

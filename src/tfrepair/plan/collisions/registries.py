@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
-from itertools import combinations
+from functools import cache, partial
+from itertools import chain, combinations
+from pathlib import Path
 
 from tfrepair.formats.elf.bound_types import registered, type_names
+from tfrepair.formats.elf.contents import Contents
 from tfrepair.loaders.global_scope import is_tensorflow
 from tfrepair.loaders.installation import Installation, Library
 from tfrepair.model import Severity
 from tfrepair.plan.collisions.collision import Collision, Side
 from tfrepair.plan.collisions.evidence import some
 from tfrepair.plan.remedies import Remedy
+from tfrepair.support.starting import Start
 from tfrepair.symbols.names import demangle
 
 # Every module has these, and none registers them.
@@ -19,27 +22,37 @@ _NEVER_BOUND = ("N8pybind11", "St1", "St9", "NSt", "St2", "N9__gnu_cxx", "Z", "*
 _AT_SOURCE = "bind the type with py::module_local(), or put it in a namespace of your own"
 
 
-def find_registries(installation: Installation) -> Iterator[Collision]:
+def find_registries(installation: Installation, start: Start) -> Iterator[Collision]:
+    """Start reading the modules at once. The result waits for that only when it is iterated."""
     by_key: dict[str, list[Library]] = defaultdict(list)
-    for library in installation.loaded_by:
-        for key in library.linkage.registries if library.package.info else ():
+    for library in chain.from_iterable(installation.of.values()):
+        for key in library.linkage.registries:
             by_key[key].append(library)
-    types = cache(lambda library: type_names(library.contents))
-    bound = cache(lambda library: registered(library.contents, types(library)))
-    for key, modules in by_key.items():
-        if len({module.package for module in modules}) < 2:
-            continue
-        names = {
-            m: {n for n in types(m).values() if not n.startswith(_NEVER_BOUND)} for m in modules
-        }
-        for one, other in combinations(modules, 2):
-            if one.package is other.package or not (both := names[one] & names[other]):
-                continue
-            is_read = installation.arch == "x86_64"
-            if is_read:
-                both = both & bound(one) and both & bound(one) & bound(other)
-            if both and (is_read or not installation.are_linked(one.package, other.package)):
-                yield _collision(one, other, key, both, is_read)
+    shared = {key: own for key, own in by_key.items() if len({m.package for m in own}) > 1}
+    is_read = installation.arch == "x86_64"
+    files = ([(m.package.key, m.linkage.file) for m in modules] for modules in shared.values())
+    results = start([(own[0][1].name, partial(_in_common, own, is_read)) for own in files])
+    return (
+        _collision(modules[one], modules[other], key, types, is_read)
+        for (key, modules), pairs in zip(shared.items(), results, strict=True)
+        for one, other, types in pairs
+        if is_read or not installation.are_linked(modules[one].package, modules[other].package)
+    )
+
+
+def _in_common(modules: list[tuple[str, Path]], is_read: bool) -> list[tuple[int, int, set[str]]]:
+    """Return the types of each two (package, file) that both have, or with `is_read` register."""
+    types = [type_names(Contents(file)) for _, file in modules]
+    names = [{name for name in own.values() if not name.startswith(_NEVER_BOUND)} for own in types]
+    bound = cache(lambda n: registered(Contents(modules[n][1]), types[n]))
+    found = []
+    for one, other in combinations(range(len(modules)), 2):
+        both = names[one] & names[other] if modules[one][0] != modules[other][0] else set()
+        for module in (one, other) if is_read else ():
+            both = both and both & bound(module)
+        if both:
+            found.append((one, other, both))
+    return found
 
 
 def _collision(one: Library, other: Library, key: str, types: set[str], is_read: bool) -> Collision:
