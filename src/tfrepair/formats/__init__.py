@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -102,8 +103,8 @@ def identify(head: bytes, member: str, among: Collection[str] = ()) -> list[Plat
 @contextmanager
 def mapped(path: Path, *, writable: bool = False) -> Iterator[Data]:
     """A file's content, paged in as it is touched."""
-    with path.open("r+b" if writable else "rb") as file:
-        if not path.stat().st_size:
+    with path.open("r+b" if writable else "rb", buffering=0) as file:
+        if not os.fstat(file.fileno()).st_size:
             yield b""
             return
         view = mmap.mmap(

@@ -28,7 +28,7 @@ _NOT_CODE = (
     *(".yml", ".toml", ".xml", ".html", ".js", ".css", ".map", ".png", ".jpg", ".svg", ".ttf"),
     *(".gz", ".npy", ".npz", ".mo", ".qm", ".qml", ".cmake", ".typed"),
 )
-_NEVER_IMPORTED = re.compile(r"(?:^|/)(?:tests?|examples?|benchmarks?)/")
+_NEVER_IMPORTED = re.compile(r"/(?:tests?|examples?|benchmarks?)/")
 _FIELD = re.compile(r"^(Name|Version|Requires-Dist): *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
 _PROJECT = re.compile(r"[\w.-]+")
 _LOADING = re.compile(r"__init__|load|lib|ffi|ctypes|dl[lo]|native|bind|ext|wrap|base|core|backend")
@@ -49,6 +49,7 @@ class Package:
     libraries: tuple[str, ...] = ()  # its native files, of any system
     linkages: Mapping[str, Linkage] = field(default_factory=dict)  # of those that are ELF
     links: Mapping[str, str] = field(default_factory=dict)  # symbolic links to those
+    loading_code: tuple[str, ...] = ()  # the Python files that may have a part in loading those
     preloads: tuple[Preload, ...] = ()
     tops: frozenset[str] = frozenset()  # the names by which it is imported
     error: str | None = None  # why some library cannot be read
@@ -93,12 +94,8 @@ class Package:
         return [member for member in _listed(self.info) if not member.startswith(own)]
 
     def sources(self) -> Iterator[tuple[str, bytes]]:
-        """Yield each Python file that may have a part in loading a library."""
-        return _sources(self.site, self._source_names)
-
-    @cached_property
-    def _source_names(self) -> list[str]:
-        return _loading_code(self.files(), self.libraries)
+        """Yield each file of its `loading_code`, with its text."""
+        return _sources(self.site, self.loading_code)
 
 
 def find_packages(paths: Iterable[str]) -> list[Package]:
@@ -168,7 +165,7 @@ def _loading_code(members: Iterable[str], libraries: Iterable[str]) -> list[str]
         if member.count("/") <= _NEAR_TOP
         or (parts := member.rpartition("/"))[0] in folders
         or _LOADING.search(parts[2])
-        if not _NEVER_IMPORTED.search(member)
+        if not _NEVER_IMPORTED.search(f"/{member}")
     ]
 
 
@@ -199,7 +196,8 @@ def read_package(package: Package, platform: Platform) -> Package:
             if member in libraries:
                 libraries.remove(member)
     links = _links(site, linkages)
-    sources = _sources(site, _loading_code(members, libraries)) if platform.format == "elf" else ()
+    loading_code = tuple(_loading_code(members, libraries))
+    sources = _sources(site, loading_code) if platform.format == "elf" else ()
     preloads = [p for name, text in sources if may_preload(text) for p in preloads_in(name, text)]
     importable = (m for m in members if m.endswith((".py", ".so", ".pyd")))
     tops = {m.partition("/")[0] if "/" in m else m.partition(".")[0] for m in importable}
@@ -208,6 +206,7 @@ def read_package(package: Package, platform: Platform) -> Package:
         libraries=tuple(member for member in libraries if member not in links),
         linkages={member: linkage for member, linkage in linkages.items() if member not in links},
         links=links,
+        loading_code=loading_code,
         preloads=tuple(preloads),
         tops=frozenset(filter(str.isidentifier, tops)),
         error=error,

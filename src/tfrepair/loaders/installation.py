@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -34,7 +34,7 @@ class Library:
     @cached_property
     def path(self) -> str:
         """Where it is installed."""
-        return os.path.normpath(self.package.site / self.member)
+        return os.path.normpath(os.path.join(self.package.site, self.member))  # noqa: PTH118
 
     @cached_property
     def folders(self) -> list[str]:
@@ -50,9 +50,9 @@ class Library:
         """The name by which a dependency finds it once it is loaded."""
         return self.linkage.soname or self.file_name
 
-    @property
+    @cached_property
     def is_module(self) -> bool:
-        return self.file_name.partition(".")[0] in self.linkage.modules
+        return self.linkage.exported_row(f"PyInit_{self.file_name.partition('.')[0]}") is not None
 
     @property
     def contents(self) -> Contents:
@@ -71,6 +71,7 @@ class Installation:
     """Without an interpreter that can be asked, Python's own libraries are left out.
 
     With `merged`, the packages are taken to be in one folder, wherever their files are now.
+    `read` has files that belong to no package and were read ahead, by their real paths.
     """
 
     def __init__(
@@ -80,12 +81,15 @@ class Installation:
         interpreter: Interpreter | None = None,
         *,
         merged: bool = False,
+        read: Mapping[str, Linkage] | None = None,
     ) -> None:
         self.packages, self.arch, self.interpreter = packages, arch, interpreter
         self._merged = merged
+        self.read = dict(read or {})
         self._outside: dict[str, Library | None] = {}
         self._found: dict[str, Library | None] = {}
         self._links: dict[Library, dict[str, Library | None]] = {}
+        self._meanings: dict[tuple[Package, str, tuple[str, ...]], dict[str, Library | None]] = {}
         self._scopes: dict[Library, list[Library]] = {}
         version = (interpreter and interpreter.version) or ""
         self.of = {package: _loadable(package, version.replace(".", "")) for package in packages}
@@ -111,7 +115,9 @@ class Installation:
     def replacing(self, old: Package, new: Package) -> Installation:
         """Return the installation as it would be with other files in one package."""
         packages = [new if package is old else package for package in self.packages]
-        changed = Installation(packages, self.arch, self.interpreter, merged=self._merged)
+        changed = Installation(
+            packages, self.arch, self.interpreter, merged=self._merged, read=self.read
+        )
         changed._outside = self._outside | changed._outside
         return changed
 
@@ -140,7 +146,9 @@ class Installation:
         if path not in self._outside:
             self._outside[path] = None
             with suppress(InputError, OSError):
-                if (linkage := read_linkage(Path(path))) and linkage.arch == self.arch:
+                linkage = self.read.get(path) or read_linkage(Path(path))
+                if linkage and linkage.arch == self.arch:
+                    self.read[path] = linkage
                     self._outside[path] = Library(owner, path, linkage)
         return self._by_path.get(path) or self._outside[path]
 
@@ -159,10 +167,12 @@ class Installation:
     def links(self, library: Library) -> dict[str, Library | None]:
         """Return what each dependency means when the library's package is imported alone."""
         if library not in self._links:
-            self._links[library] = {
-                name: self.by_rpath(library, name) or self._search(library.package, name)
-                for name in library.linkage.needed
-            }
+            # Libraries in one folder mostly have the same rpaths, and need the same names.
+            folder = library.path.rpartition("/")[0]
+            known = self._meanings.setdefault((library.package, folder, library.linkage.rpaths), {})
+            for name in (name for name in library.linkage.needed if name not in known):
+                known[name] = self.by_rpath(library, name) or self._search(library.package, name)
+            self._links[library] = {name: known[name] for name in library.linkage.needed}
         return self._links[library]
 
     def by_rpath(self, user: Library, name: str) -> Library | None:

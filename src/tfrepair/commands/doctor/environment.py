@@ -6,13 +6,13 @@ import platform
 import shutil
 import sys
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from tfrepair.commands.common.installed import read_packages
 from tfrepair.commands.common.workers import Workers
 from tfrepair.facts.tensorflow import PACKAGE
-from tfrepair.formats.elf.linkage import read_linkage
+from tfrepair.formats.elf.linkage import Linkage, read_linkage
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.choose import installed_tensorflow
 from tfrepair.hosts.installed import Package, find_packages
@@ -20,8 +20,9 @@ from tfrepair.hosts.interpreter import Interpreter, describe_interpreter
 from tfrepair.hosts.requirement import Wanted, wanted_by
 from tfrepair.hosts.sources import Source
 from tfrepair.hosts.target import Target
+from tfrepair.loaders.drivers import driver_libraries
 from tfrepair.loaders.global_scope import is_tensorflow
-from tfrepair.loaders.installation import Installation
+from tfrepair.loaders.installation import PYTHON, Installation
 from tfrepair.model import Platform
 from tfrepair.report.types import TensorFlowReport
 from tfrepair.support.errors import InputError, TargetError
@@ -91,12 +92,14 @@ class Environment:
         return wanted_by(package.parsed_requirements(), self.platform, self.interpreter.version)
 
     def read(self, workers: Workers) -> Installation:
+        arch = self.platform.arch
+        system = workers.start([("Python", partial(_read_system, self.interpreter, arch))])
         packages = read_packages(
             find_packages(self.interpreter.paths), self.platform, workers, self.progress
         )
         if self.source and not any(map(is_tensorflow, packages)):
             packages.append(self._unlisted_tensorflow(self.source))
-        return Installation(packages, self.platform.arch, self.interpreter)
+        return Installation(packages, arch, self.interpreter, read=next(system))
 
     def _unlisted_tensorflow(self, source: Source) -> Package:
         """One that was built in place has no RECORD."""
@@ -116,3 +119,9 @@ class Environment:
         except InputError as error:
             raise TargetError(f"{source.location}: {error}") from None
         return replace(package, linkages={member: found for member, found in read.items() if found})
+
+
+def _read_system(interpreter: Interpreter, arch: str) -> dict[str, Linkage]:
+    """Return what Python's own modules and the graphics drivers load, whatever is installed."""
+    bare = Installation([], arch, interpreter)
+    return {x.member: x.linkage for x in (*bare.loads[PYTHON], *driver_libraries(bare))}

@@ -13,7 +13,7 @@ import numpy as np
 
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.contents import Contents
-from tfrepair.formats.elf.functions import unwound
+from tfrepair.formats.elf.functions import function_starts
 from tfrepair.isa.listing import Instruction, instructions
 
 _COMPLAINT = b'" is already registered!'
@@ -31,14 +31,14 @@ def type_names(library: Contents) -> dict[int, str]:
     kinds = [row for row, name in named if "class_type" in name or "enum_type" in name]
     table = library.dynamic.relocations[0]
     addresses = table["offset"][np.isin(table["sym"], kinds)].astype(np.int64)
-    names = map(library.text, library.targets(addresses + 8))
+    names = library.texts(library.targets(addresses + 8))
     # GCC puts a star before a name that is compared by its address.
     return {a: n for a, n in zip(addresses.tolist(), names, strict=True) if n and n[0] != "*"}
 
 
 def registered(library: Contents, types: dict[int, str]) -> set[str]:
     """Return those of the `type_names` that an x86_64 module registers, and not as module_local."""
-    starts = [0, *unwound(library.elf).starts.tolist()]
+    starts = [0, *function_starts(library.elf).tolist()]
     complainers = {
         starts[bisect_right(starts, place) - 1]
         for place in _references(library, set(_complaints(library)), _LEA)

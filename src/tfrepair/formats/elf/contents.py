@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import mmap
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from tfrepair.formats import Table
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.linkage import Rows
+from tfrepair.formats.elf.mentions import Addresses
 from tfrepair.formats.elf.strings import names_at
+from tfrepair.formats.elf.symbols import Symbols
 
 _LONGEST_TEXT = 1024
 _PRINTABLE = re.compile(rb"([ -~]*)\0")
+_IN_PLACE = -1  # DT_RELR leaves a pointer's target in the word itself
 
 
 class Contents:
@@ -34,10 +37,24 @@ class Contents:
     def names(self, rows: Rows) -> list[str]:
         return names_at(self.data, self.symbols.entries["name"][rows], self._names)
 
+    def some(self, rows: Rows) -> Symbols:
+        return Symbols(self.symbols.entries[rows], self.symbols.strings)
+
     def text(self, address: int) -> str | None:
         """Return the printable C string at an address, if there is one."""
-        found = _PRINTABLE.match(self.elf.read(address, _LONGEST_TEXT))
-        return found[1].decode() if found else None
+        return self.texts([address])[0]
+
+    def texts(self, addresses: Sequence[int]) -> list[str | None]:
+        """Return the `text` at each address."""
+        found: list[str | None] = [None] * len(addresses)
+        for _, _, offset, start, _, size, _, _ in self.elf.loads:
+            shift, end = offset - start, start + size
+            for n, address in enumerate(addresses):
+                if start <= address < end:
+                    last = min(address + _LONGEST_TEXT, end) + shift
+                    match = _PRINTABLE.match(self.data, address + shift, last)
+                    found[n] = match[1].decode() if match else None
+        return found
 
     def has_text(self, text: bytes) -> bool:
         """Return whether these bytes are among its constants."""
@@ -55,33 +72,35 @@ class Contents:
         return next((load.vaddr + offset - load.offset for load in loads), 0)
 
     @cached_property
-    def _relocations(self) -> tuple[Table, Table]:
-        table = np.concatenate(self.dynamic.relocations)
-        packed = np.zeros(len(places := self.dynamic.packed_relocations()), c.Rela)
-        packed["offset"], packed["addend"] = places, -1  # their addends are in place
-        table = np.concatenate([table, packed])
-        table = table[np.argsort(table["offset"], kind="stable")]
-        return table, np.ascontiguousarray(table["offset"]).astype(np.int64)
-
-    def pointers(self, address: int, size: int) -> dict[int, int | None]:
-        """Return each relocated place in a range, and its target if that is in this library."""
-        table, places = self._relocations
-        first, last = np.searchsorted(places, (address, address + size))
-        return {row[0]: self._target(*row) for row in table[first:last].tolist()}
-
-    def targets(self, addresses: Rows) -> list[int]:
-        """Return where the pointer at each address points; 0 if not into this library."""
-        table, places = self._relocations
-        rows = (
-            table.take(np.searchsorted(places, addresses), mode="clip").tolist()
-            if len(table)
-            else []
+    def _relocations(self) -> tuple[Addresses, Addresses]:
+        """Each relocated place in order, and its target: 0 if that is in another library."""
+        plain, lazy = self.dynamic.relocations
+        places, symbols, addends = (
+            np.concatenate([plain[field], lazy[field]]).astype(np.int64)
+            for field in ("offset", "sym", "addend")
         )
-        found = {row[0]: self._target(*row) for row in rows}
-        return [found.get(address) or 0 for address in addresses.tolist()]
+        values = self.symbols.entries["value"].astype(np.int64)[symbols]
+        targets = np.where(symbols == 0, addends, (values + addends) * (values != 0))
+        packed = np.array(self.dynamic.packed_relocations(), np.uint64).astype(np.int64)
+        places = np.concatenate([places, packed])
+        order = np.argsort(places, kind="stable")
+        return places[order], np.concatenate([targets, np.full(len(packed), _IN_PLACE)])[order]
 
-    def _target(self, place: int, _: int, symbol: int, addend: int) -> int | None:
-        if symbol:
-            value = int(self.symbols.entries["value"][symbol])
-            return value + addend if value else None
-        return int.from_bytes(self.elf.read(place, 8), "little") if addend == -1 else addend
+    def pointers(self, address: int, size: int) -> dict[int, int]:
+        """Return each relocated place in a range, and its target: 0 if not in this library."""
+        places, _ = self._relocations
+        first, last = np.searchsorted(places, (address, address + size))
+        within = places[first:last]
+        return dict(zip(within.tolist(), self.targets(within), strict=True))
+
+    def targets(self, addresses: Addresses) -> list[int]:
+        """Return where the pointer at each address points; 0 if not into this library."""
+        places, targets = self._relocations
+        if not len(places):
+            return [0] * len(addresses)
+        rows = np.searchsorted(places, addresses, "right") - 1
+        found = np.where(places[rows] == addresses, targets[rows], 0).tolist()
+        return [
+            int.from_bytes(self.elf.read(place, 8), "little") if target == _IN_PLACE else target
+            for place, target in zip(addresses.tolist(), found, strict=True)
+        ]

@@ -14,8 +14,9 @@ from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.support import limits
 
 _MOST_VERSIONS = 0x7FFF
-# The offsets of vd_aux and vd_next, then of vda_name and vda_next; and the same for vn_ and vna_.
-_VERSION_TABLES = ((c.DT_VERDEF, (12, 16), (0, 4)), (c.DT_VERNEED, (8, 12), (8, 12)))
+# The records of the version tables. Each ends with the distance to the next.
+_VERDEF, _VERDAUX, _VERNEED, _VERNAUX = "<4H3I", "<2I", "<2H3I", "<I2H2I"
+_VERSION_TABLES = ((c.DT_VERDEF, _VERDEF, _VERDAUX), (c.DT_VERNEED, _VERNEED, _VERNAUX))
 
 
 class Dynamic:
@@ -51,7 +52,9 @@ class Dynamic:
         return bool(is_fixed or self.tags.get(c.DT_FLAGS_1, 0) & c.DF_1_PIE)
 
     def paths(self, tag: int) -> list[str]:
-        return [self.strings.path(value) for found, value in self.entries.tolist() if found == tag]
+        return list(
+            map(self.strings.path, self.entries["value"][self.entries["tag"] == tag].tolist())
+        )
 
     @property
     def rpaths(self) -> list[str]:
@@ -152,13 +155,12 @@ class Dynamic:
 
     def version_names(self) -> dict[int, str]:
         names = {}
-        unpack, what = self.elf.unpack_at, "the versions"
-        for address in self._chain(self.tags.get(c.DT_VERDEF), 16):
-            _, _, index, _, _, aux = unpack("<4HII", address, what)
+        for address, (_, _, index, _, _, aux, _) in self._chain(
+            self.tags.get(c.DT_VERDEF), _VERDEF
+        ):
             names[index] = self.strings.path(self._word(address + aux))
-        for address in self._chain(self.tags.get(c.DT_VERNEED), 12):
-            for aux in self._chain(address + self._word(address + 8), 12):
-                _, _, index, name = unpack("<IHHI", aux, what)
+        for address, (*_, aux, _) in self._chain(self.tags.get(c.DT_VERNEED), _VERNEED):
+            for _, (_, _, index, name, _) in self._chain(address + aux, _VERNAUX):
                 if index & _MOST_VERSIONS in names:
                     raise damaged("two symbol versions have one index")
                 names[index & _MOST_VERSIONS] = self.strings.path(name)
@@ -167,11 +169,10 @@ class Dynamic:
     def version_strings(self) -> list[int]:
         """The offsets of the strings that the version tables use: versions, and their files."""
         starts = []
-        for tag, (first_aux, following), (name, following_aux) in _VERSION_TABLES:
-            for address in self._chain(self.tags.get(tag), following):
-                starts += [self._word(address + 4)] if tag == c.DT_VERNEED else []
-                for aux in self._chain(address + self._word(address + first_aux), following_aux):
-                    starts.append(self._word(aux + name))
+        for tag, layout, aux_layout in _VERSION_TABLES:
+            for address, (*_, file, aux, _) in self._chain(self.tags.get(tag), layout):
+                starts += [file] if tag == c.DT_VERNEED else []
+                starts += [name for _, (*_, name, _) in self._chain(address + aux, aux_layout)]
                 if len(starts) > 2 * _MOST_VERSIONS:
                     raise damaged("it has too many symbol versions")
         return starts
@@ -179,12 +180,13 @@ class Dynamic:
     def _word(self, address: int) -> int:
         return self.elf.unpack_at("<I", address, "the versions")[0]
 
-    def _chain(self, address: int | None, next_field: int) -> list[int]:
-        found: list[int] = []
+    def _chain(self, address: int | None, layout: str) -> list[tuple[int, tuple[int, ...]]]:
+        """Return the address and the fields of each record."""
+        found = []
         while address is not None:
-            found.append(address)
+            fields = self.elf.unpack_at(layout, address, "the versions")
+            found.append((address, fields))
             if len(found) > _MOST_VERSIONS:
                 raise damaged("it has too many symbol versions")
-            step = self._word(address + next_field)
-            address = address + step if step else None
+            address = address + fields[-1] if fields[-1] else None
         return found

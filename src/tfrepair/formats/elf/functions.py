@@ -49,6 +49,11 @@ def _unwind_entries(elf: ElfFile) -> tuple[Addresses, Addresses]:
     return starts[compiled], entries[compiled]
 
 
+def function_starts(elf: ElfFile) -> Addresses:
+    """Return the `starts` of `unwound`, without visiting the entries."""
+    return np.sort(_unwind_entries(elf)[0], kind="stable")
+
+
 def unwound(elf: ElfFile) -> Unwound:
     """Return the functions that the unwind table lists, without linkers' stubs."""
     starts, entries = _unwind_entries(elf)

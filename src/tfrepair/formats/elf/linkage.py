@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest, xxh32_intdigest
+from xxhash import xxh32_intdigest
 
 from tfrepair.facts.tensorflow import API_NAMESPACES, C_API_PREFIXES
 from tfrepair.formats import Data, mapped
@@ -17,14 +17,14 @@ from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.reader import looked_up
-from tfrepair.formats.elf.registry import registry_keys
-from tfrepair.formats.elf.strings import names_at
+from tfrepair.formats.elf.registry import CAPSULE, keys_in
+from tfrepair.formats.elf.strings import name_hash, names_at
 
 Rows = NDArray[np.intp]  # indices into a library's dynamic symbols
 Hashes = NDArray[np.uint64]
 
 # WEAK covers STB_GNU_UNIQUE. LOOKED_UP: the library's own references go through the loader.
-EXPORT, IMPORT, WEAK, UNIQUE, DATA, STATE, LOOKED_UP = (1 << bit for bit in range(7))
+EXPORT, IMPORT, WEAK, UNIQUE, LOOKED_UP = (1 << bit for bit in range(5))
 _SIEVE_BITS = 23
 _TENSORFLOW = (
     *(prefix.encode() for prefix in C_API_PREFIXES),
@@ -43,7 +43,6 @@ class Linkage:
     needed: tuple[str, ...]
     rpaths: tuple[str, ...]
     executable: bool
-    modules: tuple[str, ...]  # the extension modules that it can initialise
     registries: frozenset[str]  # its pybind11 keys
     opens_libraries: bool  # it calls dlopen
     from_tensorflow: Hashes  # its imports that are named like TensorFlow's
@@ -56,7 +55,8 @@ class Linkage:
 
     def rows(self, having: int, lacking: int = 0) -> Rows:
         """Return the symbols that have all of some flags, and none of others."""
-        return np.flatnonzero(self.flags & (having | lacking) == having)
+        rows: Rows = (self.flags & (having | lacking) == having).nonzero()[0]
+        return rows
 
     def names(self, rows: Rows) -> list[str]:
         """Return the names of some symbols, from the file."""
@@ -87,12 +87,13 @@ class Linkage:
         return any(self.flags[row] & IMPORT for row in self._named(name))
 
     def _named(self, name: str) -> list[int]:
-        rows: list[int] = np.flatnonzero(self.hashes == _hash(name)).tolist()
+        rows: list[int] = (self.hashes == _hash(name)).nonzero()[0].tolist()
         return rows
 
 
+@lru_cache  # the same few are sought in every library
 def _hash(name: str) -> np.uint64:
-    return np.uint64(xxh3_64_intdigest(name.encode("latin-1")))
+    return np.uint64(name_hash(name.encode("latin-1", "replace")))
 
 
 class Table:
@@ -101,7 +102,7 @@ class Table:
     def __init__(self, hashes: Hashes, versions: NDArray[np.uint32], values: NDArray[Any]) -> None:
         self._columns = hashes, versions, values
         # Most searches find nothing, and this tells that of nearly every name without sorting.
-        self._mask = np.uint64((1 << min(len(hashes).bit_length() + 4, _SIEVE_BITS)) - 1)
+        self._mask = np.uint64((1 << min(len(hashes).bit_length() + 5, _SIEVE_BITS)) - 1)
         self._sieve = np.zeros(int(self._mask) + 1, bool)
         self._sieve[(hashes & self._mask).view(np.int64)] = True
 
@@ -109,16 +110,20 @@ class Table:
     def _sorted(self) -> tuple[Hashes, NDArray[np.uint32], NDArray[Any]]:
         hashes, versions, values = self._columns
         order = np.argsort(hashes)
-        if (hashes[order[1:]] == hashes[order[:-1]]).any():  # a stable sort is much slower
-            order = np.argsort(hashes, kind="stable")
-        return hashes[order], versions[order], values[order]
+        # A stable sort is much slower, so only the few that are equal are put back in their order.
+        ordered = hashes[order]
+        equal = np.flatnonzero(ordered[1:] == ordered[:-1])
+        if len(equal):
+            tied = np.flatnonzero(np.bincount(np.concatenate([equal, equal + 1])))
+            order[tied] = order[tied][np.lexsort((order[tied], ordered[tied]))]
+        return ordered, versions[order], values[order]
 
     def find(self, hashes: Hashes, versions: NDArray[np.uint32] | None = None) -> tuple[Rows, Rows]:
         """Return the positions of the references that it satisfies, and the value for each.
 
         Two versions must be equal, and no version matches any (check_match in glibc's dl-lookup.c).
         """
-        pending = np.flatnonzero(self._sieve[(hashes & self._mask).view(np.int64)])
+        pending = self._sieve.take((hashes & self._mask).view(np.int64)).nonzero()[0]
         found, values = [pending[:0]], [self._columns[2][:0]]
         if not len(pending):
             return found[0], values[0]
@@ -147,26 +152,24 @@ def _read(file: Path, data: Data) -> Linkage | None:
     elf = ElfFile(data)
     if elf.is_data:
         return None
+    elf.check_section_names()  # for those who open it again
     dynamic = Dynamic(elf)
     symbols = dynamic.symbols
     starts = symbols.entries["name"].copy()
     exported, undefined = symbols.exported, symbols.undefined
     strings = elf.offset(dynamic.tags[c.DT_STRTAB], 0, "the names")
-    hashes = symbols.strings.hashes(starts, data, strings)
+    hashes = symbols.strings.hashes(starts)
     imports = hashes[undefined]
     columns = (
         (EXPORT, exported),
         (IMPORT, undefined),
         (WEAK, symbols.binding != c.STB_GLOBAL),
         (UNIQUE, exported & (symbols.binding == c.STB_GNU_UNIQUE)),
-        (DATA, symbols.data),
-        (STATE, symbols.state(elf)),
         (LOOKED_UP, exported & looked_up(dynamic)),
     )
     flags = np.zeros(len(hashes), np.uint8)
     for flag, mask in columns:
-        flags |= mask * np.uint8(flag)
-    initialisers = symbols.strings.prefixed(starts[exported], (b"PyInit_",)).values()
+        flags |= mask.view(np.uint8) * flag
     return Linkage(
         file,
         len(data),
@@ -175,10 +178,9 @@ def _read(file: Path, data: Data) -> Linkage | None:
         tuple(dynamic.paths(c.DT_NEEDED)),
         tuple(dynamic.rpaths),
         dynamic.is_program,
-        tuple(name.decode("latin-1").removeprefix("PyInit_") for name in initialisers),
-        frozenset(registry_keys(dynamic).values() if _hash("PyCapsule_New") in imports else ()),
+        frozenset(keys_in(elf).values() if _hash(CAPSULE) in imports else ()),
         _hash("dlopen") in imports,
-        imports[list(symbols.strings.prefixed(starts[undefined], _TENSORFLOW))],
+        imports[symbols.strings.prefixed(starts[undefined], _TENSORFLOW)],
         hashes,
         flags,
         _versions(dynamic, len(hashes)),

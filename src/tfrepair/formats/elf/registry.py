@@ -7,17 +7,24 @@ import numpy as np
 
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
+from tfrepair.formats.elf.file import ElfFile
 
 # PYBIND11_INTERNALS_ID of detail/internals.h. A repair replaces the word `internals`.
 _START = b"__pybind11_"
 _KEY = re.compile(_START + rb"(?:internals|tfr[0-9a-f]{6})_v\d+\w*__(?=\0)")
+CAPSULE = "PyCapsule_New"  # the registry is handed on in one
 
 
 def registry_keys(dynamic: Dynamic) -> dict[int, str]:
     """Return each key by its offset in the file."""
-    elf, symbols, found = dynamic.elf, dynamic.symbols, {}
-    if not (symbols.starting("PyCapsule_New") & symbols.undefined).any():
-        return {}
+    symbols = dynamic.symbols
+    imports = symbols.entries["name"][symbols.undefined]
+    return keys_in(dynamic.elf) if symbols.strings.prefixed(imports, (CAPSULE.encode(),)) else {}
+
+
+def keys_in(elf: ElfFile) -> dict[int, str]:
+    """Return the `registry_keys` of a library that is known to import `CAPSULE`."""
+    found = {}
     spans = [
         (section.offset, section.size)
         for section, name in zip(elf.sections, elf.section_names, strict=True)

@@ -1,11 +1,14 @@
 """An ELF string table."""
 
-from functools import cached_property
+import re
+from functools import cache, cached_property
+from io import BytesIO
+from itertools import pairwise
 from typing import AnyStr
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_digest
 
 from tfrepair.formats import Data, Table
 from tfrepair.formats.elf.file import ElfFile, damaged
@@ -13,8 +16,9 @@ from tfrepair.formats.listing import Mask
 from tfrepair.support import limits
 from tfrepair.symbols.packed import Offsets, PackedNames
 
-_CHUNK = 1 << 22
-_BATCH = 1 << 12  # names, whose objects then reuse the same memory
+_CHUNK = 1 << 18
+_BATCH = 1 << 9  # strings, which then stay in the processor's cache
+_STRING = re.compile(rb"[^\0]*")
 _SPARSE = 4  # under this part of a table, cutting names out beats splitting all of it
 
 
@@ -34,7 +38,7 @@ class Strings:
     @cached_property
     def _terminators(self) -> NDArray[np.intp]:
         starts = range(0, len(self.raw), _CHUNK)
-        return np.concatenate([np.flatnonzero(self.raw[i : i + _CHUNK] == 0) + i for i in starts])
+        return np.concatenate([(self.raw[i : i + _CHUNK] == 0).nonzero()[0] + i for i in starts])
 
     def _locate(self, starts: Offsets) -> Offsets:
         """For each name, the number of the zero byte that ends it."""
@@ -59,30 +63,33 @@ class Strings:
         text, ends = self.raw.data, self.ends(starts).tolist()
         return [bytes(text[start:end]) for start, end in zip(starts.tolist(), ends, strict=True)]
 
-    def hashes(self, starts: Table, data: Data, offset: int) -> NDArray[np.uint64]:
-        """Return the xxh3 of each of these names. The table lies at `offset` in `data`."""
-        order = np.argsort(starts)  # in order, the search stays in the processor's cache
-        first, last = starts[order].astype(np.intp) + offset, self.ends(starts[order]) + offset
+    def hashes(self, starts: Table) -> NDArray[np.uint64]:
+        """Return the `name_hash` of each of these names."""
+        order = starts.argsort()  # in order, the search stays in the processor's cache
+        firsts, ends = starts[order].astype(np.intp), self._terminators
+        numbers = self._locate(firsts)
+        # Reading lines is the quickest way that Python has to cut bytes apart.
+        edges = pairwise([0, *(ends[_BATCH::_BATCH] + 1).tolist(), len(self.raw)])
+        pieces = (BytesIO(self.raw[a:b].tobytes().replace(b"\0", b"\n")) for a, b in edges)
+        digests = b"".join(b"".join(map(xxh3_64_digest, piece)) for piece in pieces)
+        lines = np.frombuffer(digests, "<u8")
         found = np.empty(len(starts), np.uint64)
-        for batch in (slice(n, n + _BATCH) for n in range(0, len(starts), _BATCH)):
-            spans = zip(first[batch].tolist(), last[batch].tolist(), strict=True)
-            hashes = [xxh3_64_intdigest(data[start:end]) for start, end in spans]
-            found[order[batch]] = np.fromiter(hashes, np.uint64, len(hashes))
+        found[order] = lines[numbers]
+        # A name may be stored as the end of another, and may itself hold a line break.
+        is_no_line = (self.raw[firsts - 1] != 0) | (len(lines) != len(ends))
+        for row in order[is_no_line].tolist():
+            found[row] = name_hash(self._at(starts.item(row)))
         return found
 
-    def prefixed(self, starts: Table, prefixes: tuple[bytes, ...]) -> dict[int, bytes]:
-        """Return the names that have one of these prefixes, by their position in `starts`."""
-        text = self.raw.data
-        words = np.ndarray(max(len(text) - 7, 0), "<u8", text, strides=(1,))
+    def prefixed(self, starts: Table, prefixes: tuple[bytes, ...]) -> list[int]:
+        """Return the positions in `starts` of the names that have one of these prefixes."""
+        words = np.ndarray(max(len(self.raw) - 7, 0), "<u8", self.raw.data, strides=(1,))
         likely = starts >= len(words)
-        heads = words[np.minimum(starts, len(words) - 1)] if len(words) else starts
-        for head in {prefix[:8] for prefix in prefixes}:
-            likely |= heads & np.uint64((1 << 8 * len(head)) - 1) == np.uint64(
-                int.from_bytes(head, "little")
-            )
-        rows = np.flatnonzero(likely)
-        named = zip(rows.tolist(), self.some(starts[rows]) if len(rows) else (), strict=True)
-        return {row: name for row, name in named if name.startswith(prefixes)}
+        if len(words):
+            masks, heads = _heads(prefixes)
+            likely |= (words[np.minimum(starts, len(words) - 1)] & masks == heads).any(axis=0)
+        rows = likely.nonzero()[0].tolist()
+        return [row for row in rows if self._at(starts.item(row)).startswith(prefixes)]
 
     def decoded(self, starts: Table) -> list[str]:
         return self._pick(str(self.raw.data, "latin-1").split("\0"), starts)
@@ -111,10 +118,26 @@ class Strings:
 
     def path(self, start: int) -> str:
         """A file name, as a zip member's name would be decoded."""
+        return self._at(start).decode(errors="surrogateescape")
+
+    def _at(self, start: int) -> bytes:
         if start >= len(self.raw):
             raise damaged("a name lies outside its string table")
-        end = self._terminators.item(self._terminators.searchsorted(start))
-        return self.raw[start:end].tobytes().decode(errors="surrogateescape")
+        found = _STRING.match(self.raw.data, start)
+        return found[0] if found else b""
+
+
+def name_hash(name: bytes) -> int:
+    return int.from_bytes(xxh3_64_digest(name + b"\n"), "little")
+
+
+@cache
+def _heads(prefixes: tuple[bytes, ...]) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    """Return two columns: a mask for the first word of each prefix, and that word."""
+    heads = sorted({prefix[:8] for prefix in prefixes})
+    masks = [[(1 << 8 * len(head)) - 1] for head in heads]
+    words = [[int.from_bytes(head, "little")] for head in heads]
+    return np.array(masks, np.uint64), np.array(words, np.uint64)
 
 
 def names_at(data: Data, starts: Offsets, offset: int) -> list[str]:

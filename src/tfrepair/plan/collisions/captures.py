@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tfrepair.facts.interfaces import BASE_LIBRARY, CXX_RUNTIME
 from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.formats.elf.comparison import Difference
-from tfrepair.formats.elf.linkage import EXPORT, LOOKED_UP, STATE, Rows, Table
+from tfrepair.formats.elf.linkage import EXPORT, LOOKED_UP, Rows, Table
 from tfrepair.hosts.installed import Package
 from tfrepair.loaders.dependents import uses
 from tfrepair.loaders.drivers import driver_libraries, driver_user
@@ -29,6 +29,7 @@ from tfrepair.support.words import count, listed
 from tfrepair.symbols.names import abseil_releases, is_cxx
 
 _ROW_BITS = 32
+_ROW_MASK = (1 << _ROW_BITS) - 1
 _AT_SOURCE = "export only the entry points: link with -Wl,--exclude-libs,ALL or a version script"
 
 
@@ -38,12 +39,17 @@ def find_captures(installation: Installation, hosts: list[Host]) -> Iterator[Col
     always = set(installation.scope(installation.python)) if installation.python else set()
     for host in hosts:
         scope = _Scope(installation, host, set() if host.package is PYTHON else always)
-        for library, users in installation.loaded_by.items():
-            if user := next((user for user in users if user not in scope.tested), None):
-                if library.package.info:
-                    yield from scope.captures(Side(library, Remedy.ISOLATE))
-                elif host.package is not PYTHON:
-                    yield from scope.captures(Side(library, None, user))
+        users = {
+            library: user
+            for library, packages in installation.loaded_by.items()
+            if (user := next((each for each in packages if each not in scope.tested), None))
+            if library.package.info or host.package is not PYTHON
+        }
+        for library in scope.rivals(list(users)):
+            if library.package.info:
+                yield from scope.captures(Side(library, Remedy.ISOLATE))
+            else:
+                yield from scope.captures(Side(library, None, users[library]))
         for library, dispatchers in drivers.items():
             if host.package is PYTHON or library in installation.loaded_by:
                 continue
@@ -75,6 +81,32 @@ class _Scope:
             np.concatenate([rows + (n << _ROW_BITS) for n, (_, _, rows) in enumerate(offered)]),
         )
 
+    def rivals(self, libraries: list[Library]) -> list[Library]:
+        """Return those that export a name of the host's which is in some family.
+
+        Most libraries have only the language's runtime in common with it, and need no closer look.
+        """
+        libraries = [x for x in libraries if not self._is_absent(x) and not _is_runtime(x)]
+        if not (self._table and libraries):
+            return []
+        hashes = np.concatenate([library.linkage.hashes for library in libraries])
+        is_export = np.concatenate([library.linkage.flags for library in libraries]) & EXPORT != 0
+        exports = np.flatnonzero(is_export)
+        found, values = self._table.find(hashes[exports])
+        shared = np.array(sorted(set(values.tolist())), np.intp)
+        names = (
+            name
+            for number, captor in enumerate(self._libraries)
+            if len(own := shared[shared >> _ROW_BITS == number])
+            for name in captor.linkage.names(own & _ROW_MASK)
+        )
+        matters = np.fromiter((family_of(name) is not None for name in names), bool)
+        ends = np.cumsum([len(library.linkage.hashes) for library in libraries])
+        owners = np.searchsorted(
+            ends, exports[found[matters[shared.searchsorted(values)]]], "right"
+        )
+        return [libraries[number] for number in sorted(set(owners.tolist()))]
+
     def captures(self, side: Side, *, is_driver: bool = False) -> Iterator[Collision]:
         """Yield a collision for each family of the library's symbols that ends in the host."""
         library, linkage = side.library, side.library.linkage
@@ -88,9 +120,7 @@ class _Scope:
             chosen, captor = values >> _ROW_BITS == number, self._libraries[number]
             if captor.package.info and self._belong_together(library, captor):
                 continue
-            pairs = Pairs(
-                library, captor, rows[found[chosen]], values[chosen] & (1 << _ROW_BITS) - 1
-            )
+            pairs = Pairs(library, captor, rows[found[chosen]], values[chosen] & _ROW_MASK)
             used = pairs if is_driver else pairs.where(self._is_used(library, pairs.rows))
             for family, captured in used.families().items():
                 if collision := self._judge(side, family, captured, is_driver):
@@ -129,7 +159,9 @@ class _Scope:
             return rows[:0]
         offered = Table(library.linkage.hashes[rows], library.linkage.versions[rows], rows)
         hashes, versions = zip(*(user.linkage.references for user in users), strict=True)
-        return np.unique(offered.find(np.concatenate(hashes), np.concatenate(versions))[1])
+        return np.flatnonzero(
+            np.bincount(offered.find(np.concatenate(hashes), np.concatenate(versions))[1])
+        )
 
     def _is_split(self, library: Library, captured: Pairs) -> bool:
         """Return whether its users would call one C interface partly in each copy."""
@@ -172,10 +204,10 @@ class _Scope:
             difference, proof = (
                 strong.difference() if len(strong) else captured.difference(Difference.VALUE)
             )
-        has_state = bool(strong.having(STATE).any())
+        has_state = bool(strong.are_state.any())
         # Names that hold their release come from one source, so only sharing its state can harm.
         is_one_source = difference is Difference.CODE and bool(abseil_releases(captured.names))
-        if not difference or (is_one_source and not captured.having(STATE).any()):
+        if not difference or (is_one_source and not captured.are_state.any()):
             return None
         # Other flags give other code, and a plugin may mean to use its host's state.
         if difference is Difference.CODE and has_state and self._is_base_of(side.package):

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrepair.facts.interfaces import STABLE_NAME, STABLE_NAMESPACES, TOLERANT_NAME
 from tfrepair.formats.elf.comparison import Difference, compare
-from tfrepair.formats.elf.linkage import DATA, WEAK, Rows
+from tfrepair.formats.elf.linkage import WEAK, Rows
 from tfrepair.loaders.installation import Library
 from tfrepair.model import NO_NAMES, Component
 from tfrepair.model.binary import Release
@@ -50,6 +50,18 @@ class Pairs:
         flags = self.ours.linkage.flags[self.rows] | self.theirs.linkage.flags[self.their_rows]
         return flags & flag != 0  # type: ignore[no-any-return]
 
+    @cached_property
+    def are_state(self) -> np.typing.NDArray[np.bool_]:
+        """Which of them are writable variables in either library."""
+        found = np.zeros(len(self), bool)
+        for library, rows in self._sides if len(self) else ():
+            found |= library.contents.some(rows).state(library.contents.elf)
+        return found
+
+    @property
+    def _sides(self) -> tuple[tuple[Library, Rows], ...]:
+        return (self.ours, self.rows), (self.theirs, self.their_rows)
+
     @property
     def strong(self) -> Pairs:
         """Those that come from no header."""
@@ -77,7 +89,10 @@ class Pairs:
             self.theirs.linkage.sizes[self.their_rows],
         )
         resized = (sizes != their_sizes) & (sizes > 0) & (their_sizes > 0)
-        wanted = [np.flatnonzero(resized & self.having(DATA))[:1]]
+        is_data = np.zeros(len(self), bool)
+        for library, own in self._sides if resized.any() else ():
+            is_data |= library.contents.some(own).data
+        wanted = [np.flatnonzero(resized & is_data)[:1]]
         wanted.append(np.flatnonzero(resized)[: int(least is Difference.CODE)])
         alike = np.flatnonzero(~resized)
         wanted.append(alike[:: len(alike) // _MOST_COMPARED + 1])

@@ -7,7 +7,7 @@ import numpy as np
 from tfrepair.facts.interfaces import BASE_LIBRARY, CXX_RUNTIME
 from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.formats.elf.comparison import Difference
-from tfrepair.formats.elf.linkage import EXPORT, IMPORT, LOOKED_UP, STATE, UNIQUE, WEAK, Rows
+from tfrepair.formats.elf.linkage import EXPORT, IMPORT, LOOKED_UP, UNIQUE, WEAK, Rows
 from tfrepair.hosts.installed import Package
 from tfrepair.loaders.global_scope import is_tensorflow
 from tfrepair.loaders.installation import Installation, Library, unresolved
@@ -74,7 +74,7 @@ def _halves(before: Installation, user: Library, lender: Library, withdrawn: Row
         return
     rows = np.flatnonzero(user.linkage.flags & (LOOKED_UP | IMPORT))
     for pairs in Pairs.between(user, lender, rows).families().values():
-        telling = pairs.where(~pairs.having(WEAK) | pairs.having(STATE))
+        telling = pairs.where(~pairs.having(WEAK) | pairs.are_state)
         moves = np.isin(telling.their_rows, withdrawn)
         if moves.any() and not moves.all():
             own, lent = (some(telling.where(part).names) for part in (moves, ~moves))
@@ -129,7 +129,7 @@ def _shared(
     gives = np.isin(pairs.rows, withdrawn) & (theirs & LOOKED_UP != 0) & (False in orders)
     merged = ours & theirs & (UNIQUE | LOOKED_UP) == UNIQUE | LOOKED_UP
     replaces = (takes & (theirs & WEAK == 0)) | (gives & (ours & WEAK == 0))
-    shows = ((takes | gives | merged) & pairs.having(STATE)) | (replaces & is_linked)
+    shows = ((takes | gives | merged) & pairs.are_state) | (replaces & is_linked)
     families = pairs.where(takes | gives | merged).families()
     return [
         name

@@ -20,6 +20,8 @@ from tfrepair.symbols.names import demangle
 # Every module has these, and none registers them.
 _NEVER_BOUND = ("N8pybind11", "St1", "St9", "NSt", "St2", "N9__gnu_cxx", "Z", "*")
 _AT_SOURCE = "bind the type with py::module_local(), or put it in a namespace of your own"
+_Modules = list[tuple[str, Path]]
+_Common = list[tuple[int, int, set[str]]]
 
 
 def find_registries(installation: Installation, start: Start) -> Iterator[Collision]:
@@ -30,17 +32,22 @@ def find_registries(installation: Installation, start: Start) -> Iterator[Collis
             by_key[key].append(library)
     shared = {key: own for key, own in by_key.items() if len({m.package for m in own}) > 1}
     is_read = installation.arch == "x86_64"
-    files = ([(m.package.key, m.linkage.file) for m in modules] for modules in shared.values())
-    results = start([(own[0][1].name, partial(_in_common, own, is_read)) for own in files])
+    files = [[(m.package.key, m.linkage.file) for m in modules] for modules in shared.values()]
+    # It is one task, since the caller has work for a core of its own meanwhile.
+    results = start([("the pybind11 modules", partial(_in_each, files, is_read))] if files else [])
     return (
         _collision(modules[one], modules[other], key, types, is_read)
-        for (key, modules), pairs in zip(shared.items(), results, strict=True)
+        for (key, modules), pairs in zip(shared.items(), chain.from_iterable(results), strict=True)
         for one, other, types in pairs
         if is_read or not installation.are_linked(modules[one].package, modules[other].package)
     )
 
 
-def _in_common(modules: list[tuple[str, Path]], is_read: bool) -> list[tuple[int, int, set[str]]]:
+def _in_each(registries: list[_Modules], is_read: bool) -> list[_Common]:
+    return [_in_common(modules, is_read) for modules in registries]
+
+
+def _in_common(modules: _Modules, is_read: bool) -> _Common:
     """Return the types of each two (package, file) that both have, or with `is_read` register."""
     types = [type_names(Contents(file)) for _, file in modules]
     names = [{name for name in own.values() if not name.startswith(_NEVER_BOUND)} for own in types]

@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from tfrepair.formats.elf.comparison import Difference
-from tfrepair.formats.elf.linkage import LOOKED_UP, STATE, UNIQUE
+from tfrepair.formats.elf.linkage import LOOKED_UP, UNIQUE
 from tfrepair.loaders.global_scope import is_tensorflow
 from tfrepair.loaders.installation import Installation, Library
 from tfrepair.model import Severity
@@ -66,7 +66,7 @@ def _merged(installation: Installation, harmed: Library, other: Library) -> Iter
         return
     for family, merged in pairs.families().items():
         difference, proof = merged.difference(Difference.VALUE)
-        if not difference and merged.having(STATE).any():
+        if not difference and merged.are_state.any():
             difference, proof = _owners(merged).difference(Difference.VALUE)
         if not difference:
             continue
@@ -81,7 +81,7 @@ def _merged(installation: Installation, harmed: Library, other: Library) -> Iter
             f" builds, and share {some(merged.names)}.",
             (proof, "the loader keeps one STB_GNU_UNIQUE symbol of each name, even for RTLD_LOCAL"),
             _AT_SOURCE,
-            40 + 10 * difference + 10 * bool(merged.having(STATE).any()),
+            40 + 10 * difference + 10 * bool(merged.are_state.any()),
             frozenset(merged.names),
             frozenset(name for name in names if family_of(name) == family),
             component_of(family),
@@ -92,7 +92,7 @@ def _owners(merged: Pairs) -> Pairs:
     """Return the functions that the variables belong to, which give them their first value."""
     library = merged.ours
     functions = (
-        f for name in merged.where(merged.having(STATE)).names for f in enclosing_functions(name)
+        f for name in merged.where(merged.are_state).names for f in enclosing_functions(name)
     )
     rows = set(filter(None, map(library.linkage.exported_row, functions)))
     return Pairs.between(library, merged.theirs, np.array(sorted(rows), np.intp), any_version=True)
