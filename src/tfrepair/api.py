@@ -13,7 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tfrepair.commands import run
 from tfrepair.commands.common.document import build_report
 from tfrepair.commands.common.results import Bundling, Options, Verifying
 from tfrepair.config import PROJECT_FILE, Settings, StrPath, from_file, has_settings, validated
@@ -39,6 +38,8 @@ def check(
     **settings: Unpack[Settings],
 ) -> Report:
     """What would go wrong beside TensorFlow. Nothing in the wheels is run."""
+    from tfrepair.commands import run
+
     settings = _merged(config, settings)
     results = run.check(_paths(wheels), replace(_options(settings), matrix=matrix), progress)
     return _naming(config, build_report("check", results, strict=settings.get("strict", False)))
@@ -54,6 +55,8 @@ def fix(
     **settings: Unpack[Settings],
 ) -> Report:
     """Write a repaired copy of each wheel. Only `verify=True` runs anything in it."""
+    from tfrepair.commands import run
+
     options = replace(_options(_merged(config, settings), verbose), dry_run=dry_run)
     if options.verify:
         _require_script(options)
@@ -69,6 +72,8 @@ def verify(
     **settings: Unpack[Settings],
 ) -> Report:
     """Install each wheel beside a real TensorFlow, and run its code there."""
+    from tfrepair.commands import run
+
     options = _options(_merged(config, settings))
     _require_script(options)
     return _naming(config, build_report("verify", run.verify(_paths(wheels), options, progress)))
@@ -97,7 +102,7 @@ def doctor(
 
     None of them is imported, unless a `script` is given here. That of the file is for `verify`.
     """
-    from tfrepair.commands.doctor import cure, examine
+    from tfrepair.commands.doctor import examine
     from tfrepair.commands.doctor.environment import Environment
     from tfrepair.commands.doctor.treatment import Consent
 
@@ -113,7 +118,11 @@ def doctor(
         local_tensorflow=fix and local_tensorflow,
         managed=break_system_packages,
     )
-    work = cure.fix if fix else cure.undo if undo else examine.examine
+    work = examine.examine
+    if fix or undo:
+        from tfrepair.commands.doctor import cure
+
+        work = cure.fix if fix else cure.undo
     return _naming(config, work(Environment.open(_optional(python), progress), options, consent))
 
 

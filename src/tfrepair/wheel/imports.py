@@ -1,8 +1,13 @@
 """What a Python file imports as it is itself imported. The source is read, and never run."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterable, Iterator
+
+# A line that may start a statement which `_run` follows to an import, and one that starts none.
+_MAY_IMPORT = re.compile(rb"\n(?:try|with|if(?! __name__ == .__main__.:)|import|\S.*import)")
+_DEFINITION = re.compile(rb"\n(?:def |class |@)")
 
 
 def parse(source: bytes) -> ast.Module | None:
@@ -18,7 +23,7 @@ def parse(source: bytes) -> ast.Module | None:
 def always_imported(member: str, source: bytes) -> list[str]:
     """Return the absolute names that this file imports, in order. Not all are modules."""
     found: list[str] = []
-    tree = parse(source)
+    tree = parse(_head(source)) or parse(source)
     for node in _run(tree.body if tree else ()):
         if isinstance(node, ast.Import):
             found.extend(alias.name for alias in node.names)
@@ -27,6 +32,13 @@ def always_imported(member: str, source: bytes) -> list[str]:
             start = [*parents, *filter(None, [node.module])]
             found.extend(".".join([*start, alias.name]) for alias in node.names)
     return found
+
+
+def _head(source: bytes) -> bytes:
+    """Leave out the definitions that end a file. A cut inside a string or statement won't parse."""
+    last = max((match.end() for match in _MAY_IMPORT.finditer(source)), default=0)
+    rest = _DEFINITION.search(source, last)
+    return source[: rest.start() + 1] if rest else source
 
 
 def _run(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from tfrepair.wheel.imports import parse
 
@@ -17,6 +18,7 @@ _FLAG, _FLAG_VALUE = "RTLD_GLOBAL", 0x100
 _ENVIRONMENT = ("environ", "getenv")
 _OTHER_SYSTEM = re.compile(r"darwin|win(?:32|dows)?|nt|cygwin|aix|sunos\d*", re.IGNORECASE)
 _LEAVES = {ast.Name, ast.Constant, ast.Load, ast.Store, ast.alias}
+_UNBINDING = {*_LEAVES, ast.Attribute, ast.Expr, ast.arg, ast.keyword}
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -87,18 +89,30 @@ class _Source:
         self.calls_of: dict[str, list[ast.Call]] = defaultdict(list)
         for call in self.calls:
             self.calls_of[_identifier(call.func)].append(call)
-        self.locals: dict[ast.AST | None, set[str]] = defaultdict(set)
+
+    @cached_property
+    def locals(self) -> dict[ast.AST | None, set[str]]:
+        found: dict[ast.AST | None, set[str]] = defaultdict(set)
         for node in self.nodes:
             if type(node) is ast.arg:
-                self.locals[self._function_of(node)].add(node.arg)
+                found[self._function_of(node)].add(node.arg)
             elif type(node) is ast.Name and type(node.ctx) is ast.Store:
-                self.locals[self._function_of(node)].add(node.id)
+                found[self._function_of(node)].add(node.id)
         for node in self.nodes:
             if type(node) is ast.Global:
-                self.locals[self._function_of(node)].difference_update(node.names)
-        self.values: dict[str, list[ast.AST]] = defaultdict(list)
-        for node in (node for node in self.nodes if type(node) not in _LEAVES):
-            self._bind(node)
+                found[self._function_of(node)].difference_update(node.names)
+        return found
+
+    @cached_property
+    def values(self) -> dict[str, list[ast.AST]]:
+        found: dict[str, list[ast.AST]] = defaultdict(list)
+        for node in (node for node in self.nodes if type(node) not in _UNBINDING):
+            if isinstance(node, _SCOPES):
+                found.setdefault(node.name, [])
+            bound = self._parameters(node) if isinstance(node, _SCOPES) else self._assigned(node)
+            for name, value in bound:
+                found[name].append(value)
+        return found
 
     def _variable(self, node: ast.AST) -> str:
         """Return the key of what a node names: for a local variable, with its function's line."""
@@ -108,7 +122,7 @@ class _Source:
                     return f"{function.lineno}.{node.id}"
         return _identifier(node)
 
-    def _bind(self, node: ast.AST) -> None:
+    def _assigned(self, node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         targets: list[ast.expr] = []
         value: ast.AST | None = None
         if isinstance(node, ast.Assign):
@@ -122,23 +136,22 @@ class _Source:
                 targets, value = [node.func.value], node.args[0]
         elif isinstance(node, ast.Return | ast.Yield) and node.value:
             if function := self._function_of(node):
-                self.values[function.name].append(node.value)
-        elif isinstance(node, _SCOPES):
-            self._bind_function(node)
-        for target in targets:
-            for part in getattr(target, "elts", [target]) if value else ():
-                self.values[self._variable(part)] += [value] if value else []
+                yield function.name, node.value
+        if value:
+            parts = (part for target in targets for part in getattr(target, "elts", [target]))
+            yield from ((self._variable(part), value) for part in parts)
 
-    def _bind_function(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        self.values.setdefault(function.name, [])
+    def _parameters(
+        self, function: ast.FunctionDef | ast.AsyncFunctionDef
+    ) -> Iterator[tuple[str, ast.AST]]:
         names = [parameter.arg for parameter in function.args.args if parameter.arg != "self"]
         for name, default in zip(names[::-1], function.args.defaults[::-1], strict=False):
-            self.values[f"{function.lineno}.{name}"].append(default)
+            yield f"{function.lineno}.{name}", default
         for call in self.calls_of[function.name]:
             for name, argument in zip(names, call.args, strict=False):
-                self.values[f"{function.lineno}.{name}"].append(argument)
+                yield f"{function.lineno}.{name}", argument
             for keyword in call.keywords:
-                self.values[f"{function.lineno}.{keyword.arg}"].append(keyword.value)
+                yield f"{function.lineno}.{keyword.arg}", keyword.value
 
     def reaching(self, starts: list[ast.AST]) -> Iterator[ast.AST]:
         """Yield the parts of these expressions, and of the values of the names in them."""
