@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from tfrepair.facts.drivers import DISPATCHERS, MANIFEST_FOLDERS, Dispatcher
@@ -14,8 +15,9 @@ from tfrepair.loaders.installation import Installation, Library
 def driver_libraries(installation: Installation) -> dict[Library, list[Dispatcher]]:
     """Return each library that a driver loads, with the interfaces that lead to it."""
     found: dict[Library, list[Dispatcher]] = {}
+    matching = cache(installation.search.matching)
     for dispatcher in DISPATCHERS:
-        files = [f for glob in dispatcher.drivers for f in installation.search.matching(glob)]
+        files = [f for glob in dispatcher.drivers for f in matching(glob)]
         drivers = [
             *map(installation.outside, files),
             *map(installation.in_system, _named(dispatcher)),

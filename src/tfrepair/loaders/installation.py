@@ -45,7 +45,7 @@ class Library:
     def file_name(self) -> str:
         return self.member.rpartition("/")[2]
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The name by which a dependency finds it once it is loaded."""
         return self.linkage.soname or self.file_name

@@ -64,14 +64,10 @@ class Linkage:
             return names_at(data, self.starts[rows], self.strings)
 
     @cached_property
-    def definitions(self) -> tuple[Hashes, NDArray[np.uint32], Rows]:
-        """The hash, version and row of each export."""
-        rows = self.rows(EXPORT)
-        return self.hashes[rows], self.versions[rows], rows
-
-    @cached_property
     def exports(self) -> Table:
-        return Table(*self.definitions)
+        """The value of each is its row."""
+        rows = self.rows(EXPORT)
+        return Table(self.hashes[rows], self.versions[rows], rows)
 
     @cached_property
     def references(self) -> tuple[Hashes, NDArray[np.uint32]]:

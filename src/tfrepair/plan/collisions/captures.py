@@ -1,6 +1,6 @@
 """Captured symbols: a library in the global scope answers references meant for another's code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +24,11 @@ from tfrepair.plan.collisions.evidence import (
     family_of,
     short,
 )
+from tfrepair.plan.collisions.rivals import Offer, contested_exports
 from tfrepair.plan.remedies import Remedy
 from tfrepair.support.words import count, listed
 from tfrepair.symbols.names import abseil_releases, is_cxx
 
-_ROW_BITS = 32
-_ROW_MASK = (1 << _ROW_BITS) - 1
 _AT_SOURCE = "export only the entry points: link with -Wl,--exclude-libs,ALL or a version script"
 
 
@@ -37,24 +36,30 @@ def find_captures(installation: Installation, hosts: list[Host]) -> Iterator[Col
     has_guests = any(host.package is not PYTHON for host in hosts)
     drivers = driver_libraries(installation) if has_guests else {}
     always = set(installation.scope(installation.python)) if installation.python else set()
+    lent = (library for host in hosts for library in host.libraries)
+    known = dict.fromkeys([*installation.loaded_by, *drivers, *lent])
+    contested = contested_exports([library for library in known if not _is_runtime(library)])
     for host in hosts:
-        scope = _Scope(installation, host, set() if host.package is PYTHON else always)
+        ahead = set() if host.package is PYTHON else always
+        if not (offered := [x for x in host.libraries if x in contested and x not in ahead]):
+            continue
+        scope = _Scope(installation, host, ahead, Offer(offered, contested))
         users = {
-            library: user
+            library: packages
             for library, packages in installation.loaded_by.items()
-            if (user := next((each for each in packages if each not in scope.tested), None))
             if library.package.info or host.package is not PYTHON
+            if library in contested and not scope.tested.issuperset(packages)
         }
-        for library in scope.rivals(list(users)):
+        for library in scope.rivals(users):
             if library.package.info:
                 yield from scope.captures(Side(library, Remedy.ISOLATE))
             else:
-                yield from scope.captures(Side(library, None, users[library]))
-        for library, dispatchers in drivers.items():
-            if host.package is PYTHON or library in installation.loaded_by:
-                continue
+                untested = (user for user in users[library] if user not in scope.tested)
+                yield from scope.captures(Side(library, None, next(untested)))
+        opened = (x for x in drivers if x in contested and x not in installation.loaded_by)
+        for library in scope.rivals(opened) if host.package is not PYTHON else ():
             if any(scope.captures(Side(library, None), is_driver=True)):
-                if user := driver_user(installation, dispatchers, host.package):
+                if user := driver_user(installation, drivers[library], host.package):
                     yield from scope.captures(Side(library, None, user), is_driver=True)
 
 
@@ -65,62 +70,29 @@ def _is_runtime(library: Library) -> bool:
 class _Scope:
     """The definitions that one host makes global."""
 
-    def __init__(self, installation: Installation, host: Host, ahead: set[Library]) -> None:
-        self.installation, self.host = installation, host
+    def __init__(
+        self, installation: Installation, host: Host, ahead: set[Library], offer: Offer
+    ) -> None:
+        self.installation, self.host, self._offer = installation, host, offer
         # Every release of TensorFlow is tested with Python's modules and with what it requires.
         self.tested = {host.package}
         if is_tensorflow(host.package):
             self.tested |= {PYTHON, *installation.required_by(host.package)}
         self._loaded = {*host.libraries, *ahead}
         self._names = {library.name for library in self._loaded}
-        self._libraries = [x for x in host.libraries if not _is_runtime(x) and x not in ahead]
-        offered = [library.linkage.definitions for library in self._libraries]
-        self._table = offered and Table(
-            np.concatenate([hashes for hashes, _, _ in offered]),
-            np.concatenate([versions for _, versions, _ in offered]),
-            np.concatenate([rows + (n << _ROW_BITS) for n, (_, _, rows) in enumerate(offered)]),
-        )
 
-    def rivals(self, libraries: list[Library]) -> list[Library]:
-        """Return those that export a name of the host's which is in some family.
-
-        Most libraries have only the language's runtime in common with it, and need no closer look.
-        """
-        libraries = [x for x in libraries if not self._is_absent(x) and not _is_runtime(x)]
-        if not (self._table and libraries):
-            return []
-        hashes = np.concatenate([library.linkage.hashes for library in libraries])
-        is_export = np.concatenate([library.linkage.flags for library in libraries]) & EXPORT != 0
-        exports = np.flatnonzero(is_export)
-        found, values = self._table.find(hashes[exports])
-        shared = np.array(sorted(set(values.tolist())), np.intp)
-        names = (
-            name
-            for number, captor in enumerate(self._libraries)
-            if len(own := shared[shared >> _ROW_BITS == number])
-            for name in captor.linkage.names(own & _ROW_MASK)
-        )
-        matters = np.fromiter((family_of(name) is not None for name in names), bool)
-        ends = np.cumsum([len(library.linkage.hashes) for library in libraries])
-        owners = np.searchsorted(
-            ends, exports[found[matters[shared.searchsorted(values)]]], "right"
-        )
-        return [libraries[number] for number in sorted(set(owners.tolist()))]
+    def rivals(self, libraries: Iterable[Library]) -> list[Library]:
+        """Return those for which `captures` may find something."""
+        return self._offer.rivals([x for x in libraries if not self._is_absent(x)])
 
     def captures(self, side: Side, *, is_driver: bool = False) -> Iterator[Collision]:
         """Yield a collision for each family of the library's symbols that ends in the host."""
-        library, linkage = side.library, side.library.linkage
-        if not self._table or self._is_absent(library) or _is_runtime(library):
+        library = side.library
+        if self._is_absent(library) or _is_runtime(library) or library.package in self.tested:
             return
-        if library.package in self.tested:
-            return
-        hashes, versions, rows = linkage.definitions
-        found, values = self._table.find(hashes, versions)
-        for number in sorted(set((values >> _ROW_BITS).tolist())):
-            chosen, captor = values >> _ROW_BITS == number, self._libraries[number]
-            if captor.package.info and self._belong_together(library, captor):
+        for pairs in self._offer.answers(library):
+            if pairs.theirs.package.info and self._belong_together(library, pairs.theirs):
                 continue
-            pairs = Pairs(library, captor, rows[found[chosen]], values[chosen] & _ROW_MASK)
             used = pairs if is_driver else pairs.where(self._is_used(library, pairs.rows))
             for family, captured in used.families().items():
                 if collision := self._judge(side, family, captured, is_driver):
@@ -146,7 +118,9 @@ class _Scope:
         """Return which of these exports the loader is asked for, once the host is there."""
         is_bound = not self.tested.isdisjoint(self.installation.loaded_by.get(library, ()))
         used: NDArray[np.bool_] = (library.linkage.flags[rows] & LOOKED_UP != 0) & (not is_bound)
-        return used if used.all() else used | np.isin(rows, self._imported(library, rows))
+        if not used.all():
+            used |= np.isin(rows, self._imported(library, rows), assume_unique=True)
+        return used
 
     def _imported(self, library: Library, rows: Rows) -> Rows:
         """Return those of these exports that the libraries which load it import."""
@@ -165,12 +139,11 @@ class _Scope:
 
     def _is_split(self, library: Library, captured: Pairs) -> bool:
         """Return whether its users would call one C interface partly in each copy."""
-        assert self._table
         rows = self._imported(library, library.linkage.rows(EXPORT))
-        taken, _ = self._table.find(library.linkage.hashes[rows], library.linkage.versions[rows])
+        taken = np.concatenate([pairs.rows for pairs in self._offer.answers(library)])
         prefixes = [
             {name.partition("_")[0] for name in library.linkage.names(part) if not is_cxx(name)}
-            for part in (np.intersect1d(rows, captured.rows), np.delete(rows, taken))
+            for part in (np.intersect1d(rows, captured.rows), np.setdiff1d(rows, taken))
         ]
         return not prefixes[0].isdisjoint(prefixes[1])
 
