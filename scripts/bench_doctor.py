@@ -11,41 +11,54 @@ import sys
 import time
 
 from tests.support.environments import CASES
-from tfrepair.hosts.installed import find_packages, read_package
-from tfrepair.model import Platform
+from tfrepair.commands.common.workers import Workers
+from tfrepair.commands.doctor.environment import Environment
+from tfrepair.loaders.drivers import driver_libraries
+from tfrepair.support.progress import quiet
 
-RUNS = 3
+ROUNDS = 21
 
 
-def timed(*commands):
-    """The median seconds of wall clock and of CPU that running them all takes."""
+def timed(command):
+    """The seconds of wall clock and of CPU that it takes."""
 
     def cpu():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
-    times = []
-    for _ in range(RUNS):
-        start, used = time.monotonic(), cpu()
-        for command in commands:
-            subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        times.append((time.monotonic() - start, cpu() - used))
-    wall, work = map(statistics.median, zip(*times, strict=True))
-    return f"{wall:.1f} s ({work:.1f} s of CPU)"
+    start, used = time.monotonic(), cpu()
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    return time.monotonic() - start, cpu() - used
+
+
+def libraries(env):
+    """The files that `doctor` examines: the packages', and those that they and Python load."""
+    with Workers(None) as workers:
+        installation = Environment.open(env, quiet).read(workers)
+    own = [p.site / member for p in installation.packages for member in p.linkages]
+    loaded = dict.fromkeys([*installation.loaded_by, *driver_libraries(installation)])
+    return own, [library.linkage.file for library in loaded if not library.package.info]
 
 
 def main(names):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as installed by pip, it has bytecode
     for name in names or [name for name, case in CASES.items() if case.large]:
         env = CASES[name].env()
-        packages = find_packages(map(str, env.glob("lib/*/site-packages")))
-        read = (read_package(package, Platform("elf", "x86_64")) for package in packages)
-        files = [package.site / member for package in read for member in package.libraries]
-        size = sum(file.stat().st_size for file in files)
-        print(f"{name}: {len(packages)} packages, {len(files)} libraries, {size / 1e9:.1f} GB")
-        print("  doctor:", timed([sys.executable, "-m", "tfrepair", "doctor", "--python", env]))
-        print("  one nm -D for all:", timed(["nm", "-D", *files]))
-        print("  one nm -D for each:", timed(*(["nm", "-D", file] for file in files)), flush=True)
+        own, others = libraries(env)
+        size = sum(file.stat().st_size for file in own + others)
+        print(f"{name}: {len(own)} libraries and {len(others)} of the system, {size / 1e9:.1f} GB")
+        commands = {
+            "doctor": [sys.executable, "-m", "tfrepair", "doctor", "--python", env],
+            "nm -D": ["nm", "-D", *own, *others],
+            "nm -D without the system's": ["nm", "-D", *own],
+        }
+        # They take turns, since a shared machine changes its pace. The first round fills caches.
+        rounds = [list(map(timed, commands.values())) for _ in range(ROUNDS + 1)][1:]
+        for number, label in enumerate(commands):
+            wall, work = map(statistics.median, zip(*(r[number] for r in rounds), strict=True))
+            wins = sum(r[0][0] <= r[number][0] for r in rounds)
+            verdict = f"; doctor took no longer in {wins} of {ROUNDS} rounds" * bool(number)
+            print(f"  {label}: {wall:.2f} s ({work:.2f} s of CPU){verdict}", flush=True)
 
 
 if __name__ == "__main__":
