@@ -217,7 +217,7 @@ def _links(site: Path, members: Iterable[str]) -> dict[str, str]:
     """Return the members that are only another name for one of the others."""
     known, links = set(members), {}
     for member in known:
-        if (site / member).is_symlink():
+        if os.path.islink(f"{site}/{member}"):  # noqa: PTH114
             with suppress(ValueError):
                 target = (site / member).resolve().relative_to(site.resolve()).as_posix()
                 links.update({member: target} if target in known else {})

@@ -85,7 +85,7 @@ class Installation:
     ) -> None:
         self.packages, self.arch, self.interpreter = packages, arch, interpreter
         self._merged = merged
-        self.read = dict(read or {})
+        self._read = read or {}
         self._outside: dict[str, Library | None] = {}
         self._found: dict[str, Library | None] = {}
         self._links: dict[Library, dict[str, Library | None]] = {}
@@ -116,7 +116,7 @@ class Installation:
         """Return the installation as it would be with other files in one package."""
         packages = [new if package is old else package for package in self.packages]
         changed = Installation(
-            packages, self.arch, self.interpreter, merged=self._merged, read=self.read
+            packages, self.arch, self.interpreter, merged=self._merged, read=self._read
         )
         changed._outside = self._outside | changed._outside
         return changed
@@ -146,9 +146,8 @@ class Installation:
         if path not in self._outside:
             self._outside[path] = None
             with suppress(InputError, OSError):
-                linkage = self.read.get(path) or read_linkage(Path(path))
+                linkage = self._read.get(path) or read_linkage(Path(path))
                 if linkage and linkage.arch == self.arch:
-                    self.read[path] = linkage
                     self._outside[path] = Library(owner, path, linkage)
         return self._by_path.get(path) or self._outside[path]
 

@@ -93,7 +93,8 @@ class Environment:
 
     def read(self, workers: Workers) -> Installation:
         arch = self.platform.arch
-        system = workers.start([("Python", partial(_read_system, self.interpreter, arch))])
+        work = partial(_read_system, self.interpreter, arch)
+        system = workers.start([("the system's libraries", work)])
         packages = read_packages(
             find_packages(self.interpreter.paths), self.platform, workers, self.progress
         )

@@ -47,7 +47,7 @@ class Contents:
     def texts(self, addresses: Sequence[int]) -> list[str | None]:
         """Return the `text` at each address."""
         found: list[str | None] = [None] * len(addresses)
-        for _, _, offset, start, _, size, _, _ in self.elf.loads:
+        for _, _, offset, start, _, size, _, _ in reversed(self.elf.loads):
             shift, end = offset - start, start + size
             for n, address in enumerate(addresses):
                 if start <= address < end:

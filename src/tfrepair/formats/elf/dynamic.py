@@ -52,9 +52,8 @@ class Dynamic:
         return bool(is_fixed or self.tags.get(c.DT_FLAGS_1, 0) & c.DF_1_PIE)
 
     def paths(self, tag: int) -> list[str]:
-        return list(
-            map(self.strings.path, self.entries["value"][self.entries["tag"] == tag].tolist())
-        )
+        starts = self.entries["value"][self.entries["tag"] == tag]
+        return list(map(self.strings.path, starts.tolist()))
 
     @property
     def rpaths(self) -> list[str]:
@@ -155,9 +154,8 @@ class Dynamic:
 
     def version_names(self) -> dict[int, str]:
         names = {}
-        for address, (_, _, index, _, _, aux, _) in self._chain(
-            self.tags.get(c.DT_VERDEF), _VERDEF
-        ):
+        definitions = self._chain(self.tags.get(c.DT_VERDEF), _VERDEF)
+        for address, (_, _, index, _, _, aux, _) in definitions:
             names[index] = self.strings.path(self._word(address + aux))
         for address, (*_, aux, _) in self._chain(self.tags.get(c.DT_VERNEED), _VERNEED):
             for _, (_, _, index, name, _) in self._chain(address + aux, _VERNAUX):

@@ -49,7 +49,7 @@ def damaged(cause: str) -> InputError:
 
 
 def _records(kind: type[_Record], layout: str, table: Table) -> list[_Record]:
-    """Three times as fast as `kind(*row)` for each row of `table.tolist()`."""
+    """Quicker than `kind(*row)` for each row of `table.tolist()`."""
     return [tuple.__new__(kind, row) for row in struct.iter_unpack(layout, table.tobytes())]
 
 

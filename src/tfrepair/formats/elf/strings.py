@@ -88,8 +88,9 @@ class Strings:
         if len(words):
             masks, heads = _heads(prefixes)
             likely |= (words[np.minimum(starts, len(words) - 1)] & masks == heads).any(axis=0)
-        rows = likely.nonzero()[0].tolist()
-        return [row for row in rows if self._at(starts.item(row)).startswith(prefixes)]
+        rows, text, most = likely.nonzero()[0], self.raw.data, max(map(len, prefixes))
+        named = zip(rows.tolist(), starts[rows].tolist(), strict=True)
+        return [row for row, at in named if bytes(text[at : at + most]).startswith(prefixes)]
 
     def decoded(self, starts: Table) -> list[str]:
         return self._pick(str(self.raw.data, "latin-1").split("\0"), starts)

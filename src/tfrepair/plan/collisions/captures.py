@@ -133,9 +133,8 @@ class _Scope:
             return rows[:0]
         offered = Table(library.linkage.hashes[rows], library.linkage.versions[rows], rows)
         hashes, versions = zip(*(user.linkage.references for user in users), strict=True)
-        return np.flatnonzero(
-            np.bincount(offered.find(np.concatenate(hashes), np.concatenate(versions))[1])
-        )
+        _, taken = offered.find(np.concatenate(hashes), np.concatenate(versions))
+        return np.flatnonzero(np.bincount(taken))
 
     def _is_split(self, library: Library, captured: Pairs) -> bool:
         """Return whether its users would call one C interface partly in each copy."""
