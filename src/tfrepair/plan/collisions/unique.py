@@ -12,9 +12,9 @@ import numpy as np
 
 from tfrepair.formats.elf.comparison import Difference
 from tfrepair.formats.elf.linkage import LOOKED_UP, UNIQUE
-from tfrepair.loaders.global_scope import is_tensorflow
-from tfrepair.loaders.installation import Installation, Library
-from tfrepair.model import Severity
+from tfrepair.loaders.global_scope import is_tensorflow, uses_tensorflow
+from tfrepair.loaders.installation import Installation, Library, unresolved
+from tfrepair.model import NO_NAMES, Names, Severity
 from tfrepair.plan.collisions.collision import Collision, Side
 from tfrepair.plan.collisions.evidence import Pairs, component_of, family_of, some
 from tfrepair.plan.remedies import Remedy
@@ -70,8 +70,10 @@ def _merged(installation: Installation, harmed: Library, other: Library) -> Iter
             difference, proof = _owners(merged).difference(Difference.VALUE)
         if not difference:
             continue
-        names = harmed.linkage.names(harmed.linkage.rows(UNIQUE))
         is_editable = user is None and not is_tensorflow(other.package)
+        names = _variables(installation, harmed)
+        names |= _variables(installation, other) if is_editable else NO_NAMES
+        own = harmed.linkage.names(harmed.linkage.rows(UNIQUE))
         yield Collision(
             "merged-state",
             Severity.ERROR,
@@ -83,9 +85,32 @@ def _merged(installation: Installation, harmed: Library, other: Library) -> Iter
             _AT_SOURCE,
             40 + 10 * difference + 10 * bool(merged.are_state.any()),
             frozenset(merged.names),
-            frozenset(name for name in names if family_of(name) == family),
+            names.union(name for name in own if family_of(name) == family),
             component_of(family),
         )
+
+
+def _variables(installation: Installation, library: Library) -> Names:
+    """Return all that must be unshared together, whatever their namespaces.
+
+    A table that was left with a shared "initialised" flag would never be filled. So its siblings
+    with any of the same variables go too. What they share with a library that they use stays.
+    """
+    siblings = {x: _unique_names(installation, x) for x in installation.of.get(library.package, ())}
+    found = siblings.pop(library, NO_NAMES)
+    while joined := [x for x, names in siblings.items() if not names.isdisjoint(found)]:
+        found = found.union(*map(siblings.pop, joined))
+    return found
+
+
+def _unique_names(installation: Installation, library: Library) -> Names:
+    rows = library.linkage.rows(UNIQUE)
+    bases = [x for x in installation.scope(library) if x.package is not library.package]
+    if len(rows) and uses_tensorflow(installation, library):
+        packages = filter(is_tensorflow, installation.packages)
+        bases += (x for p in packages if p is not library.package for x in installation.of[p])
+    names = library.linkage.names(unresolved(library, bases, rows))
+    return frozenset(name for name in names if family_of(name) is not None)
 
 
 def _owners(merged: Pairs) -> Pairs:
