@@ -125,6 +125,7 @@ class Binary:
     descriptors: tuple[Descriptor, ...] = ()
     # If it may reach dlsym or dlopen: the last word of each of its strings. A set is much larger.
     texts: tuple[str, ...] = ()
+    pieces: tuple[str, ...] = ()  # likewise, of the strings that its code puts together
     opens_only_locally: bool = False  # it calls dlopen, and visibly never with RTLD_GLOBAL
     registries: Names = NO_NAMES  # the keys under which it looks for pybind11's registry of types
     releases: tuple[Release, ...] = ()  # of the well-known libraries in it that state one

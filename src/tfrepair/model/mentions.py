@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from tfrepair.model.binary import NO_NAMES, Names
 
-UNKNOWN_LIBRARY = "*"
+UNKNOWN_LIBRARY = ANY_FOLDER = "*"
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,21 @@ class Mentions:
     assigned: frozenset[tuple[str, str]] = frozenset()  # each variable, and a library's bare name
     patterns: Names = NO_NAMES  # for file names, as given to glob
     copied: Names = NO_NAMES  # the libraries that it gives to shutil's functions for copying
+    assembled: Names = NO_NAMES  # globs for the bare names that it puts together, and opens
+    listed: Names = NO_NAMES  # the last name of each folder whose libraries it opens and uses
+    pieces: Names = NO_NAMES  # of the strings that other packages' libraries put together
 
     def opens_bare(self, name: str) -> bool:
         """Return whether it opens this library by its name alone, perhaps through a variable."""
         holders = (variable for variable, value in self.assigned if value == name)
-        return name in self.searched or not self.opened_variables.isdisjoint(holders)
+        is_written = name in self.searched or not self.opened_variables.isdisjoint(holders)
+        return is_written or any(self._can_fill(glob, name) for glob in self.assembled)
+
+    def _can_fill(self, glob: str, name: str) -> bool:
+        """`lib*.so` means only those whose missing words, other than numbers, are somewhere."""
+        match = re.fullmatch("(.*)".join(map(re.escape, re.split(r"\*+", glob))), name)
+        words = re.findall(r"\w+", " ".join(match.groups())) if match else ()
+        return bool(match) and all(w in self.words or w.isdigit() or w == "so" for w in words)
 
     @staticmethod
     def of_all(parts: list[Mentions]) -> Mentions:

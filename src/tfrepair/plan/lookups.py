@@ -11,6 +11,7 @@ from tfrepair.facts.tensorflow import library_role
 from tfrepair.model import Binary, Names
 from tfrepair.model.mentions import UNKNOWN_LIBRARY
 from tfrepair.plan.state import Case
+from tfrepair.symbols.pieces import spelled, spells_file
 
 # A library whose strings name more of its own exports than this is logging `__func__`, as
 # OpenSSL 3 does in over a thousand functions.
@@ -28,6 +29,7 @@ def looked_up(case: Case, names: Names) -> Names:
     """Return those of these symbols that the wheel mentions, or that the user asked to keep."""
     words = case.facts.mentions.words
     found = set(kept(case, names) | names & words)
+    found |= spelled(names, case.facts.mentions.pieces)
     plain = frozenset(name for name in names if name[:1].isalpha())
     if not FOREIGN_CALLS.isdisjoint(words):
         found |= _completed(words, plain)
@@ -42,7 +44,7 @@ def looked_up(case: Case, names: Names) -> Names:
         named.update(name for name in short if f"{name}\0" in joined)
         own = named & binary.exports
         found |= named - own if len(own) > _MOST_OWN_LOOKUPS else named
-        found |= _completed(texts, plain)
+        found |= _completed(texts, plain) | spelled(names, binary.pieces)
     return frozenset(found)
 
 
@@ -64,7 +66,8 @@ def named_by_sibling(case: Case, library: Binary) -> bool:
 
 def _naming(case: Case, library: Binary) -> Iterator[Binary]:
     end = f"{library.file_name}\0"
-    return (b for b, texts in case.searchers.items() if b is not library and end in texts)
+    others = ((b, texts) for b, texts in case.searchers.items() if b is not library)
+    return (b for b, texts in others if end in texts or spells_file(library.file_name, b.pieces))
 
 
 def _opened_globally_by_sibling(case: Case, library: Binary) -> bool:
@@ -150,4 +153,5 @@ def searcher(case: Case, name: str, answering: list[Binary]) -> str | None:
         return "a Python file"
     # Its own name may be in a library's strings for other reasons, unless it opens libraries.
     others = (b for b in case.searchers if b not in answering or "dlopen" in b.imports)
-    return next((binary.file_name for binary in others if name in binary.texts), None)
+    naming = (b for b in others if name in b.texts or spelled([name], b.pieces))
+    return next((binary.file_name for binary in naming), None)

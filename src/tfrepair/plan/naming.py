@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.facts.tensorflow import PLUGIN_FOLDER
 from tfrepair.model import Binary, refusal
+from tfrepair.model.mentions import ANY_FOLDER
 from tfrepair.plan.lookups import named_by_sibling, opened_from_python, searcher
 from tfrepair.plan.state import Case
 
@@ -102,6 +103,11 @@ def _check_forwarder(case: Case, library: Binary, new: str) -> None:
     if any(fnmatchcase(library.file_name, name) for name in case.facts.mentions.copied):
         reason = f"it must move to {new}, and Python copies it from its old path"
         case.report(refusal(library.member, reason, "copy a library that no sibling links"))
+    folder = posixpath.basename(posixpath.dirname(library.member))
+    if not case.facts.mentions.listed.isdisjoint((folder, ANY_FOLDER)):
+        reason = f"it needs a second file, {new}, and Python uses each library of a folder"
+        case.report(refusal(library.member, reason, "open it by its exact path"))
+        return
     for pattern in sorted(case.facts.mentions.patterns):
         if fnmatchcase(library.file_name, pattern) and fnmatchcase(new, pattern):
             reason = (

@@ -2,13 +2,11 @@
 
 import ast
 import re
-import warnings
-from collections import defaultdict
-from collections.abc import Iterator
 
 from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.model import NO_NAMES, Names
 from tfrepair.model.mentions import UNKNOWN_LIBRARY, Mentions
+from tfrepair.wheel.openings import Flow, identifier, unwritten_openings
 
 PYTHON_FILES = (".py", ".pyw", ".pyc", ".pth")
 _SHEBANG = re.compile(rb"#![^\n]{0,255}python")
@@ -59,66 +57,28 @@ def mentions_in(member: str, data: bytes) -> Mentions:
         ),
         frozenset(map(bytes.decode, _PATTERN.findall(data) if b"glob" in data else ())),
         _copied(data) if "shutil" in words and "so" in words and b"copy" in data else NO_NAMES,
+        *unwritten_openings(member, data),
     )
 
 
 def _preloaded(source: bytes) -> Names:
     """Return the file names that reach a call together with RTLD_GLOBAL."""
-    if not (nodes := _nodes(source)):
+    if not (flow := Flow(source)).nodes:
         return frozenset([UNKNOWN_LIBRARY])
     found: set[str] = set()
-    for parts in _calls(nodes, _OPENS):
-        if any(_identifier(part) == _GLOBAL for part in parts):
+    for parts in map(flow.reaching, flow.calls_of(_OPENS)):
+        if any(identifier(part) == _GLOBAL for part in parts):
             found |= _libraries(parts) or {UNKNOWN_LIBRARY}
     # The flag may also reach a call through a parameter, or through another module.
-    flagged = any(_identifier(node) == _GLOBAL for node in nodes)
+    flagged = any(identifier(node) == _GLOBAL for node in flow.nodes)
     return frozenset(found or [UNKNOWN_LIBRARY] * flagged)
 
 
 def _copied(source: bytes) -> Names:
-    return NO_NAMES.union(*map(_libraries, _calls(_nodes(source), _COPIES)))
-
-
-def _nodes(source: bytes) -> list[ast.AST]:
-    """Return none for what cannot be parsed."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
+    flow = Flow(source)
+    return NO_NAMES.union(*(_libraries(flow.reaching(call)) for call in flow.calls_of(_COPIES)))
 
 
 def _libraries(parts: list[ast.AST]) -> set[str]:
     texts = (part.value for part in parts if isinstance(part, ast.Constant))
     return {t.rpartition("/")[2] for t in texts if isinstance(t, str) and LIBRARY_NAME.search(t)}
-
-
-def _calls(nodes: list[ast.AST], function: re.Pattern[str]) -> Iterator[list[ast.AST]]:
-    """Yield all that reaches each call of such a function."""
-    values: dict[str, list[ast.AST]] = defaultdict(list)
-    for node in nodes:
-        if isinstance(node, ast.Assign | ast.For | ast.comprehension):
-            assigned = isinstance(node, ast.Assign)
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            for target in (t for t in targets if isinstance(t, ast.Name)):
-                values[target.id].append(getattr(node, "value" if assigned else "iter"))
-    for call in (node for node in nodes if isinstance(node, ast.Call)):
-        if function.search(_identifier(call.func)):
-            yield list(_reaching(call, values))
-
-
-def _identifier(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
-
-
-def _reaching(call: ast.Call, values: dict[str, list[ast.AST]]) -> Iterator[ast.AST]:
-    """Yield the parts of a call, and of all that the file assigns to the variables in it."""
-    pending: list[ast.AST] = [call]
-    seen = set()
-    while pending:
-        for node in ast.walk(pending.pop()):
-            yield node
-            if isinstance(node, ast.Name) and node.id not in seen:
-                seen.add(node.id)
-                pending += values.get(node.id, ())

@@ -19,7 +19,7 @@ from tfrepair.formats.elf.open_flags import opens_only_locally
 from tfrepair.formats.elf.registry import registry_keys
 from tfrepair.formats.elf.symbols import Symbols, provenance
 from tfrepair.formats.listing import Listing, Mask
-from tfrepair.formats.texts import string_ends
+from tfrepair.formats.texts import string_ends, string_pieces
 from tfrepair.isa.constants import LONGEST
 from tfrepair.model import NO_NAMES, Binary, Descriptor, Names, Platform
 from tfrepair.symbols.interning import HashedNames
@@ -60,6 +60,7 @@ def read(
     static = full or described.remnant or Symbols(symbols.entries[:0], symbols.strings)
     strings = _strings(elf)
     functions = [_plain_definitions(table) for table in (symbols, static)]
+    may_look_up = _may_look_up(dynamic)
     header = Binary(
         member,
         path,
@@ -77,7 +78,8 @@ def read(
             *(table.strings.raw.data for table in (symbols, full) if table)
         ),
         descriptors=_descriptors(elf),
-        texts=tuple(_texts(dynamic)),
+        texts=tuple(_texts(dynamic) if may_look_up else ()),
+        pieces=tuple(pieces_in(elf) if may_look_up else ()),
         opens_only_locally=opens_only_locally(dynamic),
         releases=origins.releases(data, strings, arch, partial(_code, elf, functions)),
         shows_bazel=origins.shows_bazel(data, strings),
@@ -121,12 +123,23 @@ def read(
     )
 
 
-def _texts(dynamic: Dynamic) -> Names:
-    elf, symbols = dynamic.elf, dynamic.symbols
+def _may_look_up(dynamic: Dynamic) -> bool:
+    """Return whether it calls dlsym or dlopen, or links what could do so for it."""
+    symbols = dynamic.symbols
     names = symbols.raw_names(symbols.starting("dl") & symbols.undefined)
     looks_up = not LOOKUP_FUNCTIONS.isdisjoint(name.decode("latin-1") for name in names)
-    if not looks_up and all(map(NO_WRAPPER.search, dynamic.paths(c.DT_NEEDED))):
-        return NO_NAMES
+    return looks_up or not all(map(NO_WRAPPER.search, dynamic.paths(c.DT_NEEDED)))
+
+
+def pieces_in(elf: ElfFile) -> Names:
+    """Return the pieces of the strings that its code puts together."""
+    code = [(s.addr, s.size) for s in elf.sections if s.flags & c.SHF_EXECINSTR]
+    code = code or [(load.vaddr, load.filesz) for load in elf.loads if load.flags & c.PF_X]
+    return string_pieces(elf.arch, code, elf.read)
+
+
+def _texts(dynamic: Dynamic) -> Names:
+    elf = dynamic.elf
     # Without sections, the constants include the names of its symbols and dependencies.
     start = elf.offset(dynamic.tags[c.DT_STRTAB], 0, "the names")
     end = start + len(dynamic.strings.raw)
