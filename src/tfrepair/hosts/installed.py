@@ -19,6 +19,7 @@ from tfrepair import formats
 from tfrepair.formats.elf.linkage import Linkage, read_linkage
 from tfrepair.model import Platform
 from tfrepair.support.errors import InputError, describe
+from tfrepair.wheel.imports import ever_imported
 from tfrepair.wheel.preloads import Preload, may_preload, preloads_in
 
 # Files of these kinds are most of an environment, and no loader is ever given one.
@@ -96,6 +97,11 @@ class Package:
     def sources(self) -> Iterator[tuple[str, bytes]]:
         """Yield each file of its `loading_code`, with its text."""
         return _sources(self.site, self.loading_code)
+
+    @cached_property
+    def imported(self) -> set[str]:
+        """The top-level names that its `sources` may import."""
+        return set().union(*(ever_imported(text) for _, text in self.sources()))
 
 
 def find_packages(paths: Iterable[str]) -> list[Package]:

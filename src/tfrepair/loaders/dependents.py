@@ -1,11 +1,12 @@
 """The names that an installed package, and those that use it, may look up while they run."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from tfrepair.facts.libraries import LIBRARY_NAME
+from tfrepair.formats.elf.reader import pieces_in
 from tfrepair.formats.texts import string_ends
 from tfrepair.hosts.installed import Package
 from tfrepair.loaders.installation import Installation
@@ -48,12 +49,14 @@ def dependents_mentions(installation: Installation, package: Package) -> Mention
     An edit of the package has to leave those as they are, like the ones that it names itself.
     """
     found = [Mentions()]
-    for user in (each for each in installation.packages if uses(installation, each, package)):
-        found.append(replace(own_mentions(user), preloaded=NO_NAMES, patterns=NO_NAMES))
+    for user in users_of(installation, package):
+        own = own_mentions(user)
+        found.append(replace(own, preloaded=NO_NAMES, patterns=NO_NAMES, listed=NO_NAMES))
         for library in installation.of[user]:
             if library.linkage.opens_libraries or library.linkage.imports("dlsym"):
                 texts = string_ends(library.contents.data, library.contents.spans(".rodata"))
-                found.append(Mentions(texts, frozenset(filter(LIBRARY_NAME.search, texts))))
+                searched = frozenset(filter(LIBRARY_NAME.search, texts))
+                found.append(Mentions(texts, searched, pieces=pieces_in(library.contents.elf)))
     return Mentions.of_all(found)
 
 
@@ -61,9 +64,25 @@ def uses(installation: Installation, user: Package, package: Package) -> bool:
     """Return whether it requires, links or imports the package."""
     if user is package:
         return False
-    if package.key in user.requires or any(x.package is package for x in installation.loads[user]):
+    if package.key in user.requires or installation.is_built_on(user, package):
         return True
-    tops = [top.encode() for top in package.tops]
-    statement = re.compile(rb"(?:from|import)[ \t][\w., \t]*?(?<![\w.])(?:%s)\b" % b"|".join(tops))
-    texts = (text for _, text in user.sources() if any(top in text for top in tops))
-    return any(map(statement.search, texts))
+    return not package.tops.isdisjoint(user.imported)
+
+
+def users_of(installation: Installation, package: Package) -> list[Package]:
+    """Return the packages that use it, directly or through others."""
+    return _reached(installation, package, lambda each, other: uses(installation, other, each))
+
+
+def used_by(installation: Installation, package: Package) -> list[Package]:
+    """Return the packages that it uses, directly or through others."""
+    return _reached(installation, package, partial(uses, installation))
+
+
+def _reached(
+    installation: Installation, first: Package, leads: Callable[[Package, Package], bool]
+) -> list[Package]:
+    order = [first]
+    for each in order:
+        order += [p for p in installation.packages if p not in order and leads(each, p)]
+    return order[1:]

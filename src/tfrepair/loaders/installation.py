@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from tfrepair.support.errors import InputError
 SYSTEM = Package("the system", "", Path("/"))
 PYTHON = Package("Python", "", Path("/"))
 _PYTHON_TAG = re.compile(r"\.cpython-(\d+)")
+_OWN_MODULES = {name for name in sys.stdlib_module_names if name.startswith("_")}
+_STANDARD_MODULES = 15  # CPython builds over 30 of those, and a package has a namesake or two
 
 
 @dataclass(frozen=True, eq=False)
@@ -276,7 +279,10 @@ class Installation:
 
     def are_linked(self, one: Package, other: Package) -> bool:
         """Return whether one package was built against the other, and so means to share with it."""
-        return other in self._built_on.get(one, ()) or one in self._built_on.get(other, ())
+        return self.is_built_on(one, other) or self.is_built_on(other, one)
+
+    def is_built_on(self, user: Package, base: Package) -> bool:
+        return base in self._built_on.get(user, ())
 
     @cached_property
     def _built_on(self) -> dict[Package, set[Package]]:
@@ -299,10 +305,17 @@ def unresolved(library: Library, providers: Iterable[Library], rows: Rows | None
 
 
 def _loadable(package: Package, python: str) -> list[Library]:
-    """A program has a process of its own, and a module for another Python is never imported."""
+    """A program has a process of its own, and a module for another Python is never imported.
+
+    Nor is a folder with copies of Python's own modules, which a package ships to build programs.
+    """
+    places = (member.rpartition("/") for member in package.linkages)
+    standard = Counter(
+        folder for folder, _, file in places if file.partition(".")[0] in _OWN_MODULES
+    )
     return [
         Library(package, member, linkage)
         for member, linkage in package.linkages.items()
-        if not linkage.executable
+        if not linkage.executable and standard[member.rpartition("/")[0]] < _STANDARD_MODULES
         if not (python and (tag := _PYTHON_TAG.search(member)) and tag[1] != python)
     ]

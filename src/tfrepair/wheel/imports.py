@@ -8,6 +8,10 @@ from collections.abc import Iterable, Iterator
 # A line that may start a statement which `_run` follows to an import, and one that starts none.
 _MAY_IMPORT = re.compile(rb"\n(?:try|with|if(?! __name__ == .__main__.:)|import|\S.*import)")
 _DEFINITION = re.compile(rb"\n(?:def |class |@)")
+_IMPORT = re.compile(
+    rb"from[ \t]+(\w*)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+)"
+    rb"""|import(?:_module|__)\(\s*f?["'](\w+)"""
+)
 
 
 def parse(source: bytes) -> ast.Module | None:
@@ -18,6 +22,12 @@ def parse(source: bytes) -> ast.Module | None:
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def ever_imported(source: bytes) -> set[str]:
+    """Return the top-level names that any part of this file may import."""
+    names = (name for found in _IMPORT.findall(source) for name in b"".join(found).split(b","))
+    return {word.partition(b".")[0].decode() for name in names for word in name.split()[:1]}
 
 
 def always_imported(member: str, source: bytes) -> list[str]:

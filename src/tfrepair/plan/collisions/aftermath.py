@@ -8,7 +8,7 @@ import numpy as np
 from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.formats.elf.linkage import EXPORT
 from tfrepair.hosts.installed import Package
-from tfrepair.loaders.dependents import uses
+from tfrepair.loaders.dependents import used_by, users_of, uses
 from tfrepair.loaders.global_scope import find_hosts, is_tensorflow
 from tfrepair.loaders.installation import Installation, Library, unresolved
 from tfrepair.plan.collisions.evidence import some
@@ -92,13 +92,8 @@ class _Aftermath:
 
         What it shares with TensorFlow is diagnosed by itself.
         """
-        before, old = self.before, self.old
-        return {
-            package
-            for package in before.packages
-            if package.linkages and not is_tensorflow(package)
-            if uses(before, package, old) or uses(before, old, package)
-        }
+        related = {*users_of(self.before, self.old), *used_by(self.before, self.old)}
+        return {package for package in related if package.linkages and not is_tensorflow(package)}
 
     def _successor(self, library: Library) -> Library | None:
         """Return what a library has become: behind a forwarder, or under another hash."""

@@ -50,7 +50,11 @@ def _replaced(installation: Installation, own: Library, other: Library) -> Colli
     if not other.linkage.soname and not installation.dependents.get(other):
         return None  # opened by its path, it answers to no name
     is_packaged = bool(own.package.info and other.package.info)
-    if missing := _missing(installation, own, other):
+    lacking = _missing(installation, own, other)
+    if missing := NO_NAMES.union(*lacking.values()):
+        users = (p for x in lacking for p in installation.loaded_by[x] if p is not other.package)
+        if not own.package.info and (user := next(users, None)):
+            harmed = Side(own, None, user)
         severity, likelihood = Severity.ERROR, 95
         proof = f"that one lacks {some(sorted(missing))}"
     else:
@@ -83,16 +87,16 @@ def _replaced(installation: Installation, own: Library, other: Library) -> Colli
     )
 
 
-def _missing(installation: Installation, own: Library, other: Library) -> Names:
-    """Return what the users of `own` take from it or its dependencies, and would not find."""
-    missing, theirs = NO_NAMES, installation.scope(other)
+def _missing(installation: Installation, own: Library, other: Library) -> dict[Library, Names]:
+    """Return what each user of `own` takes from it or its dependencies, and would not find."""
+    missing, theirs = {}, installation.scope(other)
     gone = [library for library in installation.scope(own) if library not in theirs]
     replaced = {library.name for library in theirs}
     for user in (user for user in installation.above(own) if user.name not in replaced):
         taken = np.setdiff1d(unresolved(user, []), unresolved(user, gone), assume_unique=True)
         if len(lost := unresolved(user, theirs, taken)):
-            lost = unresolved(user, _without(installation, user, own), lost)
-            missing |= frozenset(user.linkage.names(lost))
+            if len(lost := unresolved(user, _without(installation, user, own), lost)):
+                missing[user] = frozenset(user.linkage.names(lost))
     return missing
 
 
