@@ -111,6 +111,7 @@ def test_a_library_that_is_opened_without_its_name_keeps_it(way, tmp_path):
         ("name = 'lib{}.so.{}'.format(stem, 1)\nCDLL(name)\nload('kit')", True),
         ("for stem in ('kit', 'z'): CDLL('lib' + stem + '.so.1')", True),
         ("CDLL(f'lib{stem}.so.1')\nload('z')", False),
+        ("numpy.ctypeslib.load_library('libkit.so.1', folder)", False),
         ("CDLL(f'{folder}/libkit.so.{major}')", False),
         ("CDLL(os.path.join(folder, f'libkit.so.{major}'))", False),
     ],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from tfrepair.model.binary import NO_NAMES, Names
 
@@ -32,7 +33,8 @@ class Mentions:
 
     def _can_fill(self, glob: str, name: str) -> bool:
         """`lib*.so` means only those whose missing words, other than numbers, are somewhere."""
-        match = re.fullmatch("(.*)".join(map(re.escape, re.split(r"\*+", glob))), name)
+        gaps = "(.*?)".join(map(re.escape, re.split(r"\*+", glob)))
+        match = fnmatchcase(name, glob) and re.fullmatch(gaps, name)
         words = re.findall(r"\w+", " ".join(match.groups())) if match else ()
         return bool(match) and all(w in self.words or w.isdigit() or w == "so" for w in words)
 

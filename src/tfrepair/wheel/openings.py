@@ -60,8 +60,8 @@ class Flow:
         parts: list[ast.expr] = []
         choices: list[ast.AST] = []
         match node if depth else None:
-            case ast.Constant(value=str() | int() as value):
-                yield _FIELD.sub("*", str(value))
+            case ast.Constant(value=str() as text):
+                yield _FIELD.sub("*", text)
             case ast.JoinedStr(values=values):
                 parts = values
             case ast.BinOp(op=ast.Add(), left=left, right=right):
@@ -89,7 +89,8 @@ def unwritten_openings(member: str, source: bytes) -> tuple[Names, Names]:
         return NO_NAMES, NO_NAMES
     flow = Flow(source)
     opens = [call for call in flow.calls_of(_OPENS) if call.args]
-    texts = (text for call in opens for text in flow.spellings(call.args[0]))
+    searches = (call for call in opens if not identifier(call.func).startswith("load_"))
+    texts = (text for call in searches for text in flow.spellings(call.args[0]))
     bare = frozenset(text for text in texts if _BARE.fullmatch(text))
     # Opening a library a second time does no harm. Doing something with it twice may.
     dropped = {node.value for node in flow.nodes if isinstance(node, ast.Expr)}
