@@ -128,7 +128,7 @@ def test_bare_names_that_are_put_together(source, is_opened):
         ("def load(folder): return [CDLL(f) for f in folder.iterdir()]", {"*"}),
         ("for f in os.listdir('ops'): CDLL(f)", set()),
         ("lib = CDLL(glob('ops/libkit*.so')[0])", set()),
-        ("lib = CDLL(path)\nglob('data/*.json')", set()),
+        ("lib = CDLL(path)\nglob('data/*.json')\nglob('*/*.c')", set()),
     ],
 )
 def test_folders_whose_libraries_are_all_used(source, folders):

@@ -14,6 +14,7 @@ _OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen|^load_(?:op_)?library$")
 _MAY_OPEN = re.compile(rb"(?:DLL|LoadLibrary|dlopen|load_(?:op_)?library)\(")
 _LISTS = {"listdir", "scandir", "iterdir", "walk"}
 _GLOBS = {"glob", "iglob", "rglob"}
+_EVERY_LIBRARY = re.compile(r"\*(?:\.?so\S*|\.?\*)?")
 _FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[sdi]")
 _BARE = re.compile(r"[\w+-][\w.+*-]*")
 _MOST = 64  # spellings of one expression
@@ -105,7 +106,8 @@ def _listed(member: str, flow: Flow, call: ast.Call) -> Names:
     parts = flow.reaching(call)
     texts = [p.value for p in parts if isinstance(p, ast.Constant) and isinstance(p.value, str)]
     steps = {step for text in texts for step in text.split("/")}
-    if function in _GLOBS and not any(re.fullmatch(r"\*(?:\.?so\S*|\.?\*|)", s) for s in steps):
+    patterns = [step for step in steps if "*" in step]
+    if function in _GLOBS and not (patterns and all(map(_EVERY_LIBRARY.fullmatch, patterns))):
         return NO_NAMES
     folders = frozenset(step for step in steps if re.fullmatch(r"[\w.-]*\w", step))
     is_own = any(identifier(part) in ("__file__", "__path__") for part in parts)
