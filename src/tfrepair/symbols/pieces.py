@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-LEAST = (
-    3  # characters of a piece. Shorter ones are mostly chance, so a name may end in unseen ones.
-)
+# Characters of a piece. Shorter ones are mostly chance, so a name may end in unseen ones.
+LEAST = 3
 LONGEST = 16  # a vector register's bytes
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tfrepair.wheel.imports import parse
+from tfrepair.wheel.openings import identifier
 
 _OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen$|^load_library$|^load_shared", re.IGNORECASE)
 _SETS_FLAGS = "setdlopenflags"
@@ -51,7 +52,7 @@ def texts_for(source: bytes, names: frozenset[str]) -> frozenset[str]:
     if not (tree := parse(source)):
         return frozenset()
     parsed = _Source("", tree)
-    calls = [node for node in parsed.calls if _identifier(node.func) in names]
+    calls = [node for node in parsed.calls if identifier(node.func) in names]
     values = [value for name in names for value in parsed.values.get(name, ())]
     return _texts(list(parsed.reaching([*values, *(a for call in calls for a in call.args)])))
 
@@ -61,12 +62,8 @@ def imports_after(source: bytes, function: str) -> frozenset[str]:
     if not (tree := parse(source)):
         return frozenset()
     parsed = _Source("", tree)
-    calls = (call for call in parsed.calls if _identifier(call.func) == function)
+    calls = (call for call in parsed.calls if identifier(call.func) == function)
     return frozenset().union(*map(parsed.imported_after, calls))
-
-
-def _identifier(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
 def _texts(nodes: list[ast.AST]) -> frozenset[str]:
@@ -88,7 +85,7 @@ class _Source:
         self.calls = [node for node in self.nodes if type(node) is ast.Call]
         self.calls_of: dict[str, list[ast.Call]] = defaultdict(list)
         for call in self.calls:
-            self.calls_of[_identifier(call.func)].append(call)
+            self.calls_of[identifier(call.func)].append(call)
 
     @cached_property
     def locals(self) -> dict[ast.AST | None, set[str]]:
@@ -120,7 +117,7 @@ class _Source:
             for function, _ in self._ancestors(node):
                 if isinstance(function, _SCOPES) and node.id in self.locals[function]:
                     return f"{function.lineno}.{node.id}"
-        return _identifier(node)
+        return identifier(node)
 
     def _assigned(self, node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         targets: list[ast.expr] = []
@@ -165,7 +162,7 @@ class _Source:
 
     def preloads(self) -> Iterator[Preload]:
         for call in self.calls:
-            name = _identifier(call.func)
+            name = identifier(call.func)
             arguments: list[ast.AST] = [*call.args, *(keyword.value for keyword in call.keywords)]
             if name == _SETS_FLAGS and self._is_global(arguments):
                 if (certain := self._certainty(call)) is not None:
@@ -176,7 +173,7 @@ class _Source:
 
     def _is_global(self, arguments: list[ast.AST]) -> bool:
         return any(
-            _identifier(node) == _FLAG or getattr(node, "value", None) in (_FLAG, _FLAG_VALUE)
+            identifier(node) == _FLAG or getattr(node, "value", None) in (_FLAG, _FLAG_VALUE)
             for node in self.reaching(arguments)
         )
 
@@ -206,16 +203,16 @@ class _Source:
         nodes = list(self.reaching([test]) if isinstance(test, ast.Name) else ast.walk(test))
         if any(isinstance(node, ast.Not | ast.NotIn) for node in nodes):
             return False
-        reads = any(_identifier(node) in _ENVIRONMENT for node in nodes)
+        reads = any(identifier(node) in _ENVIRONMENT for node in nodes)
         return reads and _texts(nodes).isdisjoint(os.environ)
 
     def _opening(self, call: ast.Call, arguments: list[ast.AST], certain: bool) -> Preload:
         parts = list(self.reaching(arguments[:1]))
-        names = {_identifier(part) for part in parts} - {""}
+        names = {identifier(part) for part in parts} - {""}
         function, helper = self._function_of(call), None
         if function and names.intersection(p.arg for p in function.args.args if p.arg != "self"):
             helper = function.name
-        called = {_identifier(part.func) for part in parts if isinstance(part, ast.Call)}
+        called = {identifier(part.func) for part in parts if isinstance(part, ast.Call)}
         constants = {name for name in names if name.isupper()}
         outside = frozenset((called | constants) - self.values.keys())
         return Preload(self.file, call.lineno, certain, _texts(parts), outside, helper)
@@ -235,7 +232,7 @@ class _Source:
 
     def _resets(self, call: ast.Call) -> list[int]:
         later = (other for other in self.calls if other.lineno > call.lineno)
-        return [other.lineno for other in later if _identifier(other.func) == _SETS_FLAGS]
+        return [other.lineno for other in later if identifier(other.func) == _SETS_FLAGS]
 
     def imported_after(self, call: ast.Call) -> frozenset[str]:
         """Return what is imported from a call until its block ends or the flags change."""
@@ -254,7 +251,7 @@ def _imported(node: ast.AST) -> list[str]:
     if isinstance(node, ast.ImportFrom):
         start = "." * bool(node.level) + (node.module or "")
         return [start, *(f"{start.rstrip('.')}.{alias.name}" for alias in node.names)]
-    if isinstance(node, ast.Call) and _identifier(node.func) in ("import_module", "__import__"):
+    if isinstance(node, ast.Call) and identifier(node.func) in ("import_module", "__import__"):
         return list(_texts(list(node.args[:1])))
     return []
 
