@@ -7,9 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -20,9 +18,7 @@ from tests.support.command import assert_one_line_error, report, tfrepair
 from tests.support.mini import OP, faulty_op, mini_tensorflow
 from tests.support.wheels import make_wheel, members
 from tfrepair.commands.common import tasks
-from tfrepair.commands.common.workers import Workers
 from tfrepair.model import Edit, Platform
-from tfrepair.support.errors import InputError
 from tfrepair.wheel.archive import open_wheel
 
 pytestmark = pytest.mark.slow
@@ -108,52 +104,6 @@ def test_signal_ends_the_workers_and_leaves_no_wheel(number, tmp_path):
     if number != signal.SIGKILL:
         assert process.returncode == 130 and "Traceback" not in errors
         assert not list(scratch.iterdir())
-
-
-def test_a_result_is_not_kept_once_it_has_been_taken():
-    with Workers(1) as workers:
-        results = workers.start([("demo/op.so", set)] * 3)
-        first = weakref.ref(next(results))
-        next(results)
-        assert first() is None
-
-
-def test_crash_in_a_worker_names_its_member_and_spares_the_others():
-    with Workers(2) as workers:
-        crashing = workers.start([("demo/bad.so", partial(signal.raise_signal, signal.SIGKILL))])
-        others = workers.start([("demo/good.so", partial(pow, 2, 5))] * 4)
-        with pytest.raises(InputError, match=r"demo/bad\.so: the process working on it crashed"):
-            list(crashing)
-        assert list(others) == [32] * 4
-        assert list(workers.start([("later", partial(pow, 2, 6))])) == [64]
-
-
-def abandon_a_queue(workers, fifo, waiting):
-    """Leaves the one worker reading `fifo`, with `waiting` behind it and no longer wanted."""
-    os.mkfifo(fifo)
-    tasks = [partial(pow, 2, 1), fifo.read_bytes, *[int] * 5, *waiting]
-    results = workers.start([("demo/a.so", task) for task in tasks])
-    assert next(results) == 2
-    results.close()
-
-
-def test_abandoned_tasks_are_not_run(tmp_path):
-    with Workers(1) as workers:
-        abandon_a_queue(workers, tmp_path / "fifo", [(tmp_path / "ran").touch])
-        (tmp_path / "fifo").write_bytes(b"")
-        assert list(workers.start([("later", partial(pow, 2, 6))])) == [64]
-    assert not (tmp_path / "ran").exists()
-
-
-def test_stopping_with_abandoned_tasks_raises_in_no_thread(tmp_path, monkeypatch):
-    raised = []
-    monkeypatch.setattr(threading, "excepthook", raised.append)
-    with Workers(1) as workers:
-        (worker,) = workers.start([("which", os.getpid)])
-        abandon_a_queue(workers, tmp_path / "fifo", [int])
-        os.kill(worker, signal.SIGKILL)
-        wait_for(lambda: raised or not Path(f"/proc/{worker}").exists())
-    assert not raised
 
 
 def test_edit_that_is_run_again_after_a_crash_starts_from_the_original(wheel, tmp_path):

@@ -81,7 +81,7 @@ def assert_clean_end(process, folder):
         ("cb", signal.SIGINT),  # importlib's weak-reference callback, which loses exceptions
         ("_get_default_tempdir", signal.SIGHUP),
         ("_launch", signal.SIGINT),
-        ("_start_executor_manager_thread", signal.SIGTERM),
+        ("_adjust_thread_count", signal.SIGTERM),
         ("write_wheel", signal.SIGHUP),
         ("_rmtree_safe_fd", signal.SIGINT),
         ("stop", signal.SIGHUP),
