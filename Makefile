@@ -15,7 +15,7 @@ quick: setup
 	$(PYTEST) -m "not corpus and not slow"
 
 corpus: setup
-	$(PYTEST) -m corpus -v
+	$(PYTEST) -m corpus -v --timeout 3600
 
 .PHONY: differential
 differential: setup
