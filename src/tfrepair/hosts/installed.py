@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 
 from tfrepair import formats
 from tfrepair.formats.elf.linkage import Linkage, read_linkage
+from tfrepair.hosts.editable import is_editable, source_tree
 from tfrepair.model import Platform
 from tfrepair.support.errors import InputError, describe
 from tfrepair.wheel.imports import ever_imported
@@ -55,6 +56,8 @@ class Package:
     tops: frozenset[str] = frozenset()  # the names by which it is imported
     error: str | None = None  # why some library cannot be read
     gone: frozenset[str] = frozenset()  # members that a planned cure removes
+    is_editable: bool = False
+    checked_out: tuple[str, ...] = ()  # its modules, if `site` is the tree that it is developed in
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()
@@ -91,6 +94,8 @@ class Package:
         """Return its members, without its metadata."""
         if self.info is None:
             return []
+        if self.checked_out:
+            return _walked(self.site, self.checked_out)
         own = f"{self.info.name}/"
         return [member for member in _listed(self.info) if not member.startswith(own)]
 
@@ -110,8 +115,17 @@ def find_packages(paths: Iterable[str]) -> list[Package]:
     for site in map(Path, paths):
         for info in sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")]):
             if package := described(info):
-                found.setdefault(package.key, package)
+                found.setdefault(package.key, _located(package) if is_editable(info) else package)
     return [package for _, package in sorted(found.items())]
+
+
+def _located(package: Package) -> Package:
+    """Return an editable install where its libraries are. Some backends do install those."""
+    package, members = replace(package, is_editable=True), package.files()
+    if not any(map(formats.LIBRARY_NAME.search, members)):
+        if tree := source_tree(package.site, members, package.key):
+            return replace(package, site=tree[0], checked_out=tuple(tree[1]))
+    return package
 
 
 def described(info: Path) -> Package | None:
@@ -136,12 +150,14 @@ def _listed(info: Path) -> list[str]:
         members = [row[0] for row in csv.reader(text.splitlines()) if row]
         return [posixpath.normpath(m) if "./" in m or "//" in m else m for m in members]
     with suppress(OSError):
-        tops = filter(str.isidentifier, (info / "top_level.txt").read_text("utf-8").split())
-        found = (
-            f for top in tops for p in (f"{top}/**/*", f"{top}.*") for f in info.parent.glob(p)
-        )
-        return [file.relative_to(info.parent).as_posix() for file in found]
+        tops = (info / "top_level.txt").read_text("utf-8").split()
+        return _walked(info.parent, filter(str.isidentifier, tops))
     return []
+
+
+def _walked(site: Path, modules: Iterable[str]) -> list[str]:
+    found = {f for top in modules for p in (f"{top}/**/*", f"{top}.*") for f in site.glob(p)}
+    return sorted(f.relative_to(site).as_posix() for f in filter(os.path.isfile, found))
 
 
 def _head(path: str, count: int) -> bytes:

@@ -212,6 +212,8 @@ class Treatment:
         environment = self.doctor.environment
         if not environment.is_curable:
             return None
+        if package.is_editable:
+            return "it is an editable install; change its build, or install it without -e"
         if not self.consent.managed and (
             marker := managed_by(environment.interpreter, package.site)
         ):
