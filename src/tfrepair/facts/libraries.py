@@ -12,6 +12,9 @@ EXTENSION_MODULE = re.compile(r"\.(?:cpython-|abi3\.)")
 LOOKUP_FUNCTIONS = frozenset(("dlsym", "dlvsym", "dlopen", "dlmopen"))
 # So can Python that has one of these words, through cffi, ctypes or numpy.ctypeslib.
 FOREIGN_CALLS = frozenset(("cdef", "dlopen", "CDLL", "PyDLL", "cdll", "pydll", "ctypeslib"))
+LISTS_FOLDERS = re.compile(
+    r"^(?:opendir|scandir|glob|n?ftw|fts_open)(?:64)?$|^g_dir_open$|directory_iterator|^_ZNK?4QDir"
+)
 # Dependencies that are not the project's own, and so cannot be its wrapper around those.
 NO_WRAPPER = re.compile(
     r"^(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so|ld-linux|/usr/lib/)|tensorflow|-[0-9a-f]{8}\."

@@ -15,12 +15,15 @@ _IN_NAME = bytes(chr(code) in string.ascii_letters + string.digits + "_.+-/" for
 _PIECE = re.compile(rb"[\w.+/-]+(?=\0|$)")
 # A vector may be half or twice as long as usual, and may start with the string's length.
 _IN_VECTOR = (slice(8), slice(8, LONGEST), slice(LONGEST), slice(LONGEST, None))
+_LIBRARY_END = re.compile(rb"\.(?:so|dylib)[\w.%{}]{0,40}(?=\0)")
+_BARE_FORMAT = re.compile(rb"[\w.+%{}-]+")
 _CHUNK, _OVERLAP = 1 << 22, 1 << 12
 
 
 def string_ends(data: Data, spans: Iterable[tuple[int, int]]) -> Names:
     """Return the last word or path of each C string in these parts of a file.
 
+    A format for a library's bare name, such as `libz.so.%d`, is returned whole.
     A linker stores a string as the end of a longer one if it can, so a name may be any end of one.
     """
     found: set[bytes] = set()
@@ -36,6 +39,9 @@ def string_ends(data: Data, spans: Iterable[tuple[int, int]]) -> Names:
             chosen = codes[ends] == 0
             places = map(slice, starts[chosen].tolist(), ends[chosen].tolist())
             found.update(map(chunk.__getitem__, places))
+            for end in (match.end() for match in _LIBRARY_END.finditer(chunk)):
+                text = chunk[chunk.rfind(b"\0", 0, end) + 1 : end]
+                found.update([text] if _BARE_FORMAT.fullmatch(text) else ())
     return frozenset(map(bytes.decode, found))
 
 

@@ -99,6 +99,12 @@ class Package:
         own = f"{self.info.name}/"
         return [member for member in _listed(self.info) if not member.startswith(own)]
 
+    def head(self, member: str) -> bytes:
+        """Return the start of a file, by which its kind is known; nothing if it cannot be read."""
+        with suppress(OSError):
+            return _head(f"{self.site}/{member}", formats.HEAD)
+        return b""
+
     def sources(self) -> Iterator[tuple[str, bytes]]:
         """Yield each file of its `loading_code`, with its text."""
         return _sources(self.site, self.loading_code)

@@ -1,63 +1,95 @@
 """The names that an installed package, and those that use it, may look up while they run."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from tfrepair.facts.libraries import LIBRARY_NAME
+from tfrepair.facts.libraries import FOREIGN_CALLS, LIBRARY_NAME
 from tfrepair.formats.elf.reader import pieces_in
 from tfrepair.formats.texts import string_ends
 from tfrepair.hosts.installed import Package
+from tfrepair.loaders.global_scope import find_hosts
 from tfrepair.loaders.installation import Installation
 from tfrepair.model import NO_NAMES
 from tfrepair.model.mentions import Mentions
-from tfrepair.wheel.mentions import PYTHON_FILES, mentions_in, words_in
+from tfrepair.support import limits
+from tfrepair.symbols.pieces import name_formats
+from tfrepair.wheel.mentions import PYTHON_FILES, is_python, mentions_in, words_in
+from tfrepair.wheel.openings import MAY_OPEN
 
-_DECLARATIONS = (".h", ".cdef", ".txt")  # what cffi's `cdef` may be given
+_QUOTED = re.compile(rb"""["'/](\w+)(?=["'/.])""")
 
 
 def own_mentions(package: Package) -> Mentions:
-    """Return what all of its Python files mention, as `fix` would find in its wheel."""
+    """Return what all of its files mention, as `fix` would find in its wheel."""
+    return Mentions.of_all([Mentions(), *_mentions_by_file(package)])
+
+
+def _mentions_by_file(package: Package) -> Iterator[Mentions]:
     files = package.files()
-    sources = {
-        member.rpartition("/")[2].partition(".")[0] for member in files if member.endswith(".py")
-    }
+    sources = {_module(member) for member in files if member.endswith(".py")}
     code = [
         member
         for member in files
-        if member.endswith(PYTHON_FILES)
-        if "__pycache__/" not in member
-        or member.rpartition("/")[2].partition(".")[0] not in sources
+        if is_python(member, b"" if member.endswith(PYTHON_FILES) else package.head(member))
+        if "__pycache__/" not in member or _module(member) not in sources
     ]
-    found = Mentions.of_all([Mentions(), *(mentions_in(*read) for read in _read(package, code))])
-    declarations = [m for m in files if m.endswith(_DECLARATIONS)] if "cdef" in found.words else []
-    return Mentions.of_all(
-        [found, *(Mentions(words_in(t)) for _, t in _read(package, declarations))]
-    )
+    has_foreign_calls = False
+    for member, text in _read(package, code):
+        yield (found := mentions_in(member, text))
+        has_foreign_calls |= not FOREIGN_CALLS.isdisjoint(found.words)
+    rest = (member for member in files if has_foreign_calls and not member.endswith(PYTHON_FILES))
+    texts = _read(package, [member for member in rest if b"\0" not in package.head(member)])
+    yield from (Mentions(words_in(text)) for _, text in texts)
+
+
+def _module(member: str) -> str:
+    return member.rpartition("/")[2].partition(".")[0]
 
 
 def _read(package: Package, members: list[str]) -> Iterator[tuple[str, bytes]]:
     for member in members:
         with suppress(OSError):
-            yield member, (package.site / member).read_bytes()
+            if (file := package.site / member).stat().st_size <= limits.METADATA_BYTES:
+                yield member, file.read_bytes()
 
 
 def dependents_mentions(installation: Installation, package: Package) -> Mentions:
     """Return the symbols and sonames that its users could reach through ctypes, dlsym or dlopen.
 
-    An edit of the package has to leave those as they are, like the ones that it names itself.
+    An edit of the package has to leave those as they are, like the ones that it names itself. Its
+    libraries that any package's code makes global are given as preloaded.
     """
-    found = [Mentions()]
-    for user in users_of(installation, package):
-        own = own_mentions(user)
-        found.append(replace(own, preloaded=NO_NAMES, patterns=NO_NAMES, listed=NO_NAMES))
+    lent = (x for host in find_hosts(installation) if host.certain for x in host.libraries)
+    found = [Mentions(preloaded=frozenset(x.file_name for x in lent if x.package is package))]
+    locating = (other for other in installation.packages if _locates(other, package))
+    for user in dict.fromkeys([*users_of(installation, package), *locating]):
+        found.append(Mentions.of_all([Mentions(), *_concerning(user, package)]))
         for library in installation.of[user]:
             if library.linkage.opens_libraries or library.linkage.imports("dlsym"):
                 texts = string_ends(library.contents.data, library.contents.spans(".rodata"))
                 searched = frozenset(filter(LIBRARY_NAME.search, texts))
-                found.append(Mentions(texts, searched, pieces=pieces_in(library.contents.elf)))
+                built = frozenset(name_formats(texts)), pieces_in(library.contents.elf)
+                found.append(Mentions(texts, searched, assembled=built[0], pieces=built[1]))
     return Mentions.of_all(found)
+
+
+def _concerning(user: Package, package: Package) -> Iterator[Mentions]:
+    """A search of folders is taken for one of this package's only in a file that names it."""
+    for found in _mentions_by_file(user):
+        if package.tops.isdisjoint(found.words):
+            specific = frozenset(p for p in found.patterns if not p.startswith("lib*"))
+            found = replace(found, patterns=specific, listed=NO_NAMES)
+        yield replace(found, preloaded=NO_NAMES)
+
+
+def _locates(user: Package, package: Package) -> bool:
+    """Return whether it opens libraries and has the package's name in a string, to find them by."""
+    texts = [text for _, text in user.sources()] if user is not package else []
+    quoted = (word.decode() for text in texts for word in _QUOTED.findall(text))
+    return any(map(MAY_OPEN.search, texts)) and not package.tops.isdisjoint(quoted)
 
 
 def uses(installation: Installation, user: Package, package: Package) -> bool:

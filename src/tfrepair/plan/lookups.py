@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
 
-from tfrepair.facts.libraries import BUNDLED_HASH, FOREIGN_CALLS
+from tfrepair.facts.libraries import BUNDLED_HASH, FOREIGN_CALLS, LISTS_FOLDERS
 from tfrepair.facts.tensorflow import library_role
 from tfrepair.model import Binary, Names
-from tfrepair.model.mentions import UNKNOWN_LIBRARY
+from tfrepair.model.mentions import UNKNOWN_LIBRARY, can_fill
 from tfrepair.plan.state import Case
-from tfrepair.symbols.pieces import spelled, spells_file
+from tfrepair.symbols.pieces import name_formats, spelled, spells_file
 
 # A library whose strings name more of its own exports than this is logging `__func__`, as
 # OpenSSL 3 does in over a thousand functions.
@@ -33,6 +33,8 @@ def looked_up(case: Case, names: Names) -> Names:
     plain = frozenset(name for name in names if name[:1].isalpha())
     if not FOREIGN_CALLS.isdisjoint(words):
         found |= _completed(words, plain)
+        opened = (b for b in case.binaries if "getattr" in words and opened_from_python(case, b))
+        found |= {name for b in opened for name in plain & b.exports if _is_joined(name, words)}
     by_tail: dict[str, list[str]] = defaultdict(list)
     for name in names if case.searchers else ():
         by_tail[name[-_TAIL:]].append(name)
@@ -52,6 +54,12 @@ def _completed(words: Iterable[str], names: Names) -> set[str]:
     """Return the names that code may build from one of the words, as in f"ZSTD_{name}"."""
     stems = tuple(word for word in words if word.endswith("_") and _STEM.fullmatch(word))
     return {name for name in names if name.startswith(stems)} if stems else set()
+
+
+def _is_joined(name: str, words: Names) -> bool:
+    """Return whether the words give the name, as in f"{prefix}_{verb}" or `kind + "gemm"`."""
+    halves = ((name[:cut], name[cut:].strip("_")) for cut in range(1, len(name)))
+    return any(map(words.issuperset, (name.strip("_").split("_"), *halves)))
 
 
 def named_in_python(case: Case, library: Binary) -> bool:
@@ -153,5 +161,23 @@ def searcher(case: Case, name: str, answering: list[Binary]) -> str | None:
         return "a Python file"
     # Its own name may be in a library's strings for other reasons, unless it opens libraries.
     others = (b for b in case.searchers if b not in answering or "dlopen" in b.imports)
-    naming = (b for b in others if name in b.texts or spelled([name], b.pieces))
-    return next((binary.file_name for binary in naming), None)
+    return next((binary.file_name for binary in others if _can_write(binary, name)), None)
+
+
+def _can_write(binary: Binary, name: str) -> bool:
+    texts = binary.texts
+    is_formatted = any(can_fill(glob, name, texts) for glob in name_formats(texts))
+    return name in texts or is_formatted or bool(spelled([name], binary.pieces))
+
+
+def native_lister(case: Case, library: Binary) -> Binary | None:
+    """Return a library that can list folders, and names a function of this one without linking it.
+
+    That is how a host finds its plugins.
+    """
+    for host in (b for b in case.searchers if b is not library and "dlopen" in b.imports):
+        if any(map(LISTS_FOLDERS.search, host.imports | host.exports)):
+            named = library.exports.intersection(host.texts) | spelled(library.exports, host.pieces)
+            if named - host.imports - host.exports:
+                return host
+    return None

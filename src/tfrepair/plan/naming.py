@@ -13,7 +13,7 @@ from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.facts.tensorflow import PLUGIN_FOLDER
 from tfrepair.model import Binary, refusal
 from tfrepair.model.mentions import ANY_FOLDER
-from tfrepair.plan.lookups import named_by_sibling, opened_from_python, searcher
+from tfrepair.plan.lookups import named_by_sibling, native_lister, opened_from_python, searcher
 from tfrepair.plan.state import Case
 
 
@@ -101,11 +101,12 @@ def _rename(case: Case, name: str, copies: list[Binary]) -> None:
 def _check_forwarder(case: Case, library: Binary, new: str) -> None:
     """Refuse if its file is copied, or if a search for it would now find two."""
     if any(fnmatchcase(library.file_name, name) for name in case.facts.mentions.copied):
-        reason = f"it must move to {new}, and Python copies it from its old path"
+        reason = f"it must move to {new}, and Python copies or links to its old path"
         case.report(refusal(library.member, reason, "copy a library that no sibling links"))
     folder = posixpath.basename(posixpath.dirname(library.member))
-    if not case.facts.mentions.listed.isdisjoint((folder, ANY_FOLDER)):
-        reason = f"it needs a second file, {new}, and Python uses each library of a folder"
+    is_listed = not case.facts.mentions.listed.isdisjoint((folder, ANY_FOLDER))
+    if user := "Python" if is_listed else (host := native_lister(case, library)) and host.file_name:
+        reason = f"it needs a second file, {new}, and {user} uses each library of a folder"
         case.report(refusal(library.member, reason, "open it by its exact path"))
         return
     for pattern in sorted(case.facts.mentions.patterns):

@@ -1,10 +1,13 @@
 """Whether a name can be put together from the pieces of strings that some code holds."""
 
+import re
 from collections.abc import Collection, Iterable
 
 # Characters of a piece. Shorter ones are mostly chance, so a name may end in unseen ones.
 LEAST = 3
 LONGEST = 16  # a vector register's bytes
+# printf's fields, those of std::format, and the version that is appended to `libz.so.`.
+_FIELD = re.compile(r"%l{0,2}z?[sdiu]|\{\d*\}|(?<=\.so\.)$")
 
 
 def spelled(names: Iterable[str], pieces: Collection[str]) -> set[str]:
@@ -27,3 +30,10 @@ def _is_covered(name: str, pieces: frozenset[str]) -> bool:
 def spells_file(name: str, pieces: Collection[str]) -> bool:
     """A file's name may start at the very end of a piece of its path."""
     return bool(spelled((name[skipped:] for skipped in range(LEAST)), pieces))
+
+
+def name_formats(texts: Iterable[str]) -> set[str]:
+    """Return a glob for each of these strings that gives a library's name once it is filled in."""
+    named = (text for text in texts if ".so" in text or ".dylib" in text)
+    globs = (_FIELD.sub("*", text) for text in named if text[0].isalpha())
+    return {glob for glob in globs if "*" in glob}

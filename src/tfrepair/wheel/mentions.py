@@ -6,7 +6,8 @@ import re
 from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.model import NO_NAMES, Names
 from tfrepair.model.mentions import UNKNOWN_LIBRARY, Mentions
-from tfrepair.wheel.openings import Flow, identifier, unwritten_openings
+from tfrepair.wheel.flow import Flow, identifier, literals
+from tfrepair.wheel.openings import unwritten_openings
 
 PYTHON_FILES = (".py", ".pyw", ".pyc", ".pth")
 _SHEBANG = re.compile(rb"#![^\n]{0,255}python")
@@ -25,7 +26,8 @@ _BARE_LIBRARY = re.compile(rb"[\w.+-]+\.(?:so|dylib)[\d.]*")
 _PATTERN = re.compile(rb"""["'/]([A-Za-z_][\w.+-]*\*[\w.+*-]*)["']""")
 _GLOBAL = "RTLD_GLOBAL"
 _OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen|^load_library$")
-_COPIES = re.compile(r"^copy(?:2|file)?$")
+_COPIES = re.compile(r"^(?:copy(?:2|file)?|(?:sym|hard)?link(?:_to)?)$")
+_MAY_COPY = re.compile(rb"shutil|symlink|hardlink|os\.link")
 
 
 def is_python(member: str, head: bytes) -> bool:
@@ -45,7 +47,7 @@ def mentions_in(member: str, data: bytes) -> Mentions:
         words |= {text[: size[0]].decode() for size, text in _MARSHALLED.findall(data)}
     searched = frozenset(map(bytes.decode, _BARE_OPEN.findall(data)))
     assignments = _ASSIGNMENT.findall(data) if b".so" in data or b".dylib" in data else ()
-    return Mentions(
+    written = Mentions(
         words,
         searched,
         _preloaded(data) if _GLOBAL in words else NO_NAMES,
@@ -56,9 +58,9 @@ def mentions_in(member: str, data: bytes) -> Mentions:
             for name in _BARE_LIBRARY.findall(values)
         ),
         frozenset(map(bytes.decode, _PATTERN.findall(data) if b"glob" in data else ())),
-        _copied(data) if "shutil" in words and "so" in words and b"copy" in data else NO_NAMES,
-        *unwritten_openings(member, data),
+        _copied(data) if b".so" in data and _MAY_COPY.search(data) else NO_NAMES,
     )
+    return Mentions.of_all([written, unwritten_openings(member, data)])
 
 
 def _preloaded(source: bytes) -> Names:
@@ -80,5 +82,4 @@ def _copied(source: bytes) -> Names:
 
 
 def _libraries(parts: list[ast.AST]) -> set[str]:
-    texts = (part.value for part in parts if isinstance(part, ast.Constant))
-    return {t.rpartition("/")[2] for t in texts if isinstance(t, str) and LIBRARY_NAME.search(t)}
+    return {text.rpartition("/")[2] for text in literals(parts) if LIBRARY_NAME.search(text)}

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from tfrepair.wheel.flow import identifier
 from tfrepair.wheel.imports import parse
-from tfrepair.wheel.openings import identifier
 
 _OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen$|^load_library$|^load_shared", re.IGNORECASE)
 _SETS_FLAGS = "setdlopenflags"

@@ -25,6 +25,7 @@ from tfrepair.model import Policy, Severity
 from tfrepair.model.mentions import Mentions
 from tfrepair.plan.collisions.aftermath import harm_done
 from tfrepair.plan.collisions.collision import Collision, Side
+from tfrepair.plan.collisions.unique import shares_state
 from tfrepair.plan.diagnose import diagnose
 from tfrepair.plan.remedies import SEPARATION_COST, Neighbours, Remedy
 from tfrepair.support.errors import InputError, UnsafeRepair
@@ -162,15 +163,19 @@ class Treatment:
     def _left(needed: list[Collision], option: list[tuple[Collision, Side]]) -> int:
         return len(set(needed).difference(collision for collision, _ in option))
 
-    def _cost(self, option: list[tuple[Collision, Side]]) -> tuple[bool, int]:
-        """Whether other packages were built against this one, and the bytes to rewrite."""
+    def _cost(self, option: list[tuple[Collision, Side]]) -> tuple[bool, bool, int]:
+        """Whether others were built against it or may share its state, and the bytes to edit."""
         installation, package = self.examined.installation, option[0][1].package
         libraries = {side.library for _, side in option}
         if option[0][1].remedy is Remedy.SEPARATE:
             libraries = {x for x in installation.of[package] if x.linkage.registries}
         users = {user for library in libraries for user in installation.dependents.get(library, ())}
         is_base = any(user.package is not package for user in users)
-        return is_base, sum(library.linkage.size for library in libraries | users)
+        pair = {side.package for side in option[0][0].sides}
+        is_shared = option[0][1].remedy is Remedy.UNMERGE and any(
+            shares_state(installation, library, but=pair) for library in libraries
+        )
+        return is_base, is_shared, sum(library.linkage.size for library in libraries | users)
 
     def _edit(self, package: Package, catalog: Catalog, policy: Policy, codes: list[str]) -> Cure:
         """Make and check the edits in the scratch folder, or raise UnsafeRepair."""

@@ -8,10 +8,11 @@ import numpy as np
 from tfrepair.facts.libraries import BUNDLED_HASH
 from tfrepair.formats.elf.linkage import EXPORT
 from tfrepair.hosts.installed import Package
-from tfrepair.loaders.dependents import used_by, users_of, uses
-from tfrepair.loaders.global_scope import find_hosts, is_tensorflow
+from tfrepair.loaders.dependents import uses
+from tfrepair.loaders.global_scope import find_hosts
 from tfrepair.loaders.installation import Installation, Library, unresolved
 from tfrepair.plan.collisions.evidence import some
+from tfrepair.plan.collisions.kinship import Kinship
 from tfrepair.plan.collisions.partings import partings
 
 
@@ -53,12 +54,11 @@ class _Aftermath:
         dangling = sum(None in after.links(library).values() for library in after.of[self.new])
         if dangling > sum(None in before.links(x).values() for x in before.of[self.old]):
             yield f"a library of {self.new} would no longer find its dependency"
+        kin = Kinship(before, self.old)
         for library in before.of[self.old]:
             later = self._successor(library)
             if not later or later.linkage is not library.linkage:
-                yield from partings(
-                    before, library, later, self.others, self._related, self.was_global
-                )
+                yield from partings(before, library, later, self.others, kin, self.was_global)
 
     def _lost_imports(self, library: Library) -> Iterator[str]:
         """A program has a process of its own, in which nothing else is global."""
@@ -80,20 +80,16 @@ class _Aftermath:
         before = self.before
         for name in sorted(self._dropped_names.intersection(user.linkage.needed)):
             holders = {library.package for library in before.named(name)}
-            if self.after.by_rpath(user, name) or user.package in holders:
+            found, own = self.after.by_rpath(user, name), before.by_rpath(user, name)
+            if found and own and own.package is self.old and user.linkage.executable:
+                # A forwarder has no versions, and glibc says so whenever such a program starts.
+                if own.linkage.versions[own.linkage.rows(EXPORT)].any():
+                    yield f"{user} needs the symbol versions of {name}"
+            if found or user.package in holders:
                 continue
             meant = {holder for holder in holders if uses(before, user.package, holder)}
             if self.old in meant or not (meant or before.in_system(name)):
                 yield f"{user} needs it under the name {name}"
-
-    @cached_property
-    def _related(self) -> set[Package]:
-        """The packages that use it or that it uses, and so may share with it on purpose.
-
-        What it shares with TensorFlow is diagnosed by itself.
-        """
-        related = {*users_of(self.before, self.old), *used_by(self.before, self.old)}
-        return {package for package in related if package.linkages and not is_tensorflow(package)}
 
     def _successor(self, library: Library) -> Library | None:
         """Return what a library has become: behind a forwarder, or under another hash."""

@@ -16,6 +16,7 @@ class Side:
     library: Library
     remedy: Remedy | None  # None if no edit of this library would do
     user: Package | None = None  # what loads it, if it is the system's
+    names: Names = NO_NAMES  # those that its remedy must cover, besides the collision's
 
     @property
     def package(self) -> Package:
@@ -74,4 +75,4 @@ class Collision:
             way_out = f"--separate-pybind11 repairs it, at a cost: {SEPARATION_COST}"
             finding = replace(finding, repair=None, evidence=(*finding.evidence, way_out))
             remedy = None
-        return Demand(finding, remedy, self.names, side.library.name)
+        return Demand(finding, remedy, self.names | side.names, side.library.name)

@@ -59,6 +59,12 @@ class Pairs:
         return found
 
     @property
+    def differ_in_state(self) -> bool:
+        """Whether a variable or a class does. A constant, such as a version, tells nothing."""
+        is_vtable = np.array([name.startswith("_ZTV") for name in self.names], bool)
+        return bool(self.where(self.are_state | is_vtable).difference(Difference.VALUE)[0])
+
+    @property
     def _sides(self) -> tuple[tuple[Library, Rows], ...]:
         return (self.ours, self.rows), (self.theirs, self.their_rows)
 

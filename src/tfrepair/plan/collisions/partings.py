@@ -5,13 +5,11 @@ from collections.abc import Container, Iterator, Sequence
 import numpy as np
 
 from tfrepair.facts.interfaces import BASE_LIBRARY, CXX_RUNTIME
-from tfrepair.facts.libraries import BUNDLED_HASH
-from tfrepair.formats.elf.comparison import Difference
 from tfrepair.formats.elf.linkage import EXPORT, IMPORT, LOOKED_UP, UNIQUE, WEAK, Rows
-from tfrepair.hosts.installed import Package
 from tfrepair.loaders.global_scope import is_tensorflow
 from tfrepair.loaders.installation import Installation, Library, unresolved
 from tfrepair.plan.collisions.evidence import Pairs, family_of, some
+from tfrepair.plan.collisions.kinship import Kinship
 from tfrepair.plan.collisions.runtimes import holds_runtime
 from tfrepair.symbols.runtime import EMPTY_STRING
 
@@ -21,18 +19,17 @@ def partings(
     library: Library,
     later: Library | None,
     others: Sequence[Library],
-    related: Container[Package],
+    kin: Kinship,
     was_global: Container[Library],
 ) -> Iterator[str]:
     """Yield each loss, if `library` becomes `later` or is removed.
 
-    `others` are the libraries and programs of all other packages. Those that are `related` may
-    share with it on purpose.
+    `others` are the libraries and programs of all other packages.
     """
     withdrawn, detached = _lost(library, later, EXPORT), _lost(library, later, LOOKED_UP)
     scopes = [scope for scope in map(before.scope, [library, *others]) if library in scope]
     if holds_runtime(library.linkage) and not (later and holds_runtime(later.linkage)):
-        users = [x for x in others if x.package in related and x.linkage.imports(EMPTY_STRING)]
+        users = [x for x in others if x.package in kin.related and x.linkage.imports(EMPTY_STRING)]
         for other in dict.fromkeys([*(each for scope in scopes for each in scope), *users]):
             if other.package is not library.package and _takes_runtime(other, library):
                 yield f"{other} shares its libstdc++, and would get the system's instead"
@@ -44,8 +41,12 @@ def partings(
         taken = Pairs.between(other, library, other.linkage.rows(IMPORT))
         for pairs in taken.where(np.isin(taken.their_rows, withdrawn)).strong.families().values():
             yield f"{other} takes {some(pairs.names)} from it"
-    is_renamed = later and later.name != library.name and not BUNDLED_HASH.search(library.name)
-    for other in (each for each in others if each.package in related):
+    is_renamed = later and later.name != library.name
+    for other in (x for x in others if x.package not in kin.related and kin.bases(x.package)):
+        merged = _shared(library, other, withdrawn, detached, set(), is_linked=False)
+        if names := [name for name in merged if kin.is_from_base(other.package, name)]:
+            yield f"{other} shares {some(names)} with it, as both are built on one package"
+    for other in (each for each in others if each.package in kin.related):
         if is_renamed and other.name == library.name and _is_one_build(library, other):
             yield f"{other} is the same library, and the loader gives both packages one of them"
         # For each way in which the two can be loaded, whether the other is searched first.
@@ -134,6 +135,6 @@ def _shared(
     return [
         name
         for family, found in pairs.where(shows).families().items()
-        if is_linked or not families[family].difference(Difference.VALUE)[0]
+        if is_linked or not families[family].differ_in_state
         for name in found.names
     ]

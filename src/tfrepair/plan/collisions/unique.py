@@ -5,13 +5,15 @@ shares some with the others, so only a variable that is not the same on both sid
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import combinations
 
 import numpy as np
 
 from tfrepair.formats.elf.comparison import Difference
 from tfrepair.formats.elf.linkage import LOOKED_UP, UNIQUE
+from tfrepair.hosts.installed import Package
+from tfrepair.loaders.dependents import uses
 from tfrepair.loaders.global_scope import is_tensorflow, uses_tensorflow
 from tfrepair.loaders.installation import Installation, Library, unresolved
 from tfrepair.model import NO_NAMES, Names, Severity
@@ -71,23 +73,46 @@ def _merged(installation: Installation, harmed: Library, other: Library) -> Iter
         if not difference:
             continue
         is_editable = user is None and not is_tensorflow(other.package)
-        names = _variables(installation, harmed)
-        names |= _variables(installation, other) if is_editable else NO_NAMES
-        own = harmed.linkage.names(harmed.linkage.rows(UNIQUE))
         yield Collision(
             "merged-state",
-            Severity.ERROR,
-            Side(harmed, Remedy.UNMERGE),
-            Side(other, Remedy.UNMERGE if is_editable else None, user),
+            Severity.WARNING if _may_be_meant(installation, merged) else Severity.ERROR,
+            _unmerging(installation, harmed, family),
+            _unmerging(installation, other, family) if is_editable else Side(other, None, user),
             f"The second to be imported can crash or go wrong: {harmed} and {other} are different"
             f" builds, and share {some(merged.names)}.",
             (proof, "the loader keeps one STB_GNU_UNIQUE symbol of each name, even for RTLD_LOCAL"),
             _AT_SOURCE,
             40 + 10 * difference + 10 * bool(merged.are_state.any()),
             frozenset(merged.names),
-            names.union(name for name in own if family_of(name) == family),
-            component_of(family),
+            component=component_of(family),
         )
+
+
+def _may_be_meant(installation: Installation, merged: Pairs) -> bool:
+    """Return whether one package uses the other, and only constants tell their state apart."""
+    pair = merged.ours.package, merged.theirs.package
+    if not merged.are_state.any() or any(map(is_tensorflow, pair)):
+        return False
+    if merged.differ_in_state or _owners(merged).difference(Difference.VALUE)[0]:
+        return False
+    return uses(installation, *pair) or uses(installation, *pair[::-1])
+
+
+def _unmerging(installation: Installation, library: Library, family: str) -> Side:
+    own = library.linkage.names(library.linkage.rows(UNIQUE))
+    names = _variables(installation, library).union(n for n in own if family_of(n) == family)
+    return Side(library, Remedy.UNMERGE, names=names)
+
+
+def shares_state(installation: Installation, library: Library, but: Container[Package]) -> bool:
+    """Return whether some package, other than these, has the same build of one of its variables."""
+    rows = library.linkage.rows(UNIQUE | LOOKED_UP)
+    for other in (x for x in installation.loaded_by if x.package.info and x.package not in but):
+        pairs = Pairs.between(library, other, rows, any_version=True)
+        families = pairs.families().values()
+        if any(each.are_state.any() and not each.differ_in_state for each in families):
+            return True
+    return False
 
 
 def _variables(installation: Installation, library: Library) -> Names:
