@@ -4,6 +4,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice, product
 
 from tfrepair.wheel.imports import parse
@@ -23,18 +24,32 @@ def identifier(node: ast.AST) -> str:
 
 
 class Flow:
-    """A variable stands for all that the file assigns to it, wherever that is."""
+    """A variable stands for all that the file assigns to it, wherever that is.
+
+    The file is parsed at the first question, which most files are never asked.
+    """
 
     def __init__(self, source: bytes) -> None:
-        self.nodes = list(ast.walk(tree)) if (tree := parse(source)) else []
-        self.calls = [node for node in self.nodes if isinstance(node, ast.Call)]
-        self._values: dict[str, list[ast.AST]] = defaultdict(list)
+        self.source = source
+
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(tree)) if (tree := parse(self.source)) else []
+
+    @cached_property
+    def calls(self) -> list[ast.Call]:
+        return [node for node in self.nodes if isinstance(node, ast.Call)]
+
+    @cached_property
+    def _values(self) -> dict[str, list[ast.AST]]:
+        values: dict[str, list[ast.AST]] = defaultdict(list)
         for node in self.nodes:
             if isinstance(node, ast.Assign | ast.For | ast.comprehension):
                 assigned = isinstance(node, ast.Assign)
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
                 for target in (t for t in targets if isinstance(t, ast.Name)):
-                    self._values[target.id].append(getattr(node, "value" if assigned else "iter"))
+                    values[target.id].append(getattr(node, "value" if assigned else "iter"))
+        return values
 
     def calls_of(self, function: re.Pattern[str]) -> list[ast.Call]:
         return [call for call in self.calls if function.search(identifier(call.func))]

@@ -42,7 +42,7 @@ def words_in(data: bytes) -> Names:
 
 def mentions_in(member: str, data: bytes) -> Mentions:
     """Return what a Python file mentions. It is read, and never run."""
-    words = words_in(data)
+    words, flow = words_in(data), Flow(data)
     if member.endswith(".pyc"):
         words |= {text[: size[0]].decode() for size, text in _MARSHALLED.findall(data)}
     searched = frozenset(map(bytes.decode, _BARE_OPEN.findall(data)))
@@ -50,7 +50,7 @@ def mentions_in(member: str, data: bytes) -> Mentions:
     written = Mentions(
         words,
         searched,
-        _preloaded(data) if _GLOBAL in words else NO_NAMES,
+        _preloaded(flow) if _GLOBAL in words else NO_NAMES,
         frozenset(map(bytes.decode, _VARIABLE_OPEN.findall(data))),
         frozenset(
             (variable.decode(), name.decode())
@@ -58,14 +58,14 @@ def mentions_in(member: str, data: bytes) -> Mentions:
             for name in _BARE_LIBRARY.findall(values)
         ),
         frozenset(map(bytes.decode, _PATTERN.findall(data) if b"glob" in data else ())),
-        _copied(data) if b".so" in data and _MAY_COPY.search(data) else NO_NAMES,
+        _copied(flow) if b".so" in data and _MAY_COPY.search(data) else NO_NAMES,
     )
-    return Mentions.of_all([written, unwritten_openings(member, data)])
+    return Mentions.of_all([written, unwritten_openings(member, flow)])
 
 
-def _preloaded(source: bytes) -> Names:
+def _preloaded(flow: Flow) -> Names:
     """Return the file names that reach a call together with RTLD_GLOBAL."""
-    if not (flow := Flow(source)).nodes:
+    if not flow.nodes:
         return frozenset([UNKNOWN_LIBRARY])
     found: set[str] = set()
     for parts in map(flow.reaching, flow.calls_of(_OPENS)):
@@ -76,8 +76,7 @@ def _preloaded(source: bytes) -> Names:
     return frozenset(found or [UNKNOWN_LIBRARY] * flagged)
 
 
-def _copied(source: bytes) -> Names:
-    flow = Flow(source)
+def _copied(flow: Flow) -> Names:
     return NO_NAMES.union(*(_libraries(flow.reaching(call)) for call in flow.calls_of(_COPIES)))
 
 

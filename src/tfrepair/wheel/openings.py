@@ -25,12 +25,12 @@ _BARE = re.compile(r"[\w+-][\w.+*-]*")
 _PREFIX = re.compile(r"lib(?!s$|rar|64$)[\w+-]+(?=$|\\?\.$|\.[*+])")
 
 
-def unwritten_openings(member: str, source: bytes) -> Mentions:
+def unwritten_openings(member: str, flow: Flow) -> Mentions:
     """Return the bare names that it may open, and the ways in which it searches for libraries."""
+    source = flow.source
     may_search = _MAY_LIST.search(source) and _ABOUT_LIBRARIES.search(source)
     if not (may_search or MAY_OPEN.search(source) or _MAY_NAME.search(source)):
         return Mentions()
-    flow = Flow(source)
     opens = [call for call in flow.calls_of(_OPENS) if call.args]
     given = [call.args[0] for call in opens if not identifier(call.func).startswith("load_")]
     bare = {text for name in given for text in flow.spellings(name) if _BARE.fullmatch(text)}
