@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from functools import cache
 from subprocess import DEVNULL
 
 from tests.pe.build import compile_object, link
@@ -13,13 +14,24 @@ PYTHON = "3.10"  # the last that TensorFlow 2.10 has wheels for
 
 def _environment(prefix, **more):
     overrides = "mscoree,mshtml=;winedbg.exe=d;ucrtbase=n,b"
-    settings = {"WINEPREFIX": str(prefix), "WINEDLLOVERRIDES": overrides, "WINEDEBUG": "-all"}
-    return os.environ | settings | more
+    settings = {"WINEPREFIX": str(prefix), "WINEDLLOVERRIDES": overrides}
+    return os.environ | settings | {"WINEDEBUG": "-all,err+virtual"} | more
+
+
+@cache
+def _command():
+    """Wine, without random addresses unless a container forbids that.
+
+    Debian's has no preloader. Now and then Linux puts its heap on the page that Windows fixes at
+    0x7ffe0000, and it exits with 1: "failed to map the shared user data".
+    """
+    is_allowed = subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0
+    return ["setarch", "-R", "wine"] if is_allowed else ["wine"]
 
 
 def _prefix():
     def make(folder):
-        run("wine", "winecfg", "-v", "win10", env=_environment(folder), stdin=DEVNULL)
+        run(*_command(), "winecfg", "-v", "win10", env=_environment(folder), stdin=DEVNULL)
 
     return cached("wine", "prefix", make)
 
@@ -27,8 +39,8 @@ def _prefix():
 def wine(*command, **variables):
     options = {"env": _environment(_prefix(), **variables), "stdin": DEVNULL, "timeout": 900}
     # Wine's services outlive the program that starts them, and would hold its pipes open.
-    subprocess.run(["wine", "cmd", "/c", "exit"], stdout=DEVNULL, stderr=DEVNULL, **options)
-    words = ["wine", *map(str, command)]
+    subprocess.run([*_command(), "cmd", "/c", "exit"], stdout=DEVNULL, stderr=DEVNULL, **options)
+    words = [*_command(), *map(str, command)]
     return subprocess.run(words, capture_output=True, text=True, errors="replace", **options)
 
 
