@@ -39,14 +39,15 @@ def framework(functions):
     return library(text, f"-Wl,-soname,{FRAMEWORK}", name=FRAMEWORK)
 
 
-def release_wheel(folder, version, name="tensorflow_cpu", files=None, tag=TAG):
+def release_wheel(folder, version, name="tensorflow_cpu", files=None, tag=TAG, requires=()):
     """`files` stands in for the library of RELEASES."""
     info = f"{name}-{version}.dist-info"
     if files is None:
         files = {f"tensorflow/{FRAMEWORK}": framework(RELEASES[version])}
+    needs = "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
     members = {
         **files,
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
     }
     members = {m: d.read_bytes() if isinstance(d, Path) else d.encode() for m, d in members.items()}

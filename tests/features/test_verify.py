@@ -184,6 +184,20 @@ def test_a_tensorflow_wheel_and_the_requirements_are_installed(tensorflow_wheel,
     assert len(found) == 4 and all("No module named 'helper'" in text for text in found.values())
 
 
+@pytest.mark.parametrize(
+    ("release", "numpy"), [("2.11.1", "1.26.4"), ("2.22.0", "2.5.5"), ("2.99.0", "2.6.0")]
+)
+def test_tensorflow_is_installed_with_a_numpy_that_it_can_import(release, numpy, tmp_path):
+    for version in ("1.26.4", "2.5.5", "2.6.0"):
+        module = {"numpy.py": f"version = {version!r}"}
+        release_wheel(tmp_path / "index", version, "numpy", module, "py3-none-any")
+    files = {**PYTHON_FACE, f"tensorflow/{FRAMEWORK}": mini_tensorflow().package / FRAMEWORK}
+    files["tensorflow/__init__.py"] += f"import numpy; assert numpy.version == {numpy!r}"
+    tensorflow = release_wheel(tmp_path, release, files=files, requires=["numpy>=1.20"])
+    arguments = ("verify", op_wheel(tmp_path), "--tensorflow", tensorflow)
+    assert not failures(report(*arguments, env=pip_settings(tmp_path / "index")))
+
+
 def bindings(document):
     (verification,) = valid(document)["wheels"][0]["verifications"]
     return {entry["library"]: entry for entry in verification["bindings"]}

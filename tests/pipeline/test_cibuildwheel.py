@@ -90,7 +90,7 @@ def test_the_sample_project_to_a_correct_result(tmp_path):
     for abi, version in releases.items():
         minor = version.rpartition(".")[0]  # the sample admits any of its patch releases
         assert re.search(rf"target: tensorflow-cpu {minor}\.\d+, .*its build requires", log)
-        env = environment(f"tensorflow-cpu=={version}", python=python(abi))
+        env = environment(f"tensorflow-cpu=={version}", "numpy<2.6", python=python(abi))
         script = "import sample_op; assert round(float(sample_op.amplify(3.0, decibels=40))) == 300"
         assert_passes(env, script, install(wheels[abi], tmp_path / abi, env))
 

@@ -42,6 +42,9 @@ DIST_INFO = re.compile(
 VERSION_FILE = "tools/pip_package/setup.py"  # for a package folder that has no metadata beside it
 VERSION_LINE = re.compile(rb"^_VERSION = '([\w.+-]+)'", re.MULTILINE)
 HEADERS = "include"
+# The first NumPy with which releases up to each one cannot be imported, though some admit it. NumPy
+# 2 changed the C interface. In 2.6 `issubdtype` is built in, so TensorFlow cannot label it.
+TOO_NEW_NUMPY = {(2, 17): "2", (2, 22): "2.6"}
 
 # Libraries
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from tfrepair.facts.tensorflow import DISTRIBUTIONS
+from tfrepair.facts.tensorflow import DISTRIBUTIONS, TOO_NEW_NUMPY
 from tfrepair.hosts.cache import cache_folder
 from tfrepair.hosts.interpreter import describe_interpreter, interpreter_in, pip_in
 from tfrepair.hosts.target import Target
@@ -104,7 +104,9 @@ def _runnable(target: Target, scratch: Path, progress: Progress) -> tuple[Path, 
     if location.is_dir():
         return _owner(location.parent), location
     python = _python_for(location)
-    folder = cache_folder() / "installed" / location.stem
+    release = parse_wheel_filename(location.name)[1].release[:2]
+    limits = [numpy for last, numpy in TOO_NEW_NUMPY.items() if release <= last][:1]
+    folder = cache_folder() / "installed" / "-numpy-".join([location.stem, *limits])
     if not folder.exists():
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -113,8 +115,9 @@ def _runnable(target: Target, scratch: Path, progress: Progress) -> tuple[Path, 
             folder, incoming = scratch / "tensorflow", scratch / "incoming"
         progress(f"installing {target}")
         with temporary(incoming):
-            site = incoming / "site-packages"
-            done = pip_in(python, "install", *_QUIET, "--target", site, location)
+            site, constraints = incoming / "site-packages", scratch / "constraints.txt"
+            constraints.write_text("".join(f"numpy<{limit}\n" for limit in limits))
+            done = pip_in(python, "install", *_QUIET, "-c", constraints, "--target", site, location)
             _require(done, f"installing {target}")
             with suppress(OSError):  # another run got there first
                 incoming.rename(folder)
