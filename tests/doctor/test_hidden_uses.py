@@ -114,9 +114,15 @@ def test_a_library_that_is_opened_without_its_name_keeps_it(way, tmp_path):
         ("numpy.ctypeslib.load_library('libkit.so.1', folder)", False),
         ("CDLL(f'{folder}/libkit.so.{major}')", False),
         ("CDLL(os.path.join(folder, f'libkit.so.{major}'))", False),
+        ("def load(name): return CDLL(name)\nload('libkit.so.1')", True),
+        ("class A:\n  NAME = 'libkit.so.1'\n  def load(self): return CDLL(self.name())", True),
+        ("def load(name): return CDLL(os.path.join(HERE, name))\nload('libkit.so.1')", False),
+        ("def load(path): return CDLL(path)\nload(HERE / 'libkit.so.1')", False),
+        ("def load(path): return CDLL(path)\nN = 'libkit.so.1'\nload(f'{HERE}/{N}')", False),
+        ("NAMES = {'linux': 'libkit.so.1'}", False),
     ],
 )
-def test_bare_names_that_are_put_together(source, is_opened):
+def test_bare_names_that_are_put_together_or_passed_on(source, is_opened):
     assert mentions_in("a/b.py", source.encode()).opens_bare("libkit.so.1") == is_opened
 
 

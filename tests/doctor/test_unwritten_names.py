@@ -10,7 +10,6 @@ from tests.doctor.test_bystanders import TO_ONE
 from tests.doctor.test_hidden_uses import cured
 from tests.support.cache import run
 from tests.support.wheels import make_wheel
-from tfrepair.wheel.mentions import mentions_in
 
 OPENED = "import ctypes\nlibrary = ctypes.CDLL(__path__[0] + '/libone.so')\n"
 # The files that `one` and `three` get. `three.answer()` is to stay 42.
@@ -149,18 +148,3 @@ def test_a_program_keeps_the_versions_of_its_dependency(tmp_path):
     (tool := env.site / "three/tool").chmod(0o755)
     assert cured(env) == ["two"]
     assert subprocess.run([tool], check=True, capture_output=True).stderr == b""
-
-
-@pytest.mark.parametrize(
-    ("source", "is_opened"),
-    [
-        ("def load(name): return CDLL(name)\nload('libkit.so.1')", True),
-        ("class A:\n  NAME = 'libkit.so.1'\n  def load(self): return CDLL(self.name())", True),
-        ("def load(name): return CDLL(os.path.join(HERE, name))\nload('libkit.so.1')", False),
-        ("def load(path): return CDLL(path)\nload(HERE / 'libkit.so.1')", False),
-        ("def load(path): return CDLL(path)\nN = 'libkit.so.1'\nload(f'{HERE}/{N}')", False),
-        ("NAMES = {'linux': 'libkit.so.1'}", False),
-    ],
-)
-def test_bare_names_that_may_reach_a_call(source, is_opened):
-    assert mentions_in("a/b.py", source.encode()).opens_bare("libkit.so.1") == is_opened

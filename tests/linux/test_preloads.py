@@ -103,7 +103,7 @@ def test_a_library_that_python_copies_is_not_moved(tmp_path):
     errors = refused(
         mini.wheel(tmp_path, files | {"demo/a.py": python}), mini.site, tmp_path / "out"
     )
-    assert any("copies or links to its old path" in error["message"] for error in errors)
+    assert any("Python copies or links to its old path" in error["message"] for error in errors)
 
 
 def test_an_rpath_through_which_dlopen_searches_stays(tmp_path):

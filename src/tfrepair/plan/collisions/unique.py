@@ -6,6 +6,7 @@ shares some with the others, so only a variable that is not the same on both sid
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -66,18 +67,25 @@ def _merged(installation: Installation, harmed: Library, other: Library) -> Iter
     user = None if other.package.info else next(users, None)
     if not (other.package.info or user) or other in installation.scope(harmed):
         return
+    can_edit_other = user is None and not is_tensorflow(other.package)
+    variables = cache(partial(_variables, installation))  # the same for each family, and costly
+
+    def unmerging(library: Library, family: str) -> Side:
+        own = library.linkage.names(library.linkage.rows(UNIQUE))
+        names = variables(library).union(name for name in own if family_of(name) == family)
+        return Side(library, Remedy.UNMERGE, names=names)
+
     for family, merged in pairs.families().items():
         difference, proof = merged.difference(Difference.VALUE)
         if not difference and merged.are_state.any():
             difference, proof = _owners(merged).difference(Difference.VALUE)
         if not difference:
             continue
-        is_editable = user is None and not is_tensorflow(other.package)
         yield Collision(
             "merged-state",
             Severity.WARNING if _may_be_meant(installation, merged) else Severity.ERROR,
-            _unmerging(installation, harmed, family),
-            _unmerging(installation, other, family) if is_editable else Side(other, None, user),
+            unmerging(harmed, family),
+            unmerging(other, family) if can_edit_other else Side(other, None, user),
             f"The second to be imported can crash or go wrong: {harmed} and {other} are different"
             f" builds, and share {some(merged.names)}.",
             (proof, "the loader keeps one STB_GNU_UNIQUE symbol of each name, even for RTLD_LOCAL"),
@@ -96,12 +104,6 @@ def _may_be_meant(installation: Installation, merged: Pairs) -> bool:
     if merged.differ_in_state or _owners(merged).difference(Difference.VALUE)[0]:
         return False
     return uses(installation, *pair) or uses(installation, *pair[::-1])
-
-
-def _unmerging(installation: Installation, library: Library, family: str) -> Side:
-    own = library.linkage.names(library.linkage.rows(UNIQUE))
-    names = _variables(installation, library).union(n for n in own if family_of(n) == family)
-    return Side(library, Remedy.UNMERGE, names=names)
 
 
 def shares_state(installation: Installation, library: Library, but: Container[Package]) -> bool:
