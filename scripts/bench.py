@@ -18,7 +18,7 @@ from tests.support.cache import CACHE, download
 from tests.support.mini import SOURCES, compile_mini, mini_tensorflow, source
 from tests.support.tensorflow import package_folder, tensorflow
 from tests.support.toolchain import Toolchain
-from tfrepair.wheel.archive import open_wheel
+from tfrepair.packages.wheel.archive import open_wheel
 
 WHEELS = {
     "tensorflow-text==2.21.1": "2.21.0",

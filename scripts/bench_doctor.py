@@ -13,7 +13,7 @@ import time
 from tests.support.environments import CASES
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.doctor.environment import Environment
-from tfrepair.loaders.drivers import driver_libraries
+from tfrepair.loader.drivers import driver_libraries
 from tfrepair.support.progress import quiet
 
 ROUNDS = 21

@@ -13,13 +13,13 @@ import atheris
 with atheris.instrument_imports(include=["tfrepair"]):
     from tfrepair import formats
     from tfrepair.formats import elf, macho, pe  # noqa: F401
+    from tfrepair.packages.wheel.archive import open_wheel
     from tfrepair.support.errors import InputError
-    from tfrepair.wheel.archive import open_wheel
 
 import numpy as np
 
-from tests.macho.build import Build, universal
-from tests.pe.build import op
+from tests.formats.macho.build import Build, universal
+from tests.formats.pe.build import op
 from tests.support.mini import faulty_op
 from tests.support.wheels import make_wheel
 from tfrepair.symbols.sieve import SIEVE_BYTES

@@ -1,5 +1,5 @@
-# Calls into tensorflow-text's op libraries. tests/linux/test_text.py runs this beside TensorFlow,
-# with MODEL set to a SentencePiece model, and reads the libraries' names from the comments.
+# Calls into tensorflow-text's op libraries. tests/published/test_text.py runs this beside
+# TensorFlow, with MODEL set to a SentencePiece model, and reads the libraries' names from comments.
 import os
 from pathlib import Path
 

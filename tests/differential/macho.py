@@ -4,9 +4,9 @@ from functools import cache
 
 from tests.differential.builds import COPIES, LEVELS, Behaviour, Build, Subject, pick, some
 from tests.differential.workshop import Workshop, miniature
-from tests.macho.build import FRAMEWORK
-from tests.macho.dyld import Failure, Process
-from tests.macho.tools import apple
+from tests.formats.macho.build import FRAMEWORK
+from tests.formats.macho.dyld import Failure, Process
+from tests.formats.macho.tools import apple
 
 _APPLE_NAMES = {"x86_64": "x86_64", "aarch64": "arm64"}
 _SYMBOLS = {

@@ -5,7 +5,7 @@ from functools import cache
 
 from tests.differential.builds import COPIES, LEVELS, Behaviour, Build, Subject, pick, some
 from tests.differential.workshop import Workshop, miniature
-from tests.pe import build, wine
+from tests.formats.pe import build, wine
 from tests.support.cache import cached, digest
 
 _COMPILER = (

@@ -6,12 +6,12 @@ import sys
 import pytest
 
 import tfrepair
-from tests.features.fakes import caller, index, library, pip_settings, release_site, release_wheel
-from tests.features.schema import report
 from tests.support import command
 from tests.support.cache import run
 from tests.support.command import assert_one_line_error
+from tests.support.fakes import caller, index, library, pip_settings, release_site, release_wheel
 from tests.support.mini import FRAMEWORK, OP
+from tests.support.schema import report
 from tests.support.wheels import make_wheel, unpack
 
 pytestmark = pytest.mark.slow

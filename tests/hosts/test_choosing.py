@@ -5,14 +5,14 @@ import os
 import pytest
 
 import tfrepair
-from tests.features.fakes import caller, index, pip_settings, release_site, release_wheel
-from tests.features.schema import report
 from tests.support import command
 from tests.support.command import assert_one_line_error
+from tests.support.fakes import caller, index, pip_settings, release_site, release_wheel
+from tests.support.schema import report
 from tests.support.wheels import make_wheel, unpack
 from tfrepair.hosts.requirement import wanted_tensorflow
 from tfrepair.model import Platform
-from tfrepair.wheel.archive import open_wheel
+from tfrepair.packages.wheel.archive import open_wheel
 
 
 def chosen(document):

@@ -6,9 +6,9 @@ import shutil
 import pytest
 import tomli
 
-from tests.features.fakes import release_wheel
 from tests.pipeline.image import cibuildwheel, python, repository
 from tests.support.cache import ROOT, environment, run
+from tests.support.fakes import release_wheel
 from tests.support.mini import FRAMEWORK, mini_tensorflow
 from tests.support.tensorflow import assert_passes
 from tests.support.wheels import install, members, unpack

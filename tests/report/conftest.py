@@ -1,10 +1,10 @@
 import pytest
 
 import tfrepair
-from tests.features.fakes import library
-from tests.features.schema import valid
 from tests.report.hostile import FILE, SYMBOL
+from tests.support.fakes import library
 from tests.support.mini import OP, mini_tensorflow
+from tests.support.schema import valid
 from tests.support.wheels import make_wheel, unpack
 
 

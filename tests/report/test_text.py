@@ -9,10 +9,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 import tfrepair
-from tests.features.fakes import colliding
 from tests.report.hostile import KINDS, SYMBOL
 from tests.support import command
 from tests.support.command import assert_one_line_error
+from tests.support.fakes import colliding
 from tests.support.mini import mini_tensorflow
 from tfrepair.report import markdown, terminal
 from tfrepair.report.blocks import Output

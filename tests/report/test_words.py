@@ -8,11 +8,10 @@ import click
 import pytest
 
 import tfrepair
-from tests.features.fakes import caller, colliding, library, release_site
-from tests.features.schema import valid
 from tests.support import command
 from tests.support.cache import ROOT, run
 from tests.support.command import findings
+from tests.support.fakes import caller, colliding, library, release_site
 from tests.support.mini import (
     OP,
     compile_mini,
@@ -24,6 +23,7 @@ from tests.support.mini import (
     source,
 )
 from tests.support.prose import assert_readable
+from tests.support.schema import valid
 from tests.support.toolchain import Toolchain
 from tfrepair.report import html, markdown, terminal
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tfrepair.commands.verify import reading
 from tfrepair.formats.elf.constants import IDENT
 from tfrepair.formats.elf.slots import slots
+from tfrepair.observe import reading
 
 
 @dataclass

@@ -14,12 +14,12 @@ from tfrepair.commands.common.results import Summary
 from tfrepair.commands.common.workers import Workers
 from tfrepair.facts.tensorflow import NAMESPACES
 from tfrepair.model import NO_NAMES, Binary, Names
+from tfrepair.packages.loose import group_inputs
+from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.wheel.members import Member
 from tfrepair.report.types import Delta, DiffReport, FileDiff, LibraryDiff, WheelSummary
 from tfrepair.support.errors import InputError
 from tfrepair.symbols.components import classify, message_classes
-from tfrepair.wheel.archive import Wheel
-from tfrepair.wheel.loose import group_inputs
-from tfrepair.wheel.members import Member
 
 _VERSIONED_FOLDER = re.compile(r"^[^/]+(?=\.(?:dist-info|data)/)")
 # What a rebuild changes in a library's name: a bundler's hash, and the Python it is for.

@@ -14,19 +14,19 @@ from tfrepair.commands.common.results import Examination, Options, Summary, Whee
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.fitting import Search, review_fit
 from tfrepair.commands.origin import Build, trace
+from tfrepair.diagnose.case import Diagnosis
+from tfrepair.diagnose.pins import mismatches
 from tfrepair.facts.tensorflow import PLUGIN_FOLDER, library_role
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.choose import Chooser
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Platform, Policy
-from tfrepair.plan.diagnose import diagnose
-from tfrepair.plan.pins import mismatches
-from tfrepair.plan.state import Diagnosis
+from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.repair.plan import diagnose
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.support.progress import Progress
 from tfrepair.support.words import count
 from tfrepair.symbols.components import is_tensorflow_api
-from tfrepair.wheel.archive import Wheel
 
 # Loose libraries have no metadata, and no known place beside TensorFlow. Their rpaths are for the
 # machine that they are on.

@@ -7,21 +7,21 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tfrepair.commands.common.results import Examination, WheelResult
-from tfrepair.hosts.catalog import Catalog
-from tfrepair.hosts.choose import Chooser
-from tfrepair.hosts.requirement import Minor, Wanted, minor_of, wanted_tensorflow
-from tfrepair.hosts.target import Target
-from tfrepair.model import Binary, Platform, Policy
-from tfrepair.plan.pins import (
+from tfrepair.diagnose.case import Diagnosis
+from tfrepair.diagnose.pins import (
     admitted_minors,
     calls_cxx_interface,
     judge,
     mismatches,
     other_distribution,
 )
-from tfrepair.plan.state import Diagnosis
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.hosts.choose import Chooser
+from tfrepair.hosts.requirement import Minor, Wanted, minor_of, wanted_tensorflow
+from tfrepair.hosts.target import Target
+from tfrepair.model import Binary, Platform, Policy
+from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.support.errors import TargetError
-from tfrepair.wheel.archive import Wheel
 
 _MOST_DOWNLOADS = 3
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tfrepair.packages.loose import Loose
+from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.support.errors import OutputError
 from tfrepair.support.folders import is_same
-from tfrepair.wheel.archive import Wheel
-from tfrepair.wheel.loose import Loose
 
 
 class Outputs:

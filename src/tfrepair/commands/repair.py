@@ -14,19 +14,19 @@ from tfrepair.commands.common.assembly import write_repaired
 from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
 from tfrepair.commands.common.workers import Workers
+from tfrepair.diagnose.case import Diagnosis
 from tfrepair.formats.elf.forwarder import forwarder
 from tfrepair.formats.listing import Listing
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import Binary, Finding, Outcome, Platform, Policy, Severity, refusal
-from tfrepair.plan.audit import unplanned_change
-from tfrepair.plan.diagnose import diagnose
-from tfrepair.plan.state import Diagnosis
-from tfrepair.plan.withholding import withholding
+from tfrepair.packages.wheel.writer import Packed
+from tfrepair.repair.audit import unplanned_change
+from tfrepair.repair.plan import diagnose
+from tfrepair.repair.withholding import withholding
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.support.heap import trim_heap
 from tfrepair.support.progress import Progress
-from tfrepair.wheel.writer import Packed
 
 
 class Repair:

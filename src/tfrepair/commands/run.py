@@ -20,14 +20,14 @@ from tfrepair.commands.outputs import Outputs
 from tfrepair.commands.repair import Repair
 from tfrepair.hosts.choose import Chooser
 from tfrepair.model import Severity
-from tfrepair.plan.remedies import Neighbours
+from tfrepair.packages.loose import Loose, group_inputs, reopen
+from tfrepair.packages.wheel.archive import Wheel, open_wheel
+from tfrepair.packages.wheel.writer import source_date
+from tfrepair.repair.remedies import Neighbours
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import OutputError, TfrepairError, describe
 from tfrepair.support.folders import scratch_folder
 from tfrepair.support.progress import Progress, quiet
-from tfrepair.wheel.archive import Wheel, open_wheel
-from tfrepair.wheel.loose import Loose, group_inputs, reopen
-from tfrepair.wheel.writer import source_date
 
 if TYPE_CHECKING:
     from tfrepair.commands.beside.session import Beside

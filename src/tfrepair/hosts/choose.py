@@ -21,7 +21,6 @@ from tfrepair.facts.tensorflow import (
     PUBLISHED_AS,
 )
 from tfrepair.hosts.download import Releases
-from tfrepair.hosts.interpreter import describe_interpreter
 from tfrepair.hosts.project import Project, under_cibuildwheel
 from tfrepair.hosts.requirement import (
     Minor,
@@ -32,9 +31,10 @@ from tfrepair.hosts.requirement import (
 from tfrepair.hosts.sources import Folder, Source, open_source
 from tfrepair.hosts.target import Target
 from tfrepair.model import Platform
+from tfrepair.packages.interpreter import describe_interpreter
+from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.support.progress import Progress
-from tfrepair.wheel.archive import Wheel
 
 Family = tuple[str, ...]  # distributions whose releases of one number are of the same source
 _OLDEST_PYTHON = 7  # the minor; TensorFlow 2.0 to 2.11 were built for it

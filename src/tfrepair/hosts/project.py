@@ -11,9 +11,9 @@ from packaging.utils import canonicalize_name
 
 from tfrepair.hosts.requirement import Wanted, python_version, wanted_by
 from tfrepair.model import Platform
+from tfrepair.packages.requirements import read_requirement
+from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.support.toml import look_up, read_toml
-from tfrepair.wheel.archive import Wheel
-from tfrepair.wheel.requirements import read_requirement
 
 
 def under_cibuildwheel() -> bool:

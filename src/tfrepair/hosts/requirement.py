@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from tfrepair.facts.tensorflow import DISTRIBUTIONS
 from tfrepair.model import Platform
-from tfrepair.wheel.archive import Wheel
+from tfrepair.packages.wheel.archive import Wheel
 
 Minor = tuple[int, int]  # a minor release, such as (2, 19)
 

@@ -16,8 +16,8 @@ from tfrepair.facts import tensorflow
 from tfrepair.facts.tensorflow import PACKAGE
 from tfrepair.formats import HEAD, Data, identify, mapped
 from tfrepair.model import Platform
+from tfrepair.packages.wheel.listing import as_member, list_zip
 from tfrepair.support.errors import InputError, TargetError
-from tfrepair.wheel.listing import as_member, list_zip
 
 _TEXT_BYTES = 1 << 16  # more than either of the files in which a version is looked up
 

@@ -20,13 +20,13 @@ from tfrepair.model.relinking import Assurance, Relinking
 from tfrepair.prove import forms
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Graph, Node
+from tfrepair.prove.hidden_runtime import check_apart
 from tfrepair.prove.leftovers import Leftovers
 from tfrepair.prove.naming import Naming
 from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.redirection import Redirection
 from tfrepair.prove.rescan import Claim
 from tfrepair.prove.routines import Routines
-from tfrepair.prove.staying import check_apart
 from tfrepair.prove.threads import unused_fixed_slots
 from tfrepair.support.errors import UnsafeRepair
 

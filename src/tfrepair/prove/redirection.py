@@ -9,7 +9,7 @@ from tfrepair.model.references import Reference, Use
 from tfrepair.model.relinking import Redirect
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
-from tfrepair.prove.leaves import Leaves
+from tfrepair.prove.leaf_calls import Leaves
 from tfrepair.prove.naming import Naming, is_compiled_apart
 from tfrepair.prove.ownership import Ownership
 from tfrepair.prove.threads import thread_variables

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfrepair.commands.beside import trial
-from tfrepair.commands.beside.gathering import Gatherer
-from tfrepair.commands.beside.meeting import Meeting, meet
+from tfrepair.commands.beside.comparison import Meeting, meet
+from tfrepair.commands.beside.neighbours import Gatherer
 from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Options, WheelResult
 from tfrepair.commands.common.workers import Workers

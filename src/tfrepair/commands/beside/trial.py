@@ -11,20 +11,21 @@ from typing import Literal
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tfrepair.commands.beside.meeting import Meeting
+from tfrepair import observe
+from tfrepair.commands.beside.comparison import Meeting
 from tfrepair.commands.common.document import tensorflow_report
 from tfrepair.commands.common.results import Verifying
 from tfrepair.commands.verify.install import new_environment, pip_install, see_also
-from tfrepair.commands.verify.script import run_python
-from tfrepair.hosts.installed import Package
 from tfrepair.hosts.requirement import python_version
-from tfrepair.loaders.global_scope import is_tensorflow
-from tfrepair.loaders.import_names import import_name, module_name
+from tfrepair.loader.global_scope import is_tensorflow
+from tfrepair.loader.import_names import import_name, module_name
+from tfrepair.observe.script import run_python
+from tfrepair.packages.installed import Package
 from tfrepair.report.types import RunReport, VerificationReport
 from tfrepair.support.errors import TargetError
 from tfrepair.support.progress import Progress
 
-_PROBE = Path(__file__).with_name("probe.py")
+_PROBE = Path(observe.__file__).with_name("neighbours_probe.py")
 _ORDERS: tuple[Literal["neighbours-first", "wheel-first"], ...] = (
     "neighbours-first",
     "wheel-first",

@@ -13,11 +13,11 @@ from tfrepair.commands.common.results import Bundling
 from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.facts.tensorflow import ENGINE_DEPENDENCY, LIBRARY_GLOBS, library_role
 from tfrepair.model import Binary
+from tfrepair.packages.wheel.archive import Wheel, open_wheel
 from tfrepair.report.types import BundlingReport
 from tfrepair.support.errors import InputError, ToolError
 from tfrepair.support.programs import complaint, find_program, run_program
 from tfrepair.support.progress import Progress
-from tfrepair.wheel.archive import Wheel, open_wheel
 
 _FOR_ONE_TOOL = re.compile(r"(auditwheel|delocate|delvewheel)(?:-wheel)?:")
 

@@ -3,8 +3,8 @@
 import sys
 
 from tfrepair.commands.common.results import Bundling
-from tfrepair.wheel.archive import Wheel
-from tfrepair.wheel.marker import marker_name
+from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.wheel.marker import marker_name
 
 _TOOLS = {
     "elf": ("auditwheel", "linux"),

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.support.errors import ToolError
-from tfrepair.wheel.archive import Wheel
 
 
 def is_glob(pattern: str) -> bool:

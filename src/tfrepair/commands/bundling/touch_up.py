@@ -12,12 +12,12 @@ from tfrepair.commands.common.results import Bundling
 from tfrepair.commands.common.tasks import Reading
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.model import Binary, Edit
-from tfrepair.plan.audit import unplanned_change
+from tfrepair.packages.wheel.archive import Wheel, open_wheel
+from tfrepair.packages.wheel.writer import pack, write_wheel
+from tfrepair.repair.audit import unplanned_change
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import InputError, ToolError, UnsafeRepair
 from tfrepair.support.programs import complaint, run_program
-from tfrepair.wheel.archive import Wheel, open_wheel
-from tfrepair.wheel.writer import pack, write_wheel
 
 _ORIGIN = "$ORIGIN/"
 

@@ -6,10 +6,10 @@ from typing import BinaryIO
 
 from tfrepair.commands.common.results import Change, Examination
 from tfrepair.commands.common.strategies import strategies
-from tfrepair.wheel.archive import Wheel
-from tfrepair.wheel.marker import marker, marker_name
-from tfrepair.wheel.sbom import updated_sboms
-from tfrepair.wheel.writer import Packed, pack, write_wheel
+from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.wheel.marker import marker, marker_name
+from tfrepair.packages.wheel.sbom import updated_sboms
+from tfrepair.packages.wheel.writer import Packed, pack, write_wheel
 
 
 def write_repaired(

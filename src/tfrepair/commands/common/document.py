@@ -5,14 +5,14 @@ from functools import lru_cache
 from posixpath import basename
 from typing import Literal
 
-from tfrepair.commands.common.bypass import bypass
+from tfrepair.commands.common.ignore_advice import bypass
 from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
+from tfrepair.diagnose.pins import Pin
 from tfrepair.facts.tensorflow import library_role
 from tfrepair.hosts.target import Target
 from tfrepair.model import Finding, Names, Severity
 from tfrepair.model.binary import Release
-from tfrepair.plan.pins import Pin
-from tfrepair.plan.remedies import Neighbours
+from tfrepair.repair.remedies import Neighbours
 from tfrepair.report import types
 from tfrepair.version import __version__
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import partial
 
 from tfrepair.commands.common.workers import Workers
-from tfrepair.hosts.installed import Package, read_package
 from tfrepair.model import Platform
+from tfrepair.packages.installed import Package, read_package
 from tfrepair.support.progress import Progress, Step
 
 

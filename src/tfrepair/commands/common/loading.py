@@ -14,6 +14,7 @@ from pathlib import Path
 from tfrepair import formats
 from tfrepair.commands.common import tasks
 from tfrepair.commands.common.workers import Workers
+from tfrepair.diagnose.case import WheelFacts
 from tfrepair.facts.libc import promised_libc
 from tfrepair.facts.libraries import FOREIGN_CALLS, LIBRARY_NAME
 from tfrepair.facts.tensorflow import PUBLISHED_AS
@@ -21,13 +22,12 @@ from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.requirement import wanted_tensorflow
 from tfrepair.model import Binary, Platform
 from tfrepair.model.mentions import Mentions
-from tfrepair.plan.state import WheelFacts
+from tfrepair.packages.loose import Loose
+from tfrepair.packages.wheel.archive import Wheel, open_wheel
+from tfrepair.packages.wheel.mentions import PYTHON_FILES
 from tfrepair.support.errors import InputError
 from tfrepair.support.folders import scratch_folder
 from tfrepair.symbols.interning import Interner
-from tfrepair.wheel.archive import Wheel, open_wheel
-from tfrepair.wheel.loose import Loose
-from tfrepair.wheel.mentions import PYTHON_FILES
 
 _BATCH_FILES = 200
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tfrepair.model import Finding, Policy, Severity
-from tfrepair.wheel.archive import Wheel
+from tfrepair.packages.wheel.archive import Wheel
 
 _MOST_EXAMPLES = 5
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from tfrepair.diagnose.case import Diagnosis
+from tfrepair.diagnose.pins import Pin
 from tfrepair.hosts.project import Project
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Edit, Finding, Outcome, Platform, Policy, Severity
 from tfrepair.model.binary import DebugMatch
-from tfrepair.plan.pins import Pin
-from tfrepair.plan.state import Diagnosis
 from tfrepair.report.types import BundlingReport, VerificationReport
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from tfrepair.diagnose.case import Diagnosis
 from tfrepair.model import Strategy
-from tfrepair.plan.state import Diagnosis
 
 _REPAIRS = {"exposed-copy": Strategy.ISOLATE, "split-runtime": Strategy.SHARE}
 

@@ -19,11 +19,11 @@ from tfrepair.hosts.exports import ExportsOf
 from tfrepair.hosts.target import Target
 from tfrepair.model import Edit, Outcome, Platform
 from tfrepair.model.mentions import Mentions
+from tfrepair.packages.wheel.members import Member
+from tfrepair.packages.wheel.mentions import is_python, mentions_in, words_in
+from tfrepair.packages.wheel.writer import Packed, pack
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError, UnsafeRepair, naming
-from tfrepair.wheel.members import Member
-from tfrepair.wheel.mentions import is_python, mentions_in, words_in
-from tfrepair.wheel.writer import Packed, pack
 
 
 @dataclass(frozen=True)

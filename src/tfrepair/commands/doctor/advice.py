@@ -7,17 +7,17 @@ from functools import cached_property
 from pathlib import Path
 
 from tfrepair.commands.doctor import local_mode
-from tfrepair.commands.doctor.access import managed_by
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
 from tfrepair.commands.doctor.environment import Environment
 from tfrepair.commands.doctor.import_order import order_advice
 from tfrepair.commands.doctor.treatment import Consent, Treatment
 from tfrepair.commands.doctor.upgrades import NotSearched, clean_release
-from tfrepair.hosts.installed import Package
-from tfrepair.loaders.global_scope import is_tensorflow
+from tfrepair.diagnose.collisions.collision import Collision
+from tfrepair.install.access import managed_by
+from tfrepair.loader.global_scope import is_tensorflow
 from tfrepair.model import Severity
-from tfrepair.plan.collisions.collision import Collision
-from tfrepair.plan.remedies import SEPARATION_COST, Remedy
+from tfrepair.model.remedy import SEPARATION_COST, Remedy
+from tfrepair.packages.installed import Package
 from tfrepair.report.types import Advice
 
 

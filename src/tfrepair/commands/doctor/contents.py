@@ -16,18 +16,18 @@ from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.tasks import Reading
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.doctor.environment import Environment
+from tfrepair.diagnose.case import WheelFacts
 from tfrepair.facts.libc import Libc, promised_libc
 from tfrepair.formats.listing import Listing
-from tfrepair.hosts.installed import Package
 from tfrepair.hosts.target import Target
-from tfrepair.loaders.search import rpath_folders
+from tfrepair.loader.search import rpath_folders
 from tfrepair.model import Binary, Names
 from tfrepair.model.mentions import Mentions
-from tfrepair.plan.state import WheelFacts
+from tfrepair.packages.installed import Package
+from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.wheel.members import Member
 from tfrepair.support.errors import InputError, describe
 from tfrepair.symbols.interning import Interner
-from tfrepair.wheel.archive import Wheel
-from tfrepair.wheel.members import Member
 
 
 @dataclass(frozen=True)

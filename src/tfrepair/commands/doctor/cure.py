@@ -7,16 +7,16 @@ from typing import Literal
 
 from tfrepair.commands.common.document import change_report
 from tfrepair.commands.common.results import Options
-from tfrepair.commands.doctor import journal
-from tfrepair.commands.doctor.access import managed_by
 from tfrepair.commands.doctor.advice import Adviser
 from tfrepair.commands.doctor.environment import Environment
 from tfrepair.commands.doctor.examine import package_reports, state, visit, with_plugins
 from tfrepair.commands.doctor.plugins import plugin_folders
 from tfrepair.commands.doctor.treatment import Consent, Cure, Treatment
-from tfrepair.commands.verify.script import run_python
-from tfrepair.hosts.installed import Package
-from tfrepair.loaders.global_scope import is_tensorflow
+from tfrepair.install import journal
+from tfrepair.install.access import managed_by
+from tfrepair.loader.global_scope import is_tensorflow
+from tfrepair.observe.script import run_python
+from tfrepair.packages.installed import Package
 from tfrepair.report.types import CureReport, DoctorReport, TreatmentReport
 from tfrepair.support.errors import OutputError, TargetError
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.environment import Environment
+from tfrepair.diagnose.collisions.collision import Collision
+from tfrepair.diagnose.collisions.find import find_collisions
 from tfrepair.hosts.catalog import Catalog
-from tfrepair.hosts.installed import Package
-from tfrepair.loaders.global_scope import GLOBAL_MODE_SWITCH, is_tensorflow, uses_tensorflow
-from tfrepair.loaders.installation import Installation
+from tfrepair.loader.global_scope import GLOBAL_MODE_SWITCH, is_tensorflow, uses_tensorflow
+from tfrepair.loader.installation import Installation
 from tfrepair.model import Finding, Policy, Severity
-from tfrepair.plan.collisions.collision import Collision
-from tfrepair.plan.collisions.find import find_collisions
-from tfrepair.plan.diagnose import diagnose
+from tfrepair.packages.installed import Package
+from tfrepair.repair.plan import diagnose
 from tfrepair.support.errors import InputError
 
 

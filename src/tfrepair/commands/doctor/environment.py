@@ -15,15 +15,15 @@ from tfrepair.facts.tensorflow import PACKAGE
 from tfrepair.formats.elf.linkage import Linkage, read_linkage
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.choose import installed_tensorflow
-from tfrepair.hosts.installed import Package, find_packages
-from tfrepair.hosts.interpreter import Interpreter, describe_interpreter
 from tfrepair.hosts.requirement import Wanted, wanted_by
 from tfrepair.hosts.sources import Source
 from tfrepair.hosts.target import Target
-from tfrepair.loaders.drivers import driver_libraries
-from tfrepair.loaders.global_scope import is_tensorflow
-from tfrepair.loaders.installation import PYTHON, Installation
+from tfrepair.loader.drivers import driver_libraries
+from tfrepair.loader.global_scope import is_tensorflow
+from tfrepair.loader.installation import PYTHON, Installation
 from tfrepair.model import Platform
+from tfrepair.packages.installed import Package, find_packages
+from tfrepair.packages.interpreter import Interpreter, describe_interpreter
 from tfrepair.report.types import TensorFlowReport
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.support.progress import Progress

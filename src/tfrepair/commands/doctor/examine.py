@@ -8,18 +8,18 @@ from pathlib import Path
 from tfrepair.commands.common.document import finding_report, header
 from tfrepair.commands.common.results import Options
 from tfrepair.commands.common.workers import Workers
-from tfrepair.commands.doctor import journal
-from tfrepair.commands.doctor.access import locked
 from tfrepair.commands.doctor.advice import Adviser
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
 from tfrepair.commands.doctor.environment import Environment
 from tfrepair.commands.doctor.plugins import plugin_folders
 from tfrepair.commands.doctor.treatment import Consent
+from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.facts.tensorflow import PLUGIN_FOLDER
-from tfrepair.hosts.installed import Package
-from tfrepair.loaders.global_scope import is_tensorflow
+from tfrepair.install import journal
+from tfrepair.install.access import locked
+from tfrepair.loader.global_scope import is_tensorflow
 from tfrepair.model import Policy, Severity
-from tfrepair.plan.collisions.collision import Collision
+from tfrepair.packages.installed import Package
 from tfrepair.report.types import DoctorReport, FindingReport, PackageReport, PluginFolderReport
 from tfrepair.support.folders import scratch_folder
 

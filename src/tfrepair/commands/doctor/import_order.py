@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from tfrepair.commands.doctor.diagnosis import Examined
+from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.facts.tensorflow import PACKAGE
-from tfrepair.hosts.installed import Package
-from tfrepair.loaders.import_names import import_name, imported_with, loading_import
+from tfrepair.loader.import_names import import_name, imported_with, loading_import
 from tfrepair.model import Severity
-from tfrepair.plan.collisions.collision import Collision
+from tfrepair.packages.installed import Package
 from tfrepair.report.types import Advice
 from tfrepair.support.words import listed
 

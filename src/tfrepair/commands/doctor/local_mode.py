@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
+from tfrepair.diagnose.collisions.evidence import some
 from tfrepair.hosts.catalog import Catalog
-from tfrepair.loaders.global_scope import find_hosts, is_tensorflow
-from tfrepair.loaders.installation import Installation, unresolved
-from tfrepair.plan.collisions.evidence import some
-from tfrepair.plan.diagnose import diagnose
+from tfrepair.loader.global_scope import find_hosts, is_tensorflow
+from tfrepair.loader.installation import Installation, unresolved
+from tfrepair.repair.plan import diagnose
 
 COST = (
     "TensorFlow keeps its symbols to itself, so an op library that is installed or built later"

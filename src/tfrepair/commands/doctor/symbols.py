@@ -12,8 +12,8 @@ from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.environment import Environment
 from tfrepair.facts.tensorflow import NAMESPACES, PACKAGE, library_role
 from tfrepair.hosts.index import read_exports
-from tfrepair.hosts.installed import Package
-from tfrepair.loaders.global_scope import is_tensorflow
+from tfrepair.loader.global_scope import is_tensorflow
+from tfrepair.packages.installed import Package
 from tfrepair.report.types import Advice, NearMatch, SymbolPlace, SymbolReport
 from tfrepair.support.errors import InputError, TfrepairError
 from tfrepair.symbols.names import abseil_releases, demangle

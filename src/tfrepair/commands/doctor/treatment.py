@@ -10,24 +10,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfrepair.commands.common.results import Change, Examination, WheelResult
-from tfrepair.commands.doctor import journal, local_mode
-from tfrepair.commands.doctor.access import managed_by
+from tfrepair.commands.doctor import local_mode
 from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
 from tfrepair.commands.repair import Repair
+from tfrepair.diagnose.collisions.aftermath import harm_done
+from tfrepair.diagnose.collisions.collision import Collision, Side
+from tfrepair.diagnose.collisions.unique import shares_state
 from tfrepair.formats.elf.linkage import read_linkage
 from tfrepair.hosts.catalog import Catalog
-from tfrepair.hosts.installed import Package
 from tfrepair.hosts.target import Target
-from tfrepair.loaders.dependents import dependents_mentions, own_mentions
-from tfrepair.loaders.global_scope import GLOBAL_MODE_SWITCH, is_tensorflow
+from tfrepair.install import journal
+from tfrepair.install.access import managed_by
+from tfrepair.loader.dependents import dependents_mentions, own_mentions
+from tfrepair.loader.global_scope import GLOBAL_MODE_SWITCH, is_tensorflow
 from tfrepair.model import Policy, Severity
 from tfrepair.model.mentions import Mentions
-from tfrepair.plan.collisions.aftermath import harm_done
-from tfrepair.plan.collisions.collision import Collision, Side
-from tfrepair.plan.collisions.unique import shares_state
-from tfrepair.plan.diagnose import diagnose
-from tfrepair.plan.remedies import SEPARATION_COST, Neighbours, Remedy
+from tfrepair.model.remedy import SEPARATION_COST, Remedy
+from tfrepair.packages.installed import Package
+from tfrepair.repair.plan import diagnose
+from tfrepair.repair.remedies import Neighbours
 from tfrepair.support.errors import InputError, UnsafeRepair
 from tfrepair.support.folders import new_folder
 

@@ -7,14 +7,14 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
-from tfrepair.hosts.installed import Package, read_package
-from tfrepair.hosts.interpreter import pip_in
-from tfrepair.hosts.unpacked import unpack
-from tfrepair.loaders.global_scope import is_tensorflow
+from tfrepair.loader.global_scope import is_tensorflow
+from tfrepair.packages.installed import Package, read_package
+from tfrepair.packages.interpreter import pip_in
+from tfrepair.packages.unpacked import unpack
+from tfrepair.packages.wheel.archive import open_wheel
 from tfrepair.support.errors import InputError
 from tfrepair.support.folders import new_folder
 from tfrepair.support.programs import complaint
-from tfrepair.wheel.archive import open_wheel
 
 
 class NotSearched(Exception):

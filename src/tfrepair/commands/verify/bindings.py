@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tfrepair.commands.verify.intentions import Intention
-from tfrepair.commands.verify.reading import NOWHERE
+from tfrepair.commands.verify.expected_bindings import Intention
 from tfrepair.formats.elf.slots import Slot
 from tfrepair.hosts.catalog import Catalog
+from tfrepair.observe.reading import NOWHERE
 from tfrepair.report.phrases import count
 from tfrepair.report.types import BindingReport
 from tfrepair.symbols.names import examples

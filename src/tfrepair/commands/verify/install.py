@@ -12,13 +12,13 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from tfrepair.facts.tensorflow import DISTRIBUTIONS, TOO_NEW_NUMPY
 from tfrepair.hosts.cache import cache_folder
-from tfrepair.hosts.interpreter import describe_interpreter, interpreter_in, pip_in
 from tfrepair.hosts.target import Target
+from tfrepair.packages.interpreter import describe_interpreter, interpreter_in, pip_in
+from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.support.cleanup import temporary
 from tfrepair.support.errors import TargetError, ToolError
 from tfrepair.support.programs import complaint, run_program
 from tfrepair.support.progress import Progress
-from tfrepair.wheel.archive import Wheel
 
 _QUIET = ("--quiet", "--no-compile", "--no-warn-script-location", "--no-warn-conflicts")
 

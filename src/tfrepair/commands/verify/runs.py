@@ -17,21 +17,21 @@ from tfrepair.commands.common.document import tensorflow_report
 from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Verifying
 from tfrepair.commands.verify.bindings import Bindings
+from tfrepair.commands.verify.expected_bindings import intentions
 from tfrepair.commands.verify.install import install
-from tfrepair.commands.verify.intentions import intentions
-from tfrepair.commands.verify.process import Ending, run_probe
 from tfrepair.facts.tensorflow import PACKAGE, PLUGIN_FOLDER, defines_op, library_role
 from tfrepair.formats import mapped
 from tfrepair.formats.elf.slots import Slot, slots
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Platform, Policy
-from tfrepair.plan.diagnose import diagnose
+from tfrepair.observe.process import Ending, run_probe
+from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.wheel.marker import recorded_strategies
+from tfrepair.repair.plan import diagnose
 from tfrepair.report.types import Mode, Order, RunReport, Stage, VerificationReport
 from tfrepair.support.errors import TargetError
 from tfrepair.support.progress import Progress
-from tfrepair.wheel.archive import Wheel
-from tfrepair.wheel.marker import recorded_strategies
 
 
 def host_platform(wheel: Wheel) -> Platform:

@@ -1,0 +1,124 @@
+"""The packages that `--beside` names: wheels, requirements and environments."""
+
+from __future__ import annotations
+
+import glob
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from tfrepair.commands.common.installed import read_packages
+from tfrepair.commands.common.workers import Workers
+from tfrepair.hosts.download import pip_for
+from tfrepair.hosts.requirement import python_build
+from tfrepair.model import Platform
+from tfrepair.packages.installed import Package, find_packages
+from tfrepair.packages.interpreter import Interpreter, describe_interpreter
+from tfrepair.packages.unpacked import unpack
+from tfrepair.packages.wheel.archive import Wheel, open_wheel
+from tfrepair.support.errors import InputError, TargetError
+from tfrepair.support.folders import new_folder
+from tfrepair.support.programs import complaint
+from tfrepair.support.progress import Progress
+
+
+@dataclass
+class Company:
+    """What stands beside the wheels of one platform and Python."""
+
+    packages: list[Package] = field(default_factory=list)
+    wheels: list[Wheel] = field(default_factory=list)  # those that are not in an environment
+    environments: list[Interpreter] = field(default_factory=list)
+    named: set[str] = field(default_factory=set)  # the keys of those asked for by name or file
+
+    def interpreter(self, python: str | None) -> Interpreter | None:
+        """Return that of an environment which a wheel for this Python could be installed in."""
+        usable = (each for each in self.environments if each.version)
+        return next((each for each in usable if python in (None, each.version)), None)
+
+
+class Gatherer:
+    """Each package is fetched and read once in a run."""
+
+    def __init__(
+        self, specs: Sequence[str], scratch: Path, workers: Workers, progress: Progress
+    ) -> None:
+        self._given = [given for spec in dict.fromkeys(specs) for given in _parse(spec)]
+        self._scratch, self._workers, self._progress = scratch, workers, progress
+        self._lock = threading.Lock()
+        self._known: dict[tuple[Platform, str], Company] = {}
+
+    def company(self, wheel: Wheel, platform: Platform) -> Company:
+        key = platform, python_build(wheel) or "{}.{}".format(*sys.version_info)
+        with self._lock:
+            if key not in self._known:
+                self._known[key] = self._gather(*key)
+        return self._known[key]
+
+    def _gather(self, platform: Platform, python: str) -> Company:
+        company, folder = Company(), new_folder(self._scratch)
+        files = [given for given in self._given if isinstance(given, Path)]
+        company.environments = [given for given in self._given if isinstance(given, Interpreter)]
+        company.named = {canonicalize_name(file.name.partition("-")[0]) for file in files}
+        if requirements := [given for given in self._given if isinstance(given, Requirement)]:
+            company.named.update(canonicalize_name(each.name) for each in requirements)
+            files += self._download(requirements, platform, python, folder / "wheels")
+        unread: dict[str, Package] = {}  # of two with one name, the first that was given
+        for file in files:
+            try:
+                wheel = open_wheel(file)
+                if wheel.name not in unread and (wheel.is_portable or platform in wheel.platforms):
+                    unread[wheel.name] = unpack(wheel, folder / "site-packages")
+                    company.wheels.append(wheel)
+            except InputError as error:
+                raise TargetError(f"--beside {file.name}: {error}") from None
+        for package in (p for each in company.environments for p in find_packages(each.paths)):
+            unread.setdefault(package.key, package)
+        if not unread:
+            raise TargetError(f"the wheel is for {platform}, and nothing that --beside names is")
+        company.packages = read_packages(unread.values(), platform, self._workers, self._progress)
+        for package in (package for package in company.packages if package.error):
+            raise TargetError(f"--beside {package}: {package.error}")
+        return company
+
+    def _download(
+        self, requirements: list[Requirement], platform: Platform, python: str, folder: Path
+    ) -> list[Path]:
+        """Their dependencies come too: those are in the process as well, and may open libraries."""
+        words = list(map(str, requirements))
+        self._progress(f"downloading {' '.join(words)} for {platform}")
+        done = pip_for("download", "--dest", str(folder), *words, platform=platform, python=python)
+        if done.returncode:
+            raise TargetError(
+                f"pip cannot download wheels for --beside {' '.join(words)}: {complaint(done)};"
+                " name a wheel or an environment"
+            )
+        return sorted(folder.glob("*.whl"))
+
+
+def _parse(spec: str) -> Iterator[Path | Requirement | Interpreter]:
+    """A path counts before a requirement, unless it is a folder without packages."""
+    path = Path(spec).expanduser()
+    if spec.endswith(".whl") and "@" not in spec.partition("/")[0]:
+        files = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
+        if not files:
+            raise TargetError(f"--beside {spec}: no such file")
+        yield from files
+        return
+    if path.exists():
+        interpreter = describe_interpreter(path)
+        if interpreter.version or find_packages(interpreter.paths):
+            yield interpreter
+            return
+    with suppress(InvalidRequirement):
+        yield Requirement(spec)
+        return
+    raise TargetError(
+        f"--beside {spec}: neither a wheel, an environment nor a requirement such as scipy==1.15"
+    )

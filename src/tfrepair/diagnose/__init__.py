@@ -1,0 +1,1 @@
+"""From bindings to findings."""

@@ -1,0 +1,120 @@
+"""Imports that do not resolve: those that TensorFlow lacks, and those that are not linked to it."""
+
+from tfrepair.diagnose.case import Case
+from tfrepair.diagnose.compatibility import build_evidence, mismatch
+from tfrepair.diagnose.symptoms import unloadable
+from tfrepair.diagnose.unresolved import report_unresolved
+from tfrepair.facts.tensorflow import PACKAGE, UNRELATED_LIBRARY
+from tfrepair.hosts.index import Library
+from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
+from tfrepair.symbols.components import is_tensorflow_api, mentions_tensorflow
+from tfrepair.symbols.names import examples, is_cxx
+
+
+def check_imports(case: Case, binary: Binary) -> dict[Library, Names]:
+    """Report the imports that do not resolve, and return those to bind, by their provider."""
+    loader, catalog = case.loader, case.catalog
+    if loader.users.isdisjoint(loader.loaded_by[binary]):
+        return {}
+    unlinked = loader.unlinked(binary)
+    required, wanted = _expected(case, binary, unlinked)
+    available = catalog.provided(wanted)
+    absent, unknown = required - catalog.provided(required), bool(_unknown_libraries(case, binary))
+    doubted = bool(absent and _doubt(case, binary))
+    if rest := absent - report_unresolved(case, binary, unlinked, absent, unknown, doubted):
+        _report_absent(case, binary, rest)
+    if absent and loader.lists_dependencies and not unknown:
+        available = NO_NAMES  # no further dependency would make it load
+    to_bind = {}
+    for library in catalog.providers(available):
+        names = catalog.provided_by(library, available)
+        if case.report(_not_linked(case, binary, library, names)):
+            to_bind[library] = names
+    if loader.two_level:
+        _report_named(case, binary, unlinked.intersection(binary.qualifiers))
+    return to_bind
+
+
+def _unknown_libraries(case: Case, binary: Binary) -> list[str]:
+    """Return the dependencies that cannot be read, and in which a search might find C++ names."""
+    loader = case.loader
+    foreign = loader.scopes[binary].foreign if loader.searches else ()
+    return [name for name in foreign if not UNRELATED_LIBRARY.match(loader.key(name))]
+
+
+def _expected(case: Case, binary: Binary, unlinked: Names) -> tuple[Names, Names]:
+    """Return the imports that only TensorFlow can provide, and those to take from it if it can."""
+    loader, catalog = case.loader, case.catalog
+    if not loader.searches:  # each of them names one of TensorFlow's libraries
+        return unlinked, unlinked
+    foreign, unknown = loader.scopes[binary].foreign, _unknown_libraries(case, binary)
+    # A sibling that Python loads first may be what an import counts on.
+    unlinked -= loader.exported - catalog.provided(unlinked)
+    parts = catalog.split(unlinked)
+    others = unlinked - parts[Component.RUNTIME]
+    others = frozenset(name for name in others if not (unknown if is_cxx(name) else foreign))
+    api = frozenset(filter(is_tensorflow_api, unlinked))
+    # Whatever its namespace, a function that takes TensorFlow's types is TensorFlow's to provide.
+    api |= frozenset(filter(mentions_tensorflow, others))
+    embedded = NO_NAMES if unknown else parts[Component.PROTOBUF] | parts[Component.ABSEIL]
+    return api | embedded, api | others
+
+
+def _report_absent(case: Case, binary: Binary, absent: Names) -> None:
+    evidence = build_evidence(case, binary.imports)
+    cause = f"it needs {examples(absent)}, which {case.target} does not export"
+    if not evidence and (doubt := _doubt(case, binary)):
+        message = unloadable(binary, cause, certain=False)
+        case.report(mismatch(case, binary, message, absent, [doubt], Severity.WARNING))
+    else:
+        case.report(mismatch(case, binary, unloadable(binary, cause), absent, evidence))
+
+
+def _doubt(case: Case, binary: Binary) -> str | None:
+    """Return why names that TensorFlow lacks may not mean that the wheel is for another one."""
+    if unknown := _unknown_libraries(case, binary):
+        return f"{', '.join(unknown)} is outside the wheel, and may provide them"
+    loader = case.loader
+    linking = {root for root in case.binaries if loader.scopes[root].tensorflow}
+    if loader.searches and linking and linking.isdisjoint(loader.loaded_by[binary]):
+        return "unlike the wheel's other libraries it does not link TensorFlow, so it may be unused"
+    return None
+
+
+def _not_linked(case: Case, binary: Binary, library: Library, names: Names) -> Finding:
+    """Return the finding for imports that `library` provides, but where the loader may not look."""
+    if case.loader.lists_dependencies:
+        cause = f"it needs {examples(names)} from {library.name}, which it does not link"
+        repair = "add that dependency"
+    else:
+        named = " and ".join(sorted({binary.qualifiers[name] for name in names}))
+        cause = f"it imports {examples(names)} from {named}, and the provider is {library.name}"
+        repair = "repoint those imports"
+    works = case.loader.finds_unlinked(binary, library, names)
+    return Finding(
+        "missing-dependency",
+        Severity.WARNING if works else Severity.ERROR,
+        binary.member,
+        unloadable(binary, cause, certain=not works),
+        repair=repair,
+        at_source=case.advice.system.link.format(
+            name=library.name,
+            file=library.path.rpartition("/")[2],
+            path=f"{PACKAGE}/{library.path}",
+        ),
+        symbols=names,
+    )
+
+
+def _report_named(case: Case, binary: Binary, names: Names) -> None:
+    """Report those of these unresolved imports that no finding covers yet.
+
+    The loader looks in the library that each names and nowhere else, so any one stops the load.
+    """
+    names = names.difference(*(finding.symbols for finding in case.findings_of(binary)))
+    if case.policy.ignores("missing-dependency", binary.member):
+        names -= case.catalog.provided(names)
+    if names:
+        cause = f"it needs {examples(names)}, which {case.target} does not export where it looks"
+        message = unloadable(binary, cause)
+        case.report(mismatch(case, binary, message, names, build_evidence(case, binary.imports)))

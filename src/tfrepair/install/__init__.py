@@ -1,0 +1,1 @@
+"""Writing into an environment, and undoing that."""

@@ -1,0 +1,33 @@
+"""The edits that can end a collision, and what a collision asks of one library."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from tfrepair.model.binary import Names
+from tfrepair.model.finding import Finding
+
+SEPARATION_COST = (
+    "the package can no longer pass pybind11 objects to or from any other, which matters only if"
+    " one was built against the other"
+)
+
+
+class Remedy(Enum):
+    """An edit of one side of a collision. The value is what a report calls it."""
+
+    ISOLATE = "bind it to its own symbols"
+    WITHDRAW = "stop exporting those symbols"
+    UNMERGE = "give it symbols of its own"
+    HIDE_RUNTIME = "hide its libstdc++"
+    HIDE_PIECE = "hide its piece of libstdc++"
+    RENAME = "give it a name of its own"
+    SEPARATE = "give it a pybind11 registry of its own"
+
+
+class Demand(NamedTuple):
+    """What a collision asks of one library."""
+
+    finding: Finding
+    remedy: Remedy | None
+    names: Names
+    soname: str

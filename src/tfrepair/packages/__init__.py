@@ -1,0 +1,1 @@
+"""A wheel, an installed package or loose files, behind one type."""

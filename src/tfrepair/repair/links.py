@@ -1,0 +1,90 @@
+"""The link plan: which of TensorFlow's libraries each library depends on, and for which imports."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from tfrepair.diagnose.case import Case
+from tfrepair.diagnose.compatibility import mismatch
+from tfrepair.diagnose.imports import check_imports
+from tfrepair.facts.tensorflow import library_role
+from tfrepair.hosts.index import Library
+from tfrepair.model import NO_NAMES, Binary, Finding, Severity
+
+
+def plan_links(case: Case) -> None:
+    """Plan each library's dependencies, so that every import from TensorFlow resolves.
+
+    Sharing must be planned by now, because it makes new imports.
+    """
+    loader = case.loader
+    for binary in case.binaries:
+        renamed = _renamed(case, binary)
+        unlinked = check_imports(case, binary)
+        rebind = case.edit_of(binary).rebind  # it can be large, so it is seldom copied
+        for library, names in unlinked.items():
+            rebind = {**rebind, **dict.fromkeys(names, loader.dependency_on(library))}
+        replaced = renamed | _vacated(case, binary, rebind)
+        added = _added(case, binary, unlinked, rebind, replaced)
+        case.edit(binary, rebind=rebind, replace_needed=replaced, add_needed=added)
+
+
+def _renamed(case: Case, binary: Binary) -> dict[str, str]:
+    """Report each listed dependency that misnames TensorFlow's library, and return the cures."""
+    loader, renamed = case.loader, {}
+    for dependency in binary.needed if loader.lists_dependencies else ():
+        if not library_role(dependency) or loader.sibling(binary, dependency):
+            continue
+        library = case.target.library_for(dependency)
+        if library is None:
+            message = f"It fails to load: it needs {dependency}, which {case.target} does not have."
+            case.report(mismatch(case, binary, message, NO_NAMES, []))
+        elif (name := loader.dependency_on(library)) != dependency:
+            renamed[dependency] = name
+    works = all(loader.reaches(binary, dependency) for dependency in renamed)
+    for dependency, name in list(renamed.items()):
+        finding = Finding(
+            "missing-dependency",
+            Severity.WARNING if works else Severity.ERROR,
+            binary.member,
+            f"It {'can fail' if works else 'fails'} to load: it links TensorFlow as {dependency},"
+            f" and the installed library is {name}.",
+            repair="link the installed library",
+            at_source="link with tf.sysconfig.get_link_flags(), and do not bundle TensorFlow",
+        )
+        if not case.report(finding):
+            del renamed[dependency]
+    return renamed
+
+
+def _vacated(case: Case, binary: Binary, rebind: Mapping[str, str]) -> dict[str, str]:
+    """Return the dependencies that end with their last import, each with its main successor."""
+    destinations: dict[str, Counter[str | None]] = {}
+    for name in () if case.loader.lists_dependencies else sorted(binary.imports):
+        destinations.setdefault(binary.qualifiers[name], Counter())[rebind.get(name)] += 1
+    return {
+        dependency: str(counts.most_common(1)[0][0])
+        for dependency, counts in destinations.items()
+        if None not in counts
+    }
+
+
+def _added(
+    case: Case,
+    binary: Binary,
+    unlinked: Collection[Library],
+    rebind: Mapping[str, str],
+    replaced: Mapping[str, str],
+) -> tuple[str, ...]:
+    """Return the dependencies that the library lacks for the imports that it will have."""
+    loader, target = case.loader, case.target
+    if not loader.lists_dependencies:  # exactly those that its imports name
+        have = {replaced.get(dependency, dependency) for dependency in binary.needed}
+        return tuple(sorted(set(rebind.values()) - have))
+    edit = case.edit_of(binary)
+    shares = edit.share is not None or bool(edit.remove_needed)
+    wanted = [*unlinked, *(case.catalog.providers(rebind) if shares or loader.two_level else ())]
+    if wanted or shares:
+        # The framework is what `tf.sysconfig.get_link_flags()` names, and the others need it.
+        wanted.insert(0, target.index.libraries[0])
+    linked = {target.library_for(name) for name in binary.needed if library_role(name)}
+    return tuple(loader.dependency_on(item) for item in dict.fromkeys(wanted) if item not in linked)

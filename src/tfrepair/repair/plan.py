@@ -1,0 +1,84 @@
+"""One wheel against one TensorFlow: what is wrong, and the edits that would cure it."""
+
+from collections.abc import Sequence
+
+from tfrepair.diagnose.case import Case, Diagnosis, WheelFacts
+from tfrepair.diagnose.crossing import crossings, report_doubts
+from tfrepair.diagnose.registries import report_registries
+from tfrepair.diagnose.signatures import report_signatures
+from tfrepair.hosts.catalog import Catalog
+from tfrepair.model import Binary, Component, Policy, Severity
+from tfrepair.repair.extra_protobuf import find_surplus, plan_dropping
+from tfrepair.repair.grafts import grafted, plan_removal
+from tfrepair.repair.isolation import plan_isolation
+from tfrepair.repair.library_names import plan_names
+from tfrepair.repair.links import plan_links
+from tfrepair.repair.plugins import plan_guards
+from tfrepair.repair.remedies import Neighbours, plan_remedies, plan_static_runtime
+from tfrepair.repair.rpaths import plan_rpaths
+from tfrepair.repair.sharing import Shared, plan_sharing, settle
+from tfrepair.repair.weak_imports import plan_probes
+from tfrepair.repair.withholding import withholding
+
+
+def diagnose(
+    binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
+) -> Diagnosis:
+    """Return the findings, worst first, and the edits, for the target's platform."""
+    result = _diagnose(binaries, facts, catalog, policy)
+    while True:
+        refusals = [finding for finding in result.errors if finding.code == "repair-refused"]
+        if not (lesser := withholding(result, policy, refusals)):
+            return result
+        result, policy = _diagnose(binaries, facts, catalog, lesser), lesser
+
+
+def _diagnose(
+    binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
+) -> Diagnosis:
+    native = [binary for binary in binaries if binary.platform == catalog.target.platform]
+    if isinstance(catalog.target, Neighbours):
+        return plan_remedies(Case(native, facts, catalog, policy), catalog.target)
+    bundled = [
+        b for b in grafted(native, facts) if not policy.ignores("grafted-tensorflow", b.member)
+    ]
+    case = Case([binary for binary in native if binary not in bundled], facts, catalog, policy)
+    if (surplus := find_surplus(case)).findings:
+        case = Case(surplus.without(case.binaries), facts, catalog, policy)
+        plan_dropping(case, surplus)
+
+    groups = case.loader.groups(lambda binary: _carries_objects(case, binary))
+    shared: Shared = {}
+    for group in groups:
+        shared |= dict.fromkeys(group, crossings(case, group))
+    settle(case, shared, groups)
+    case.result.groups = [{binary.member for binary in group} for group in groups]
+
+    plan_removal(case, bundled)
+    plan_sharing(case, shared)
+    report_registries(case)
+    doubted = report_doubts(case)
+    plan_isolation(case, shared, groups, doubted)
+    plan_static_runtime(case)
+    plan_probes(case)
+    plan_guards(case)
+    plan_links(case)
+    plan_rpaths(case)
+    plan_names(case)
+    report_signatures(case)
+    order = list(Severity)
+    case.result.findings.sort(key=lambda f: (order.index(f.severity), f.code, f.member or ""))
+    return case.result
+
+
+def _carries_objects(case: Case, binary: Binary) -> bool:
+    """Return whether its users must agree with it on a repair, as a C library's need not."""
+    contents = case.contents[binary]
+    return (
+        binary in case.loader.users
+        or contents.own_messages
+        or any(names for c, names in contents.exported.items() if c not in _NEUTRAL)
+    )
+
+
+_NEUTRAL = (Component.OTHER, Component.RUNTIME)

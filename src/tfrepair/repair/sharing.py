@@ -1,0 +1,311 @@
+"""The `split-runtime` finding, and the plan that binds a group to TensorFlow's copy."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from tfrepair.diagnose import symptoms
+from tfrepair.diagnose.case import Case
+from tfrepair.diagnose.compatibility import sharing_conflict
+from tfrepair.diagnose.crossing import Crossing
+from tfrepair.diagnose.labels import of_copies
+from tfrepair.model import (
+    NO_NAMES,
+    Binary,
+    Component,
+    Copy,
+    Finding,
+    Names,
+    Severity,
+    Share,
+    Strategy,
+    mark,
+    refusal,
+)
+from tfrepair.repair.lookups import is_opened_globally
+from tfrepair.symbols import msvc
+from tfrepair.symbols.names import scope
+
+Shared = dict[Binary, dict[Component, Crossing]]
+
+_CLASS_TABLES = ("_ZTV", "_ZTI", "_ZTS", "_ZTT", "_ZTC")
+_REGISTRIES = (Component.PROTOBUF, Component.ABSEIL)
+
+
+def settle(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
+    """Withdraw the doubtful choices that cannot be carried out, so that they are isolated."""
+    clashing = {binary for binary, _ in _double_registrations(case, shared)}
+    for group in groups:
+        crossings = shared[group[0]]
+        doubtful = {component for component, found in crossings.items() if not found.certain}
+        if doubtful and any(
+            binary in clashing
+            or binary.stripped
+            or sharing_conflict(case, binary, frozenset(crossings))
+            or any(case.policy.strategy_for(binary, c) is Strategy.ISOLATE for c in doubtful)
+            for binary in group
+        ):
+            for component in doubtful:
+                del crossings[component]
+
+
+def plan_sharing(case: Case, shared: Shared) -> None:
+    """Report each copy that is to be shared, and plan its repair or say what prevents it."""
+    clashes = dict(_double_registrations(case, shared))
+    for binary in case.binaries:
+        for component, copy in case.contents[binary].copies.items():
+            if mark("left", component) in binary.marks:
+                case.report(_left_behind(case, binary, copy))
+        if not binary.executable and (copies := _copies(case, binary, shared)):
+            _share(case, binary, copies, shared[binary], clashes.get(binary))
+    moved = case.catalog.union(e.share.exported for e in case.result.edits.values() if e.share)
+    for binary in case.binaries:
+        if moved and (names := _moved_imports(case, binary, moved, bool(shared[binary]))):
+            case.edit(binary, rebind={**case.edit_of(binary).rebind, **case.providers(names)})
+
+
+def _moved_imports(case: Case, binary: Binary, moved: Names, group_shares: bool) -> Names:
+    """Return its imports that are tied to a sibling's definition, which sharing takes away."""
+    loader = case.loader
+    # The tie is the sibling's name, or its symbol version.
+    names = ((binary.imports | binary.optional_imports) & moved).intersection(binary.qualifiers)
+    if loader.searches:
+        return names - loader.from_tensorflow[binary] if group_shares else NO_NAMES
+
+    def is_shared(name: str) -> bool:
+        sibling = loader.sibling(binary, binary.qualifiers[name])
+        share = case.edit_of(sibling).share if sibling else None
+        return share is not None and name in share.exported
+
+    return frozenset(filter(is_shared, names))
+
+
+def _left_behind(case: Case, binary: Binary, copy: Copy) -> Finding:
+    return Finding(
+        "split-runtime",
+        Severity.WARNING,
+        binary.member,
+        f"It may still crash beside TensorFlow: its hidden copy of {of_copies([copy])} stays in"
+        " use, though the exported part is now TensorFlow's.",
+        at_source=case.advice.share(binary, [copy]),
+        component=copy.component,
+        embedded=copy.libraries,
+    )
+
+
+def _copies(case: Case, binary: Binary, shared: Shared) -> list[Copy]:
+    """Those of its copies that are to be shared and that no earlier repair has dealt with."""
+    copies = [
+        copy
+        for component, copy in case.contents[binary].copies.items()
+        if component in shared[binary]
+        and binary.marks.isdisjoint((mark("retired", component), mark("left", component)))
+    ]
+    # Only copies whose objects cross are relinked, and protobuf's hold abseil's only since 4.22.
+    abseil_crosses = case.target.index.protobuf_generation == "4.22 or later" or any(
+        copy.component is Component.CORE for copy in copies
+    )
+    return [
+        copy
+        for copy in copies
+        if copy.is_exported or copy.component is not Component.ABSEIL or abseil_crosses
+    ]
+
+
+def _is_bound(binary: Binary, copy: Copy) -> bool:
+    """Whether the linker has tied the library's code to this copy, as -Bsymbolic does."""
+    if not copy.is_exported:
+        return True
+    exported = copy.strong & copy.exported
+    return (exported.difference(binary.sizes) or exported).isdisjoint(binary.replaceable)
+
+
+def _share(
+    case: Case,
+    binary: Binary,
+    copies: list[Copy],
+    crossings: dict[Component, Crossing],
+    clash: str | None,
+) -> None:
+    # The copy that the finding is about; the others follow from it.
+    lead = min(
+        copies, key=lambda copy: (copy.component is not Component.MESSAGES, not copy.has_state)
+    )
+    bound = _is_bound(binary, lead)
+    applies = bound or not case.target.loads_globally
+    # A hidden runtime that only may meet TensorFlow's messages was made private on purpose.
+    certain = crossings[lead.component].certain or (bound and lead.is_exported)
+    conflict = sharing_conflict(case, binary, frozenset(crossings))
+    obstacle = _obstacle(case, binary, copies, clash, bound)
+    wanted = case.report(
+        Finding(
+            "split-runtime",
+            Severity.ERROR if applies and certain else Severity.WARNING,
+            binary.member,
+            symptoms.split(copies, here=applies),
+            repair=None if conflict or obstacle else "share",
+            at_source=case.advice.share(binary, copies),
+            component=lead.component,
+            symbols=case.catalog.union(copy.strong for copy in copies),
+            evidence=(crossings[lead.component].why,),
+            embedded=tuple(release for copy in copies for release in copy.libraries),
+        )
+    )
+    if wanted and (blocker := conflict or obstacle):
+        case.report(blocker)
+    elif wanted:
+        share = _plan(case, binary, copies, frozenset(crossings), bound, relink=clash is None)
+        _edit(case, binary, share)
+
+
+def _edit(case: Case, binary: Binary, share: Share) -> None:
+    """Record the plan to share, with the provider of each name that it makes an import."""
+    if not case.loader.marks_inline:
+        share = _with_functions(case, binary, share)
+    rebind = case.providers(share.exported, share.hidden)
+    if imported := share.hidden & binary.imports:  # a linker map lists an import's thunk as well
+        rebind = {name: provider for name, provider in rebind.items() if name not in imported}
+    case.edit(binary, share=share, rebind=rebind)
+    for user in case.loader.ordinal_importers(binary) if share.exported else ():
+        reason = f"{user.file_name} imports from it by ordinal, which may mean the copy"
+        case.report(refusal(binary.member, reason, "import by name"))
+
+
+def _with_functions(case: Case, binary: Binary, share: Share) -> Share:
+    """Add the functions of a copy that only its variables could prove."""
+    components = set(share.hidden_components)
+    if Component.MESSAGES in components:  # the core's registries hide in its functions
+        components.add(Component.CORE)
+    hidden = NO_NAMES.union(*(case.contents[binary].hidden[c] for c in components))
+    functions = frozenset(
+        name
+        for name in hidden | share.exported
+        if name not in binary.sizes and not msvc.is_from_header(name)
+    )
+    return replace(share, hidden=share.hidden | functions & hidden, strong=share.strong | functions)
+
+
+def _obstacle(
+    case: Case, binary: Binary, copies: list[Copy], clash: str | None, bound: bool
+) -> Finding | None:
+    for copy in copies:
+        if case.policy.strategy_for(binary, copy.component) is Strategy.ISOLATE:
+            reason = (
+                f"you chose to isolate {copy.component.label}, but its objects pass to TensorFlow"
+            )
+            return refusal(binary.member, reason, "use --strategy auto")
+    if _would_expose_tensorflow(case, binary):
+        reason = (
+            "it may be opened with RTLD_GLOBAL, and linking it to TensorFlow would then put"
+            " TensorFlow's symbols in front of every later package's"
+        )
+        return refusal(binary.member, reason, "link it where it is needed, and drop RTLD_GLOBAL")
+    exported_runtime = any(c.component in _REGISTRIES and c.is_exported for c in copies)
+    if clash and (bound or exported_runtime):
+        return refusal(binary.member, clash, "move what they both define into one shared library")
+    return None
+
+
+def _would_expose_tensorflow(case: Case, binary: Binary) -> bool:
+    """Return whether a library that loads it globally does not load TensorFlow yet."""
+    loader = case.loader
+    return loader.protecting_isolates and any(
+        not loader.scopes[root].tensorflow
+        and root not in loader.users
+        and is_opened_globally(case, root)
+        for root in loader.loaded_by[binary]
+    )
+
+
+def _plan(
+    case: Case,
+    binary: Binary,
+    copies: list[Copy],
+    components: frozenset[Component],
+    bound: bool,
+    relink: bool,
+) -> Share:
+    contents, catalog = case.contents[binary], case.catalog
+    strong = catalog.union(copy.strong for copy in copies)
+    libraries = {*catalog.providers(strong), *case.loader.scopes[binary].tensorflow}
+    hidden_components = frozenset(copy.component for copy in copies if copy.is_hidden)
+    if bound:  # inline code that the linker bound must not keep state of its own either
+        hidden_components |= {copy.component for copy in copies}
+    # An inline function is no reason for one more dependency.
+    exported = catalog.within(libraries, catalog.union(contents.exported[c] for c in components))
+    # Hidden inline functions can stay: only what they refer to is redirected.
+    hidden: set[str] = set()
+    types = {name for name in binary.sizes if name.startswith("_ZTI")}
+    for names in (contents.hidden[c] for c in components if hidden_components):
+        hidden.update(names & strong, names & binary.state, names & types)
+    # A sibling reaches an export by importing it, or by looking up a name that it defines too.
+    siblings = (sibling for sibling in case.loader.scopes[binary].siblings if sibling is not binary)
+    own = binary.exports - exported
+    roots = (own & case.loader.exported).union(*(own & sibling.replaceable for sibling in siblings))
+    shared = catalog.within(libraries, frozenset(hidden))
+    others = (copy.strong for c, copy in contents.copies.items() if c not in components)
+    inline = _inline(binary, exported, strong) if case.loader.marks_inline else NO_NAMES
+    return Share(
+        exported,
+        shared,
+        strong,
+        catalog.one(roots),
+        hidden_components,
+        linker_bound=bound,
+        relink=relink,
+        shrink=case.policy.shrink,
+        inline=catalog.one(inline),
+        components=frozenset(copy.component for copy in copies),
+        others=catalog.union((*others, catalog.one(strong - exported - shared))),
+        messages=case.target.messages,
+        provenance=case.target.index.provenance,
+    )
+
+
+def _inline(binary: Binary, exported: Names, strong: Names) -> Names:
+    """Return the exports that come from headers, which a correct rebuild defines for itself.
+
+    One build of a TensorFlow release may export them and another not. A class's tables are weak
+    too, but the compiler writes them only beside its first virtual function that is not inline.
+    """
+    weak = (exported & binary.weak) - binary.state
+    classes = _classes(strong)
+    tables = (name for name in weak if name.startswith(_CLASS_TABLES))
+    return weak.difference(name for name in tables if scope(name) in classes)
+
+
+@lru_cache(maxsize=2)  # sibling libraries often have equal copies
+def _classes(names: Names) -> frozenset[tuple[str, ...]]:
+    """Return every scope that may be a class of which one of these is a member or a table."""
+    scopes = frozenset(map(scope, names))
+    return scopes.union(parts[:-1] for parts in scopes)
+
+
+def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, str]]:
+    """Libraries that would add to one of TensorFlow's registries what a sibling adds too.
+
+    protobuf aborts on a second file of one name, and abseil on a second flag.
+    """
+    owners: dict[str, list[Binary]] = defaultdict(list)
+    moving: set[tuple[Binary, str]] = set()
+    for binary in (binary for binary in case.binaries if not binary.executable):
+        contents = case.contents[binary]
+        for component, entries in zip(
+            _REGISTRIES, (contents.own_protos, contents.own_flags), strict=True
+        ):
+            holders = [
+                sibling
+                for sibling in case.loader.scopes[binary].siblings
+                if component in case.contents[sibling].copies
+                and mark("retired", component) not in sibling.marks
+            ]
+            if holders and component not in shared[binary]:
+                continue
+            for entry in entries:
+                owners[entry].append(binary)
+                moving.update((holder, entry) for holder in holders)
+    for binary, entry in sorted(moving, key=lambda pair: (pair[0].member, pair[1]), reverse=True):
+        if len(owners[entry]) > 1:
+            names = " and ".join(owner.file_name for owner in owners[entry][:2])
+            yield binary, f"{names} both register {entry}, which one shared registry would reject"

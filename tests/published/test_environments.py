@@ -1,0 +1,80 @@
+"""Environments of published packages: each fails and is cured, or is left in peace."""
+
+import subprocess
+
+import pytest
+
+from tests.support import command
+from tests.support.cache import download
+from tests.support.environments import CASES
+from tests.support.packages import advice
+from tests.support.schema import report
+from tests.support.tensorflow import tensorflow
+from tests.support.wheels import install
+from tfrepair.report import terminal
+
+pytestmark = pytest.mark.corpus
+
+
+def cases(*expected):
+    return [
+        pytest.param(case, id=name, marks=[pytest.mark.sample] * case.in_ci)
+        for name, case in CASES.items()
+        if case.expect in expected
+    ]
+
+
+def assert_passes(env, script, folder):
+    done = subprocess.run([env / "bin/python", "-c", script], capture_output=True, cwd=folder)
+    assert done.returncode == 0, done.stderr.decode(errors="replace")[-3000:]
+
+
+@pytest.mark.parametrize("case", cases("cure", "name"))
+def test_a_failing_environment_is_cured(case, tmp_path):
+    env = case.copy(tmp_path / "env")
+    document = report("doctor", "--python", env, *["--strict"] * (case.expect == "name"), code=1)
+    assert case.names in terminal.render(document)
+    if case.order:
+        assert advice(document, "import-order") == [f"until then, import {case.order}"]
+        assert_passes(env, f"import {case.order.replace(' before', ',')}\n{case.script}", tmp_path)
+
+    (script := tmp_path / "smoke.py").write_text(case.script)
+    fix = ("doctor", "--python", env, "--fix", *case.options)
+    treatment = report(*fix, "--script", script, "--timeout", 150, timeout=1200)["treatment"]
+    assert [run["outcome"] == "passed" for run in treatment["script"]] == [False, True]
+    assert report(*fix)["treatment"]["cures"] == []
+
+    report("doctor", "--python", env, "--undo")
+    site = next(env.glob("lib/*/site-packages"))
+    for name in (name for cure in treatment["cures"] for name in cure["files"]):
+        original = case.env() / site.relative_to(env) / name
+        assert original.exists() == (site / name).exists()
+        assert not original.exists() or original.read_bytes() == (site / name).read_bytes()
+
+
+@pytest.mark.parametrize("case", cases("healthy"))
+def test_a_healthy_environment_gives_no_error(case, tmp_path):
+    assert_passes(case.env(), case.script, tmp_path)
+    assert len(terminal.render(report("doctor", "--python", case.env())).splitlines()) <= 10
+
+
+def test_a_newer_release_beats_a_repair(tmp_path):
+    env = tensorflow("2.21.0")
+    site = install(download("sentencepiece==0.1.99"), tmp_path / "site", env)
+    words, variables = ("doctor", "--python", env, "--search"), {"PYTHONPATH": str(site)}
+    assert advice(report(*words, code=1, env=variables), "upgrade") == []  # it came from a file
+    next(site.glob("*.dist-info/direct_url.json")).unlink()
+    first = report(*words, code=1, env=variables)["packages"][0]["advice"][0]
+    assert first["action"] == "upgrade" and "pip install sentencepiece==0." in first["text"]
+
+
+def test_a_published_wheel_is_repaired_beside_a_requirement(tmp_path):
+    case = CASES["highs-soname"]
+    wheel = download("highspy==1.15.1", python=case.python)
+    document = command.report(
+        "fix", wheel, "--beside", "ortools==9.14.6206", "-w", tmp_path / "out"
+    )
+    site = install(document["wheels"][0]["output"], tmp_path / "site", case.env())
+    assert_passes(
+        case.env(), f"import sys; sys.path.insert(0, {str(site)!r})\n{case.script}", tmp_path
+    )
