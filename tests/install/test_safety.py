@@ -90,6 +90,19 @@ def test_two_cures_of_one_package_are_both_undone(tmp_path):
     assert env.snapshot() == original
 
 
+def test_a_cure_makes_the_folders_that_it_needs(env):
+    info, original = env.site / "two-1.0.dist-info", env.snapshot()
+    files = {"two/new/er/added": p.codec(1)}
+    assert journal.obstacle(info, files) is None
+    assert "not a folder" in journal.obstacle(info, ["two/_ext.so/er/added"])
+    entry = journal.apply(info, files)
+    entry.complete()
+    env.assert_true_records()
+    (env.site / "two/new/mine").touch()
+    entry.undo()
+    assert env.snapshot().keys() - original.keys() == {"two/new", "two/new/mine"}
+
+
 CHANGES = ("link", "replace", "unlink", "mkdir", "rmdir", "fsync", "chmod", "utime")
 
 
@@ -123,7 +136,7 @@ def killed_at(step, work):
     return code == 0
 
 
-FILES = {"two/_ext.so": 3, "two/added.so": 4, "two/libsolver.so.1": None}
+FILES = {"two/_ext.so": 3, "two/added.so": 4, "two/new/er/added": 4, "two/libsolver.so.1": None}
 
 
 def apply(env):
@@ -161,7 +174,7 @@ def test_a_full_disk_at_every_step_changes_nothing(env, monkeypatch):
 
     original, errors = env.snapshot(), 0
     files = {member: release and p.codec(release) for member, release in FILES.items()}
-    for step in range(40):
+    for step in range(60):
         with monkeypatch.context() as patch:
             failing_at(step, fail, patch.setattr)
             try:

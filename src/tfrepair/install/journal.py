@@ -26,6 +26,7 @@ from tfrepair.support.errors import OutputError
 
 _FOLDER = "tfrepair-undo"
 _LIST, _RECORD, _NEXT, _DONE = "changes.json", "record", "next", "done"
+_MADE = "folders.json"
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,10 @@ class Entry:
                 (folder / f"old{number}").replace(self.info.parent / member)
         for member in (member for member, (before, _) in changes.items() if before is None):
             (self.info.parent / member).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            for name in reversed(json.loads((folder / _MADE).read_bytes())):
+                with suppress(OSError):  # it is gone, or holds another's file
+                    (self.info.parent / name).rmdir()
         (folder / _LIST).unlink(missing_ok=True)
         for file in [file for file in folder.iterdir() if file.name != _RECORD]:
             file.unlink()
@@ -118,12 +123,19 @@ def obstacle(info: Path | None, members: Iterable[str]) -> str | None:
     if info is None or not (info / "RECORD").is_file():
         return "it has no RECORD, so its files belong to another package manager"
     site = info.parent.resolve()
-    for folder in (info.name, *sorted({member.rpartition("/")[0] for member in members})):
+    for folder in (info.name, *sorted({_nearest(site, member) for member in members})):
         if (site / folder).resolve() != Path(os.path.normpath(site / folder)):
             return f"{info.parent / folder} is reached by a symbolic link, and may be shared"
+        if not (site / folder).is_dir():
+            return f"{info.parent / folder} is not a folder"
         if not os.access(site / folder, os.W_OK):
             return f"{info.parent / folder} is not writable"
     return None
+
+
+def _nearest(site: Path, member: str) -> Path:
+    """Return the innermost of the member's folders that exists."""
+    return next(folder for folder in Path(member).parents if os.path.lexists(site / folder))
 
 
 def apply(info: Path, files: Mapping[str, Path | None]) -> Entry:
@@ -150,7 +162,7 @@ def _apply(entry: Entry, files: Mapping[str, Path | None]) -> None:
     rows = [row for row in csv.reader(io.StringIO(text, newline="")) if row]
     own = f"{folder.relative_to(site).as_posix()}/"
     names = [f"{kind}{number}" for number in range(len(files)) for kind in ("old", "new")]
-    coming = [*(own + name for name in (*names, _LIST, _RECORD, _NEXT, _DONE)), *files]
+    coming = [*(own + name for name in (*names, _LIST, _MADE, _RECORD, _NEXT, _DONE)), *files]
 
     # First RECORD covers whatever may appear, so that an uninstall at any moment is complete.
     _keep(record, folder / _RECORD)
@@ -164,6 +176,12 @@ def _apply(entry: Entry, files: Mapping[str, Path | None]) -> None:
             _copy(source, folder / f"new{number}", path)
         changes[member] = _digest(path), _digest(folder / f"new{number}")
     _publish(entry, folder / _LIST, json.dumps(changes, indent=2).encode())
+
+    above = {each for member in filter(files.get, files) for each in Path(member).parents}
+    if missing := sorted(each for each in above if not (site / each).exists()):
+        _publish(entry, folder / _MADE, json.dumps([each.as_posix() for each in missing]).encode())
+    for each in missing:
+        (site / each).mkdir()
 
     # New names come first and removals last, so that every dependency exists all along.
     order = sorted(
