@@ -12,6 +12,7 @@ from dataclasses import replace
 import pytest
 
 import tfrepair
+from tests.install.killing import every_kind_of_change
 from tests.support import command
 from tests.support import packages as p
 from tests.support.cache import run, uv
@@ -38,7 +39,8 @@ def test_a_shared_file_is_not_written_through(link, env, tmp_path):
     assert all((env.site / name).samefile(store.site / name) for name in original if original[name])
 
 
-def test_a_linked_folder_is_left_for_the_other_side(env, tmp_path):
+def test_a_linked_folder_is_left_for_the_other_side(tmp_path):
+    env = Env.of(tmp_path / "env", *p.unique(tmp_path))
     for name, other in (("one", "two"), ("two", None)):
         (env.site / name).rename(tmp_path / name)
         (env.site / name).symlink_to(tmp_path / name)
@@ -67,15 +69,16 @@ def test_installers_behave_as_before(installer, tmp_path):
 
 @pytest.mark.parametrize("how", ["upgraded", "overwritten"])
 def test_undo_leaves_a_package_that_was_replaced(how, env, tmp_path):
-    (cure,) = env.doctor(fix=True)["treatment"]["cures"]
-    if how == "upgraded":
-        wheel = package(tmp_path / "new", cure["name"], p.codec(1))
-        uv("pip", "install", "--no-cache", "--reinstall", "--python", env.python, wheel)
-    else:
-        (env.site / cure["name"] / "_ext.so").write_bytes(p.codec(1).read_bytes())
+    cures = env.doctor(fix=True)["treatment"]["cures"]
+    for cure in cures:
+        if how == "upgraded":
+            wheel = package(tmp_path / "new", cure["name"], p.codec(1))
+            uv("pip", "install", "--no-cache", "--reinstall", "--python", env.python, wheel)
+        else:
+            (env.site / cure["files"][0]).write_bytes(p.codec(1).read_bytes())
     newer, treatment = env.snapshot(), env.doctor(undo=True)["treatment"]
     assert env.snapshot() == newer and treatment["restored"] == []
-    assert len(treatment["left"]) == (how == "overwritten")
+    assert cures and len(treatment["left"]) == len(cures) * (how == "overwritten")
 
 
 def test_two_cures_of_one_package_are_both_undone(tmp_path):
@@ -122,59 +125,13 @@ def failing_at(step, fail, patch):
         patch(os, name, counted(getattr(os, name)))
 
 
-def killed_at(step, work):
-    """Return whether a child that does `work` lived to end it."""
-    if not (child := os.fork()):
-        try:
-            failing_at(step, lambda: os._exit(9), setattr)
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, 9)
-    return code == 0
-
-
-FILES = {"two/_ext.so": 3, "two/added.so": 4, "two/new/er/added": 4, "two/libsolver.so.1": None}
-
-
-def apply(env):
-    files = {member: release and p.codec(release) for member, release in FILES.items()}
-    return lambda: journal.apply(env.site / "two-1.0.dist-info", files).complete()
-
-
-def undo(env):
-    for _, entry in journal.all_entries([env.site]):
-        assert not entry.overtaken()
-        entry.undo()
-
-
-def files_of(env):
-    return {name: content for name, content in env.snapshot().items() if content}
-
-
-@pytest.mark.parametrize("during", ["fix", "undo"])
-def test_a_kill_at_every_step_can_be_undone(during, env):
-    original, work = files_of(env), apply(env)
-    for step in itertools.count():
-        if during == "undo":
-            work()
-        ended = killed_at(step, work if during == "fix" else lambda: undo(env))
-        undo(env)
-        assert files_of(env) == original, step
-        if ended:
-            break
-    assert step > 5
-
-
 def test_a_full_disk_at_every_step_changes_nothing(env, monkeypatch):
     def fail():
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     original, errors = env.snapshot(), 0
-    files = {member: release and p.codec(release) for member, release in FILES.items()}
-    for step in range(60):
+    files = every_kind_of_change("two")
+    for step in range(100):
         with monkeypatch.context() as patch:
             failing_at(step, fail, patch.setattr)
             try:
@@ -195,9 +152,9 @@ def test_the_next_run_completes_what_a_kill_left(env, tmp_path):
     done = command.tfrepair("doctor", "--python", env.folder, "--fix", "--script", script)
     assert done.returncode == -9
     document = env.doctor()
-    assert len(document["unfinished"]) == 1 and document["exit_code"] == 1
+    assert document["unfinished"] and document["exit_code"] == 1
     document = env.doctor(fix=True)
-    assert len(document["treatment"]["restored"]) == len(document["treatment"]["cures"]) == 1
+    assert len(document["treatment"]["restored"]) == len(document["treatment"]["cures"]) > 0
     assert document["exit_code"] == 0 and env.passes("one", "two")
     env.assert_true_records()
 

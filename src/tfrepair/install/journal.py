@@ -1,255 +1,168 @@
-"""Changing an installed package so that every state on the way can be undone.
+"""Changing an installed package so that every state on the way can be undone, or uninstalled.
 
-Each cure has a numbered folder in the package's `.dist-info`, with the original files and a list
-of the changes. RECORD names all of it, so an uninstall or upgrade takes it away. A file is only
-ever replaced by renaming another over it, which leaves its hard links and a symbolic link's target
-as they were. Undoing needs no free space.
+A file is only ever replaced by renaming another over it, which leaves its hard links and a
+symbolic link's target as they were. Each step is on the disk before the next relies on it.
 """
 
-from __future__ import annotations
-
-import csv
-import hashlib
-import io
 import json
 import os
-import shutil
-import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from tfrepair.install import record, transit
+from tfrepair.install.entry import (
+    CHANGES,
+    DONE,
+    FOLDER,
+    MADE,
+    RECORD,
+    Changes,
+    Entry,
+    changing,
+    entries,
+)
+from tfrepair.install.installers import other_installer
+from tfrepair.install.permissions import foreign_owner, write_like
+from tfrepair.install.review import overtaken
 from tfrepair.packages.installed import Package, described
-from tfrepair.packages.wheel.members import encode_digest
-from tfrepair.support.errors import OutputError
+from tfrepair.support.atomic import sync_folder
 
-_FOLDER = "tfrepair-undo"
-_LIST, _RECORD, _NEXT, _DONE = "changes.json", "record", "next", "done"
-_MADE = "folders.json"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One cure of one package."""
-
-    folder: Path
-
-    @property
-    def info(self) -> Path:
-        return self.folder.parents[1]
-
-    @property
-    def is_complete(self) -> bool:
-        return (self.folder / _DONE).exists()
-
-    def changes(self) -> dict[str, tuple[str | None, str | None]]:
-        """Return each member's digest before and after. Without a list, nothing was changed."""
-        try:
-            listed = json.loads((self.folder / _LIST).read_bytes())
-            return {member: (before, after) for member, (before, after) in listed.items()}
-        except FileNotFoundError:
-            return {}
-        except (ValueError, TypeError, AttributeError):
-            raise OutputError(f"{self.folder / _LIST} is damaged; reinstall the package") from None
-
-    def overtaken(self) -> str | None:
-        """Return a file that shows the package to have been replaced since, if one does."""
-        name = self.info.name.partition("-")[0].lower()
-        for other in self.info.parent.glob("*.dist-info"):  # `pip install --target` leaves the old
-            if other.name.partition("-")[0].lower() == name and other != self.info:
-                if (other / "RECORD").is_file() and _written(other) > _written(self.folder):
-                    return other.name
-        for member, (before, after) in self.changes().items():
-            # An unfinished cure may have either. After a finished one, the old one was reinstalled.
-            expected = (after,) if self.is_complete else (before, after)
-            if _digest(self.info.parent / member) not in expected:
-                return member
-        return None
-
-    def complete(self) -> None:
-        """Keep the cure. Until then, the next run undoes it."""
-        (self.folder / _DONE).touch()
-
-    def undo(self) -> list[str]:
-        """Put the originals back, and return their members. If cut off, it can run again."""
-        folder, changes = self.folder, self.changes()
-        (folder / _DONE).unlink(missing_ok=True)
-        for number, member in enumerate(changes):
-            if os.path.lexists(folder / f"old{number}"):
-                (folder / f"old{number}").replace(self.info.parent / member)
-        for member in (member for member, (before, _) in changes.items() if before is None):
-            (self.info.parent / member).unlink(missing_ok=True)
-        with suppress(FileNotFoundError):
-            for name in reversed(json.loads((folder / _MADE).read_bytes())):
-                with suppress(OSError):  # it is gone, or holds another's file
-                    (self.info.parent / name).rmdir()
-        (folder / _LIST).unlink(missing_ok=True)
-        for file in [file for file in folder.iterdir() if file.name != _RECORD]:
-            file.unlink()
-        if os.path.lexists(folder / _RECORD):  # last, since until then it lists the others
-            (folder / _RECORD).replace(self.info / "RECORD")
-        shutil.rmtree(folder)
-        with suppress(OSError):  # an earlier cure is still in it
-            folder.parent.rmdir()
-        return list(changes)
-
-
-def _written(folder: Path) -> float:
-    return folder.stat().st_mtime
-
-
-def entries(info: Path) -> list[Entry]:
-    """Return a package's cures, the latest first."""
-    folders = (folder for folder in (info / _FOLDER).glob("*") if folder.name.isdigit())
-    return [Entry(folder) for folder in sorted(folders, key=lambda folder: -int(folder.name))]
+Files = Mapping[str, Path | None]  # by member: its new content, or None if it is to go
 
 
 def all_entries(paths: Iterable[str]) -> Iterator[tuple[Package, Entry]]:
     """Yield every cure on a search path, a package's latest first."""
     for site in dict.fromkeys(Path(path).resolve() for path in paths):
-        for folder in sorted(site.glob(f"*.dist-info/{_FOLDER}")):
-            if package := described(folder.parent):
-                yield from ((package, entry) for entry in entries(folder.parent))
+        for info in sorted(site.glob("*.dist-info")):
+            if (found := entries(info)) and (package := described(info)):
+                yield from ((package, entry) for entry in found)
 
 
 def unfinished(paths: Iterable[str]) -> list[tuple[Package, Entry]]:
     """Return the cures that a run began and did not end, in packages that are still the same."""
-    return [(p, e) for p, e in all_entries(paths) if not e.is_complete and not e.overtaken()]
+    return [(p, e) for p, e in all_entries(paths) if not e.is_complete and not overtaken(e)]
+
+
+def sweep(paths: Iterable[str]) -> None:
+    """Remove the hidden files that killed runs left, except those that an undo needs."""
+    for site in dict.fromkeys(Path(path).resolve() for path in paths):
+        if left := set(transit.all_hidden(site)):
+            for path in left - {entry.parked for _, entry in all_entries([str(site)])}:
+                with suppress(OSError):  # they do no harm
+                    transit.remove(path)
 
 
 def obstacle(info: Path | None, members: Iterable[str]) -> str | None:
-    """Return why these members of a package cannot be replaced, if they cannot."""
+    """Return why these members of a package cannot be replaced or added, if they cannot."""
     if info is None or not (info / "RECORD").is_file():
         return "it has no RECORD, so its files belong to another package manager"
+    if manager := other_installer(info):
+        return f"{manager} installed it, and could no longer remove or verify it after an edit"
     site = info.parent.resolve()
-    for folder in (info.name, *sorted({_nearest(site, member) for member in members})):
-        if (site / folder).resolve() != Path(os.path.normpath(site / folder)):
-            return f"{info.parent / folder} is reached by a symbolic link, and may be shared"
-        if not (site / folder).is_dir():
-            return f"{info.parent / folder} is not a folder"
-        if not os.access(site / folder, os.W_OK):
-            return f"{info.parent / folder} is not writable"
-    return None
+    paths = [site / member for member in members]
+    folders = [site / info.name, *sorted({_nearest_folder(path) for path in paths})]
+    for folder in (*folders, site):
+        if folder.resolve() != Path(os.path.normpath(folder)):
+            return f"{folder} is reached by a symbolic link, and may be shared"
+        if not folder.is_dir():
+            return f"{folder} is not a folder"
+        if not os.access(folder, os.W_OK):
+            return f"{folder} is not writable"
+    parents = [_nearest_folder(path) for path in paths if not path.parent.exists()]
+    models = [*filter(Path.exists, paths), *parents, info / "RECORD", info]
+    return foreign_owner(models, [site, info])
 
 
-def _nearest(site: Path, member: str) -> Path:
-    """Return the innermost of the member's folders that exists."""
-    return next(folder for folder in Path(member).parents if os.path.lexists(site / folder))
+def _nearest_folder(path: Path) -> Path:
+    return next(folder for folder in path.parents if os.path.lexists(folder))
 
 
-def apply(info: Path, files: Mapping[str, Path | None]) -> Entry:
+def apply(info: Path, files: Files) -> Entry:
     """Replace, add or remove a package's members, pending `complete`. Failure changes nothing."""
     latest = max((int(entry.folder.name) for entry in entries(info)), default=0)
-    entry = Entry(info / _FOLDER / str(latest + 1))
-    try:
-        entry.folder.mkdir(parents=True)
-        _apply(entry, files)
-    except BaseException as error:
-        with suppress(OSError):
-            entry.undo()
-        with suppress(OSError):
-            entry.folder.parent.rmdir()
-        if isinstance(error, OSError):
-            raise OutputError(f"cannot change {info.name}: {error.strerror or error}") from None
-        raise
+    entry = Entry(info / FOLDER / str(latest + 1))
+    with changing(info):
+        transit.remove(entry.parked)  # of an earlier installation
+        try:
+            _apply(entry, files)
+        except BaseException:
+            with suppress(OSError):
+                entry.undo()
+            raise
     return entry
 
 
-def _apply(entry: Entry, files: Mapping[str, Path | None]) -> None:
-    folder, site, record = entry.folder, entry.info.parent, entry.info / "RECORD"
-    text = record.read_bytes().decode("utf-8-sig", "surrogateescape")
-    rows = [row for row in csv.reader(io.StringIO(text, newline="")) if row]
-    own = f"{folder.relative_to(site).as_posix()}/"
-    names = [f"{kind}{number}" for number in range(len(files)) for kind in ("old", "new")]
-    coming = [*(own + name for name in (*names, _LIST, _MADE, _RECORD, _NEXT, _DONE)), *files]
-
-    # First RECORD covers whatever may appear, so that an uninstall at any moment is complete.
-    _keep(record, folder / _RECORD)
-    _publish(entry, record, _table([*_without(rows, files), *([path, "", ""] for path in coming)]))
-    changes = {}
-    for number, (member, source) in enumerate(files.items()):
-        path = site / member
-        if os.path.lexists(path):
-            _keep(path, folder / f"old{number}")
-        if source:
-            _copy(source, folder / f"new{number}", path)
-        changes[member] = _digest(path), _digest(folder / f"new{number}")
-    _publish(entry, folder / _LIST, json.dumps(changes, indent=2).encode())
-
-    above = {each for member in filter(files.get, files) for each in Path(member).parents}
-    if missing := sorted(each for each in above if not (site / each).exists()):
-        _publish(entry, folder / _MADE, json.dumps([each.as_posix() for each in missing]).encode())
-    for each in missing:
-        (site / each).mkdir()
+def _apply(entry: Entry, files: Files) -> None:
+    site, rows = entry.site, record.read_rows(entry.info)
+    changes = {
+        member: (record.digest(site / member), record.digest(new) if new else None)
+        for member, new in files.items()
+    }
+    _begin(entry, changes, rows)
+    staged = _stage(entry, files)
 
     # New names come first and removals last, so that every dependency exists all along.
-    order = sorted(
-        enumerate(files), key=lambda n: (files[n[1]] is None, changes[n[1]][0] is not None)
-    )
-    for number, member in order:
-        if files[member]:
-            (folder / f"new{number}").replace(site / member)
+    for member in sorted(files, key=lambda m: (m not in staged, changes[m][0] is not None)):
+        path = site / member
+        if member not in staged:
+            transit.remove(path)
+        elif path.parent.exists():
+            staged[member].replace(path)
         else:
-            (site / member).unlink(missing_ok=True)
-    kept = [own + file.name for file in sorted(folder.iterdir())]
-    written = [_row(site, path) for path in (*filter(files.get, files), *kept)]
-    _publish(entry, record, _table([*_without(rows, files), *written, [own + _DONE, "", ""]]))
+            with transit.arriving(entry.info, path) as file:
+                staged[member].replace(file)
+        if path.parent.exists():
+            sync_folder(path.parent)
+    kept = [entry.member(file.name) for file in sorted(entry.folder.iterdir())]
+    written = [record.true_row(site, member) for member in (*staged, *kept, entry.member(DONE))]
+    entry.publish([*record.without(rows, files), *written])
 
 
-def _without(rows: list[list[str]], members: Mapping[str, object]) -> list[list[str]]:
-    return [row for row in rows if os.path.normpath(row[0]) not in members]
+def _begin(entry: Entry, changes: Changes, rows: list[record.Row]) -> None:
+    """Make RECORD cover whatever may appear, and only then the entry's folder."""
+    site, model = entry.site, entry.info / "RECORD"
+    names = [f"{kind}{number}" for number in range(len(changes)) for kind in ("old", "new")]
+    own = map(entry.member, (*names, CHANGES, MADE, RECORD, DONE))
+    _keep(entry, model, entry.parked)
+    sync_folder(site)
+    entry.publish(record.covering(rows, dict.fromkeys([*own, *changes])))
+    added = (site / member for member, (_, after) in changes.items() if after)
+    made = {f.relative_to(site).as_posix() for path in added for f in transit.missing_folders(path)}
+    with transit.arriving(entry.info, entry.folder / CHANGES) as file:
+        write_like(file, json.dumps(changes, indent=2).encode(), model)
+        if made:
+            write_like(file.with_name(MADE), json.dumps(sorted(made)).encode(), model)
+    entry.parked.replace(entry.folder / RECORD)
 
 
-def _row(site: Path, member: str) -> list[str]:
-    path = site / member
-    return (
-        [member, _digest(path) or "", str(path.stat().st_size)]
-        if path.exists()
-        else [member, "", ""]
-    )
+def _stage(entry: Entry, files: Files) -> dict[str, Path]:
+    """Put the originals and the new files in the entry's folder. Returns the latter, by member.
+
+    A file that replaces none is for the users of those that change with it.
+    """
+    paths = [entry.site / member for member in files]
+    model = next(filter(Path.exists, paths), entry.info / "RECORD")
+    staged = {}
+    for number, (path, (member, source)) in enumerate(zip(paths, files.items(), strict=True)):
+        if os.path.lexists(path):
+            _keep(entry, path, entry.original(number))
+        if source:
+            staged[member] = entry.folder / f"new{number}"
+            write_like(staged[member], source, path if path.exists() else model)
+    sync_folder(entry.folder)
+    return staged
 
 
-def _table(rows: Iterable[list[str]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode("utf-8", "surrogateescape")
-
-
-def _digest(path: Path) -> str | None:
-    """As RECORD writes it; None if there is no such file."""
-    digest = hashlib.sha256()
-    try:
-        with path.open("rb") as file:
-            while piece := file.read(1 << 20):
-                digest.update(piece)
-    except FileNotFoundError:
-        return None
-    return f"sha256={encode_digest(digest.digest())}"
-
-
-def _keep(original: Path, backup: Path) -> None:
+def _keep(entry: Entry, original: Path, backup: Path) -> None:
     """A second name costs no space. A copy takes the name only once it is whole."""
     try:
         os.link(original, backup, follow_symlinks=False)
     except OSError:  # a file system without hard links
-        partial = backup.with_name(_NEXT)
-        shutil.copy2(original, partial, follow_symlinks=False)
-        partial.replace(backup)
-
-
-def _copy(source: Path, copy: Path, like: Path) -> None:
-    with source.open("rb") as content, copy.open("xb") as file:
-        shutil.copyfileobj(content, file)
-        file.flush()
-        os.fsync(file.fileno())
-    copy.chmod(stat.S_IMODE(like.stat().st_mode) if like.exists() else 0o755)
-
-
-def _publish(entry: Entry, path: Path, content: bytes) -> None:
-    with (entry.folder / _NEXT).open("xb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    (entry.folder / _NEXT).chmod(0o644)
-    (entry.folder / _NEXT).replace(path)
+        with transit.arriving(entry.info, backup) as file:
+            if original.is_symlink():
+                file.symlink_to(original.readlink())
+            else:
+                write_like(file, original, original)
+                status = original.stat()
+                os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
