@@ -3,12 +3,13 @@
 import atexit
 import re
 import shutil
-import subprocess
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -18,8 +19,15 @@ from tfrepair.hosts.sources import Source, open_source
 from tfrepair.model import Platform
 from tfrepair.support.cleanup import temporary
 from tfrepair.support.errors import TargetError
-from tfrepair.support.programs import complaint, pip
+from tfrepair.support.pip import PipRun, pip
+from tfrepair.support.programs import complaint
 from tfrepair.support.progress import Progress
+
+
+class _Offer(NamedTuple):
+    versions: list[Version]
+    yanked: set[Version]  # those with a yanked wheel, for whatever platform
+    refusals: list[str]  # of indexes that might have had more
 
 
 class Releases:
@@ -29,18 +37,23 @@ class Releases:
         """Unless it is `exact`, another Python's build of a release will do if it is cached."""
         self.platform, self.python, self._progress = platform, python, progress
         self._exact = exact
-        self._listed: dict[str, list[Version]] = {}
+        self._listed: dict[str, _Offer] = {}
         self._fetched: dict[tuple[str, Version], Source | None] = {}
 
     def admitted(self, names: Sequence[str], specifier: SpecifierSet) -> list[Version]:
         """Newest first. Pre-releases count only if they are asked for, or are all there is."""
-        offered = {version for name in names for version in self._versions(name)}
+        offered = {version for name in names for version in self._offer(name).versions}
         return sorted(specifier.filter(offered), reverse=True)
 
     def newest(self, names: Sequence[str], specifier: SpecifierSet) -> Source | None:
         pins = [s.version for s in specifier if s.operator == "==" and "*" not in s.version]
         if len(pins) == 1 and names and specifier.contains(pins[0], prereleases=True):
             if source := self._cached(names[0], Version(pins[0])):
+                return source
+            # An exact pin is the one request that a yanked file meets (PEP 592).
+            if not self.admitted(names[:1], specifier) and (
+                source := self.fetch(names[:1], Version(pins[0]))
+            ):
                 return source
         # pip installs the newest of the distribution that is named, though another has a later one.
         found = self.admitted(names[:1], specifier) or self.admitted(names, specifier)
@@ -49,35 +62,55 @@ class Releases:
     def fetch(self, names: Sequence[str], version: Version) -> Source | None:
         """That release, under the first name whose wheel holds libraries."""
         for name in names:
-            if version in self._versions(name) and (name, version) not in self._fetched:
+            offer = self._offer(name)
+            if version in (*offer.versions, *offer.yanked) and (name, version) not in self._fetched:
                 self._fetched[name, version] = self._cached(name, version) or _download(
-                    name, version, self.platform, self.python, self._progress
+                    name,
+                    version,
+                    self.platform,
+                    self.python,
+                    self._progress,
+                    version in offer.versions,
                 )
             if source := self._fetched.get((name, version)):
                 return source
         return None
+
+    def caveats(self, specifier: SpecifierSet) -> str:
+        """Return why a release that was not found may exist even so, as the end of a sentence."""
+        found = [refusal for offer in self._listed.values() for refusal in offer.refusals][:1]
+        for name, offer in self._listed.items():
+            for version in sorted(specifier.filter(offer.yanked - {*offer.versions}))[-1:]:
+                found.append(f"{name} {version} is yanked, and only an exact pin takes it")
+        return f" ({'; '.join(found)})" if found else ""
 
     def _cached(self, name: str, version: Version) -> Source | None:
         own = _folder(name, version, self.platform, self.python)
         others = sorted(own.parent.glob(_folder(name, version, self.platform, "*").name))
         return next(filter(None, map(_stored, [own] if self._exact else [own, *others])), None)
 
-    def _versions(self, name: str) -> list[Version]:
+    def _offer(self, name: str) -> _Offer:
         if name not in self._listed:
             self._listed[name] = _list(name, self.platform, self.python)
         return self._listed[name]
 
 
-def _list(name: str, platform: Platform, python: str) -> list[Version]:
+def _list(name: str, platform: Platform, python: str) -> _Offer:
+    """One index may fail while another answers: some say 403 for any project that they lack."""
     done = pip_for("index", "versions", "--pre", name, platform=platform, python=python)
     listed = re.search(r"^Available versions: (.*)$", done.stdout, re.MULTILINE)
-    trouble = re.search(r".*(?:Retrying|Could not fetch|No module named).*", done.stderr)
-    if trouble and not listed:
-        raise TargetError(f"pip cannot list {name}: {trouble[0].strip()}")
-    if not listed and "No matching distribution" not in done.stderr:
+    if not listed and done.refusals and not done.is_answered:
+        raise TargetError(f"pip cannot list {name}: {done.refusals[0]}")
+    if not listed and not done.found_nothing:
         raise TargetError(f"pip cannot list {name}: {complaint(done)}")
+    yanked = (unquote(file).split("-")[1] for file in done.yanked if "-" in file)
+    versions = _versions(listed[1].split(",") if listed else ())
+    return _Offer(versions, set(_versions(yanked)), done.refusals)
+
+
+def _versions(texts: Iterable[str]) -> list[Version]:
     versions = []
-    for text in listed[1].split(",") if listed else ():
+    for text in texts:
         with suppress(InvalidVersion):
             versions.append(Version(text))
     return versions
@@ -95,8 +128,9 @@ def _stored(folder: Path) -> Source | None:
 
 
 def _download(
-    name: str, version: Version, platform: Platform, python: str, progress: Progress
+    name: str, version: Version, platform: Platform, python: str, progress: Progress, listed: bool
 ) -> Source | None:
+    """One that is not `listed` may turn out to have no wheel for this platform and Python."""
     folder = _folder(name, version, platform, python)
     if any(folder.glob("*.whl")) and all(map(zipfile.is_zipfile, folder.glob("*.whl"))):
         return _stored(folder)  # None for a wheel that only requires another
@@ -111,6 +145,8 @@ def _download(
         progress(f"downloading {name} {version} for {platform}")
         arguments = ("download", "--no-deps", "--dest", str(incoming), f"{name}=={version}")
         done = pip_for(*arguments, platform=platform, python=python)
+        if done.found_nothing and not (listed or done.refusals):
+            return None
         if done.returncode:
             raise TargetError(f"pip cannot download {name}=={version}: {complaint(done)}")
         for wheel in list(incoming.glob("*.whl")):
@@ -118,7 +154,7 @@ def _download(
     return _stored(folder)
 
 
-def pip_for(*arguments: str, platform: Platform, python: str) -> subprocess.CompletedProcess[str]:
+def pip_for(*arguments: str, platform: Platform, python: str) -> PipRun:
     """Run pip on the wheels of another platform and Python."""
     tags = [f"--platform={tag}" for tag in _platform_tags(platform)]
     tags += [f"--abi=cp{python.replace('.', '')}"] * python.endswith("t")

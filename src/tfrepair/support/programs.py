@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -66,15 +66,6 @@ def _end(process: subprocess.Popen[str]) -> None:
         with suppress(subprocess.TimeoutExpired):
             process.wait(_SECONDS_TO_END)
     process.kill()
-
-
-def pip(
-    *arguments: str | Path, program: Sequence[str | Path] = (sys.executable, "-m", "pip")
-) -> subprocess.CompletedProcess[str]:
-    """The user's index settings apply, but not those of what pip prints or where it works."""
-    options = ("--disable-pip-version-check", "--no-color")
-    variables = {f"PIP_{name}": "0" for name in ("QUIET", "VERBOSE", "USER", "REQUIRE_VIRTUALENV")}
-    return run_program(*program, *options, *arguments, variables=variables)
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:
