@@ -25,7 +25,10 @@ def managed_by(interpreter: Interpreter, site: Path | None = None) -> Path | Non
     marker = next((folder / _MARKER for folder in folders if (folder / _MARKER).is_file()), None)
     own = next((top for top in location.parents[:2] if (top / "pyvenv.cfg").is_file()), None)
     if marker and own:
-        is_lent = site and str(site) in interpreter.site and not site.is_relative_to(own)
+        sites = {Path(path).resolve() for path in interpreter.site}
+        is_lent = (
+            site and site.resolve() in sites and not site.resolve().is_relative_to(own.resolve())
+        )
         return marker if is_lent else None
     return marker
 
