@@ -9,15 +9,18 @@ from pathlib import Path
 
 from tfrepair.formats.linkmaps import apple, columns, gnu
 from tfrepair.formats.linkmaps.records import Output, Piece, cut_short
+from tfrepair.formats.linkmaps.text import map_text
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError, naming
 
 _HEAD = 1 << 13  # more than the longest path, which ld64's first line holds
-# The lists that GNU ld and gold may start with.
+# GNU ld and gold start with any of a growing number of lists, so a whole map is known by its main
+# heading. These only tell one that was cut short before that from some other text.
 _GNU_HEADING = re.compile(
-    r"\n*(?:Archive member included|As-needed library included|Merging program properties"
+    r"^(?:Archive member included|As-needed library included|Merging (?:program|object) "
     r"|Allocating common symbols|Discarded input sections|There are no discarded input sections"
-    r"|Memory Configuration|Memory map\n|Local IFUNC function|(?:Removed|Updated) property)"
+    r"|Memory Configuration|Memory map\n|Local IFUNC function|(?:Removed|Updated) property)",
+    re.MULTILINE,
 )
 
 
@@ -47,7 +50,7 @@ class LinkMap:
         """Read the rest, in the map's order. Raises InputError if it is damaged."""
         readers = {"ld64": apple.pieces, "lld": columns.pieces, "mold": columns.pieces}
         with naming(f"--debug-file {self.path}"):
-            found = readers.get(self.linker, gnu.pieces)(self.path.read_text("latin-1"))
+            found = readers.get(self.linker, gnu.pieces)(map_text(self.path))
             limits.check_symbols(sum(len(piece.labels) for piece in found))
         return found
 
@@ -61,14 +64,16 @@ def open_map(path: Path) -> LinkMap | None:
 
 @lru_cache(maxsize=256)
 def _open(path: Path, size: int, _modified: int) -> LinkMap | None:
-    with path.open(encoding="latin-1") as file:
-        head = file.read(_HEAD)
+    head = map_text(path, _HEAD)
     darwin, tabular = apple.HEADING.match(head), columns.HEADING.match(head)
-    if not (darwin or tabular or _GNU_HEADING.match(head)):
+    is_announced = bool(darwin or tabular or _GNU_HEADING.search(head))
+    if not (darwin or tabular) and "\0" in head:
+        return None
+    if size > limits.LIBRARY_BYTES and not is_announced:
         return None
     if size > limits.LIBRARY_BYTES:
         raise InputError("the linker map is over the limit of 4 GiB")
-    text = path.read_text("latin-1")
+    text = map_text(path)
     if darwin:
         return LinkMap(path, "ld64", apple.outputs(text), darwin[1])
     if tabular:
@@ -76,4 +81,6 @@ def _open(path: Path, size: int, _modified: int) -> LinkMap | None:
     for linker, heading in (("GNU ld", gnu.LD_HEADING), ("gold", gnu.GOLD_HEADING)):
         if heading in text:
             return LinkMap(path, linker, gnu.outputs(text))
-    raise cut_short()
+    if is_announced:
+        raise cut_short()
+    return None

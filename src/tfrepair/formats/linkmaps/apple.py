@@ -14,7 +14,7 @@ from tfrepair.formats.linkmaps.records import (
     unreadable,
 )
 
-HEADING = re.compile(r"# Path: .*\n# Arch: (\S+)\n")
+HEADING = re.compile(r"\n*# Path: .*\n# Arch: (\S+)\n")
 _SECTIONS, _SYMBOLS, _DEAD = "\n# Sections:\n", "\n# Symbols:\n", "\n# Dead Stripped Symbols:"
 _NUMBERS = r"0x([0-9A-F]{1,16})\s+0x([0-9A-F]{1,16})\s+"
 _FILE = re.compile(r"^\[ *(\d{1,9})\] (.*)", re.MULTILINE)
@@ -48,7 +48,7 @@ def pieces(text: str) -> list[Piece]:
             if line[:1] in ("", "#") or (found and found[-1].name.startswith("literal string")):
                 continue
             raise unreadable(line)
-        address, size, number, name = int(row[1], 16), int(row[2], 16), int(row[3]), row[4].rstrip()
+        address, size, number, name = int(row[1], 16), int(row[2], 16), int(row[3]), row[4]
         if number not in files:
             raise unreadable(line)
         if (index := bisect_right(starts, address) - 1) < 0:

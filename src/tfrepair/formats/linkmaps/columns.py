@@ -12,9 +12,9 @@ from collections import Counter
 from tfrepair.formats.linkmaps.records import Label, Output, Piece, cut_short, unreadable
 from tfrepair.formats.linkmaps.units import forget_possible_namesakes, number_units, source_of
 
-HEADING = re.compile(r" +VMA +(LMA +)?Size +Align +Out +In +Symbol *\n")
-_LLD_NUMBERS = r" *([0-9a-f]{1,16}) +[0-9a-f]{1,16} +([0-9a-f]{1,16}) +\d+ "
-_MOLD_NUMBERS = r" *(0x[0-9a-f]{1,16}|0) +(\d{1,19}) +\d+ "
+HEADING = re.compile(r"\n* *VMA +(LMA +)?Size +Align +Out +In +Symbol *\n")
+_LLD_NUMBERS = r" *([0-9a-f]{1,16}) +[0-9a-f]{1,16} +([0-9a-f]{1,16}) +\d+(?: |$)"
+_MOLD_NUMBERS = r" *(0x[0-9a-f]{1,16}|0) +(\d{1,19}) +\d+(?: |$)"
 _INPUT, _SYMBOL = 8, 16  # how far each is indented
 
 
@@ -25,7 +25,7 @@ def is_lld(text: str) -> bool:
 
 def _layout(text: str) -> tuple[str, str, int]:
     """Return the rows, the pattern of their numbers, and the base of the sizes."""
-    body = text.partition("\n")[2].partition("\nCross Reference Table\n")[0]
+    body = text.lstrip("\n").partition("\n")[2].partition("\nCross Reference Table\n")[0]
     # The section names follow all that is loaded.
     if " .shstrtab\n" not in body or not text.endswith("\n"):
         raise cut_short()
@@ -48,6 +48,8 @@ def pieces(text: str) -> list[Piece]:
         if not (row := pattern.match(line)):
             raise unreadable(line)
         address, size, indent, name = int(row[1], 16), int(row[2], base), len(row[3]), row[4]
+        if not name:  # a symbol that has none
+            continue
         if not indent:
             output, piece = Output(name, address, size), None
         elif indent == _INPUT and output:
@@ -59,9 +61,9 @@ def pieces(text: str) -> list[Piece]:
         elif indent == _SYMBOL and piece:
             # mold gives a function that has a PLT entry the address of that entry.
             if any(0 <= address - table.address < table.size for table in stubs):
-                piece.unplaced.append(name.rstrip())
-            elif name:
-                piece.labels.append(Label(name.rstrip(), address, size))
+                piece.unplaced.append(name)
+            else:
+                piece.labels.append(Label(name, address, size))
         else:
             raise unreadable(line)
     number_units(found, Counter())

@@ -60,7 +60,7 @@ def pieces(text: str) -> list[Piece]:
             piece = Piece(output, row[4], int(row[5], 16), int(row[6], 16), source)
             found.append(piece)
         elif row[9] and piece and not _STATEMENT.match(row[9]):
-            piece.labels.append(Label(row[9].rstrip(), int(row[8], 16), 0))
+            piece.labels.append(Label(row[9], int(row[8], 16), 0))
         elif row[10] and not _SCRIPT_DATA.search(row[10]):
             raise unreadable(row[0])
     _place_relaxed(found)

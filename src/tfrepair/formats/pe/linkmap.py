@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfrepair.formats.linkmaps.foreign import foreign
+from tfrepair.formats.linkmaps.text import map_text
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.export_table import ExportTable
 from tfrepair.formats.pe.file import PeFile
@@ -97,8 +98,7 @@ def judge_maps(
 
 
 def _read(file: Path, pe: PeFile, dependencies: Sequence[Dependency]) -> LinkMap | DebugMatch:
-    with file.open(encoding="latin-1") as stream:
-        header = _HEADER.match(stream.read(1024))
+    header = _HEADER.match(map_text(file, 2048))
     if not header:
         return foreign(file, "pe")
     # With /Brepro, lld-link writes a zero here and a hash in the library.
@@ -109,7 +109,7 @@ def _read(file: Path, pe: PeFile, dependencies: Sequence[Dependency]) -> LinkMap
         return DebugMatch(file, "it has another load address", Closeness.KIND)
     if file.stat().st_size > limits.LIBRARY_BYTES:
         raise InputError(f"the linker map {file} is over the limit of 4 GiB")
-    text = file.read_text("latin-1")
+    text = map_text(file)
     publics, statics = text.find(_PUBLICS), text.find(_STATICS)
     if not 0 < publics < statics or not text.endswith("\n"):
         raise InputError(f"the linker map {file} is cut short")
