@@ -1,4 +1,4 @@
-"""Fuzz a parser with atheris: python -m scripts.fuzz {elf,macho,pe,zip} [SEED_FOLDER] [-flag=...]
+"""Fuzz with atheris: python -m scripts.fuzz {elf,macho,pe,zip,shrink} [SEED_FOLDER] [-flag=...]
 
 Any exception but InputError is a bug. The flags are libFuzzer's, such as -max_total_time=60.
 """
@@ -21,6 +21,7 @@ import numpy as np
 from tests.formats.macho.build import Build, universal
 from tests.formats.pe.build import op
 from tests.support.mini import faulty_op
+from tests.support.shrinking import KINDS, sample
 from tests.support.wheels import make_wheel
 from tfrepair.symbols.sieve import SIEVE_BYTES
 
@@ -55,19 +56,36 @@ def seeds(kind, scratch):
     return [*thin, universal(*thin)]
 
 
+def reading(kind, scratch):
+    """Return the seeds, and the function to call with each input."""
+    files = seeds(kind, scratch)
+
+    def one(data):
+        with suppress(InputError):
+            read_wheel(data, files[0]) if kind == "zip" else read_library(data, kind)
+
+    return [file.read_bytes() for file in files], one
+
+
+def shrinking(scratch):
+    """The same for `--shrink`. An input's last byte chooses whose removal is made."""
+    samples = [sample(kind, scratch / kind) for kind in KINDS]
+
+    def one(data):
+        if data:
+            samples[data[-1] % len(samples)].shrink(data[:-1], scratch / "library")
+
+    return [each.data + bytes([number]) for number, each in enumerate(samples)], one
+
+
 def main():
     kind = sys.argv[1]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        corpus, files = scratch / "corpus", seeds(kind, scratch)
-        corpus.mkdir()
-        for number, file in enumerate(files):
-            (corpus / str(number)).write_bytes(file.read_bytes())
-
-        def one(data):
-            with suppress(InputError):
-                read_wheel(data, files[0]) if kind == "zip" else read_library(data, kind)
-
+        inputs, one = shrinking(scratch) if kind == "shrink" else reading(kind, scratch)
+        (corpus := scratch / "corpus").mkdir()
+        for number, data in enumerate(inputs):
+            (corpus / str(number)).write_bytes(data)
         atheris.Setup([sys.argv[0], str(corpus), "-timeout=10", *sys.argv[2:]], one)
         atheris.Fuzz()
 

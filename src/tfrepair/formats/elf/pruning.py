@@ -7,11 +7,11 @@ import numpy as np
 from tfrepair.formats import Table
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
-from tfrepair.formats.elf.file import ElfFile
+from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.elf.strings import Strings
 from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.formats.listing import Mask
-from tfrepair.formats.spans import Spans
+from tfrepair.formats.spans import Spans, column
 
 _NAME_TAGS = (
     *(c.DT_NEEDED, c.DT_SONAME, c.DT_RPATH, c.DT_RUNPATH),
@@ -37,10 +37,11 @@ def _resize(elf: ElfFile, address: int, size: int) -> None:
 
 def _keep_names(strings: Strings, starts: Iterable[Table]) -> None:
     """Zero every other string. Those that stay keep their offsets."""
-    first = np.concatenate([np.asarray(part, np.intp) for part in starts])
+    first = np.concatenate([column(part.tolist()) for part in starts])
+    ends = strings.ends(first)  # which rejects an offset outside the table
     steps = np.zeros(len(strings.raw) + 1, np.int32)
     np.add.at(steps, first, 1)
-    np.add.at(steps, strings.ends(first), -1)
+    np.add.at(steps, ends, -1)
     strings.raw[np.cumsum(steps[:-1], dtype=np.int32) == 0] = 0
 
 
@@ -49,6 +50,8 @@ def prune_symbol_table(elf: ElfFile, removed: Spans, imports: Collection[bytes])
     section = elf.section(c.SHT_SYMTAB)
     if section is None or elf.section(c.SHT_SYMTAB_SHNDX):
         return
+    if section.link >= len(elf.sections):
+        raise damaged("its symbol table has no string table")
     number, names, headers = (
         elf.sections.index(section),
         elf.sections[section.link],
@@ -112,6 +115,8 @@ def _prune_gnu_hash(dynamic: Dynamic, kept: Mask) -> None:
     staying = chains[kept[first:]]
     filled = np.flatnonzero(buckets)
     heads = buckets[filled].astype(np.intp)
+    if heads.min() < first or heads.max() >= len(kept):
+        raise damaged("a bucket of its hash table names no hashed symbol")
     buckets[filled] = np.where(np.isin(chains[heads - first], staying), before[heads], 0)
     hashes = keep_rows(elf, hashes, kept[first:])
     hashes &= ~np.uint32(1)
@@ -120,6 +125,8 @@ def _prune_gnu_hash(dynamic: Dynamic, kept: Mask) -> None:
     _resize(elf, address, start - address + hashes.nbytes)
     # The Bloom filter has two bits for each symbol. A hash's own low bit is lost, so both count.
     words, shift = elf.unpack_at("<II", address + 8, "the hash table")
+    if not words:
+        raise damaged("its hash table has no Bloom filter")
     bloom = elf.table_at(c.Xword, address + 16, words, "the hash table")
     bloom[:] = 0
     both = np.concatenate([hashes | 1, hashes >> 1 << 1]).astype(np.uint64)
@@ -133,6 +140,8 @@ def _prune_hash(dynamic: Dynamic, kept: Mask) -> None:
     elf, address = dynamic.elf, dynamic.tags[c.DT_HASH]
     header = elf.table_at(c.Word, address, 2, "the hash table")
     buckets, count = header.tolist()
+    if count > len(kept):
+        raise damaged("its hash table has more chains than there are symbols")
     links = elf.table_at(c.Word, address + 8, buckets + count, "the hash table")
     following = links[buckets:].copy()
     for _ in range(count):
