@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -83,7 +83,7 @@ class Member:
         """Returns the digest that a true RECORD would give."""
         return self._check(iter([content]))
 
-    def _stream(self) -> Iterator[bytes]:
+    def stream(self) -> Iterator[bytes]:
         """The content in pieces, unchecked but for its length."""
         total = 0
         for piece in self._inflated(_CHUNK):
@@ -94,13 +94,13 @@ class Member:
 
     def verify(self) -> str:
         """Like `check`, without holding the content in memory."""
-        return self._check(self._stream())
+        return self._check(self.stream())
 
     def extract(self, destination: Path) -> None:
         """Write the content to a file without holding it in memory. Only its CRC is checked."""
         crc = 0
         with destination.open("wb") as file:
-            for piece in self._stream():
+            for piece in self.stream():
                 file.write(piece)
                 crc = deflate.crc32(piece, crc)
             self._compare(crc, file.tell())
@@ -109,12 +109,8 @@ class Member:
         if self.method == ZIP_STORED:
             yield from self.packed(chunk)
             return
-        inflater = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS)
         try:
-            for data in self.packed(2 * chunk):
-                while not inflater.eof and (piece := inflater.decompress(data, chunk)):
-                    yield piece
-                    data = inflater.unconsumed_tail
+            yield from inflated(self.packed(2 * chunk), chunk)
         except zlib_ng.error:  # type: ignore[misc]  # its stub says "instance"
             raise self._damaged("its compressed data is damaged") from None
 
@@ -152,6 +148,15 @@ class Member:
 
     def _damaged(self, cause: str) -> InputError:
         return InputError(f"{self.name}: {cause}")
+
+
+def inflated(packed: Iterable[bytes], chunk: int) -> Iterator[bytes]:
+    """Yield the content of a deflate stream, in pieces of at most `chunk` bytes."""
+    inflater = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS)
+    for data in packed:
+        while not inflater.eof and (piece := inflater.decompress(data, chunk)):
+            yield piece
+            data = inflater.unconsumed_tail
 
 
 def encode_digest(digest: bytes) -> str:

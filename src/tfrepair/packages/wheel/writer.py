@@ -17,13 +17,15 @@ import deflate
 
 from tfrepair.formats import Data
 from tfrepair.packages.wheel.archive import Wheel
-from tfrepair.packages.wheel.members import encode_digest
+from tfrepair.packages.wheel.members import encode_digest, inflated
+from tfrepair.packages.wheel.ratio import deflate_loosely, shortfall
 from tfrepair.packages.wheel.record import unhashed
 from tfrepair.support.errors import TfrepairError
 
 _ZIP_EPOCH, _ZIP_END = 315_532_800, 4_354_819_198  # 1980 to 2107
 _UNIX = 3
 _PIECE = 1 << 20
+_LEAST_STEP = 1 << 16  # so that a member is packed only a few times
 _LEVEL = 6  # at which libdeflate packs libraries at least as well as zlib
 
 DateTime = tuple[int, int, int, int, int, int]
@@ -37,6 +39,14 @@ class Packed:
     size: int
     crc: int
     digest: str
+
+    @property
+    def packed_size(self) -> int:
+        return self.file.stat().st_size
+
+    def stream(self) -> Iterator[bytes]:
+        """Yield the content in pieces."""
+        return inflated(_pieces(self.file), _PIECE)
 
 
 def pack(data: Data, file: Path, level: int | None = None) -> Packed:
@@ -85,6 +95,7 @@ def write_wheel(
             table.writerow((name, content.digest, content.size))
     table.writerow((record, "", ""))
     changed = {**changed, record: pack(rows.getvalue().encode(), scratch / "RECORD.z")}
+    changed = _acceptable(wheel, [*names, record], changed, scratch)
 
     date = source_date()
     with zipfile.ZipFile(output, "w") as archive:
@@ -97,13 +108,39 @@ def write_wheel(
             pieces: Iterable[bytes] = ()
             if packed := changed.get(name):
                 entry.compress_type, entry.CRC = zipfile.ZIP_DEFLATED, packed.crc
-                entry.file_size, entry.compress_size = packed.size, packed.file.stat().st_size
+                entry.file_size, entry.compress_size = packed.size, packed.packed_size
                 pieces = _pieces(packed.file)
             elif member := wheel.members.get(name):
                 entry.compress_type, entry.CRC = member.method, member.crc
                 entry.file_size, entry.compress_size = member.size, member.packed_size
                 pieces = member.packed()
             _append(archive, output, entry, pieces)
+
+
+def _acceptable(
+    wheel: Wheel, names: Iterable[str], changed: Mapping[str, Packed], scratch: Path
+) -> dict[str, Packed]:
+    """Return `changed`, with as many members packed less tightly as PyPI's limit requires."""
+    result = dict(changed)
+    contents = {n: c for n in names if (c := changed.get(n) or wheel.members.get(n))}
+    missing = shortfall(
+        sum(content.size for content in contents.values()),
+        sum(content.packed_size for content in contents.values()),
+    )
+    order = sorted(
+        contents, key=lambda n: (n not in changed, contents[n].packed_size - contents[n].size)
+    )
+    for number, name in enumerate(order):
+        content, plain = contents[name], 0
+        wanted = content.packed_size + missing
+        loose = Packed(
+            scratch / f"loose{number}.z", content.size, content.crc, content.digest or ""
+        )
+        while missing > 0 and plain < content.size:
+            plain += max(missing, _LEAST_STEP)
+            deflate_loosely(content.stream(), plain, loose.file)
+            result[name], missing = loose, wanted - loose.packed_size
+    return result
 
 
 def _pieces(path: Path) -> Iterator[bytes]:
