@@ -65,6 +65,11 @@ def test_the_status_is_named(status, indexes, tmp_path):
     assert_one_line_error(done, "pip cannot list", "127.0.0.1", f"answered HTTP {status}")
 
 
+def test_though_another_index_lacks_the_project(indexes, tmp_path):
+    done = check(tmp_path, "tensorflow-cpu==2.18.1", indexes(404, 503))
+    assert_one_line_error(done, "pip cannot list", "answered HTTP 503")
+
+
 def test_a_password_is_not(indexes, tmp_path):
     done = check(tmp_path, "tensorflow-cpu==2.18.1", indexes(403, login="me:hunter2@"))
     assert "HTTP 403" in done.stderr and "hunter2" not in done.stderr

@@ -96,11 +96,10 @@ class Releases:
 
 
 def _list(name: str, platform: Platform, python: str) -> _Offer:
-    """One index may fail while another answers: some say 403 for any project that they lack."""
     done = pip_for("index", "versions", "--pre", name, platform=platform, python=python)
     listed = re.search(r"^Available versions: (.*)$", done.stdout, re.MULTILINE)
-    if not listed and done.refusals and not done.is_answered:
-        raise TargetError(f"pip cannot list {name}: {done.refusals[0]}")
+    if not listed and done.failures:
+        raise TargetError(f"pip cannot list {name}: {done.failures[0]}")
     if not listed and not done.found_nothing:
         raise TargetError(f"pip cannot list {name}: {complaint(done)}")
     yanked = (unquote(file).split("-")[1] for file in done.yanked if "-" in file)
@@ -145,7 +144,7 @@ def _download(
         progress(f"downloading {name} {version} for {platform}")
         arguments = ("download", "--no-deps", "--dest", str(incoming), f"{name}=={version}")
         done = pip_for(*arguments, platform=platform, python=python)
-        if done.found_nothing and not (listed or done.refusals):
+        if done.found_nothing and not (listed or done.failures):
             return None
         if done.returncode:
             raise TargetError(f"pip cannot download {name}=={version}: {complaint(done)}")

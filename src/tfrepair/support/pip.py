@@ -27,7 +27,10 @@ class PipRun(subprocess.CompletedProcess[str]):
         super().__init__(done.args, done.returncode, done.stdout, done.stderr)
         replies = {url: _reply(cause) for url, cause in _SKIPPED.findall(log)}
         self.refusals = [f"{url} {how}" for url, how in replies.items() if how]
-        self.is_answered = "Fetched page " in log or not all(replies.values())  # by any index
+        # An index on a storage bucket says 403 of any project that it lacks. Beside one that
+        # answers, that is no sign of trouble.
+        is_answered = "Fetched page " in log or not all(replies.values())
+        self.failures = [r for r in self.refusals if not (is_answered and r.endswith("HTTP 403"))]
         self.yanked: list[str] = _YANKED.findall(log)  # the names of wheels that it passed over
         absent = _ABSENT.search(done.stderr)
         self.found_nothing = bool(absent)
