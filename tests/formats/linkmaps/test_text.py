@@ -12,6 +12,7 @@ SAVED = {
     "trailing tabs and CRLF": lambda text: text.replace("\n", "\t\r\n").encode(),
     "stripped lines": lambda text: "\n".join(map(str.rstrip, text.split("\n"))).encode(),
     "blank lines around": lambda text: f"\n\n{text}\n\n".encode(),
+    "no final newline": lambda text: text.rstrip().encode(),
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
 }

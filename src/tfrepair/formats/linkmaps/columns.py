@@ -27,7 +27,7 @@ def _layout(text: str) -> tuple[str, str, int]:
     """Return the rows, the pattern of their numbers, and the base of the sizes."""
     body = text.lstrip("\n").partition("\n")[2].partition("\nCross Reference Table\n")[0]
     # The section names follow all that is loaded.
-    if " .shstrtab\n" not in body or not text.endswith("\n"):
+    if " .shstrtab\n" not in f"{body}\n":
         raise cut_short()
     return (body, _LLD_NUMBERS, 16) if is_lld(text) else (body, _MOLD_NUMBERS, 10)
 
