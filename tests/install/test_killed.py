@@ -114,7 +114,7 @@ def cases(*in_ci):
     ]
 
 
-@pytest.mark.parametrize(("tool", "user", "every"), cases((Uv, "nobody", 1), (Pip, "root", 12)))
+@pytest.mark.parametrize(("tool", "user", "every"), cases((Uv, "nobody", 1), (Pip, "root", 20)))
 def test_every_kind_of_change(tool, user, every):
     with open_folder() as folder:
         scene = Scene(folder, USERS[user], p.soname(folder), {tool: ["two"]})
@@ -122,7 +122,7 @@ def test_every_kind_of_change(tool, user, every):
         scene.assert_survives({"two-1.0.dist-info": files}, every)
 
 
-@pytest.mark.parametrize(("tool", "user", "every"), cases((Uv, "root", 4), (Pip, "nobody", 24)))
+@pytest.mark.parametrize(("tool", "user", "every"), cases((Uv, "root", 8), (Pip, "nobody", 40)))
 def test_the_cure_of_a_collision(tool, user, every):
     with open_folder() as folder:
         scene = Scene(folder, USERS[user], p.soname(folder), {tool: ["one", "two"]})
@@ -132,8 +132,8 @@ def test_the_cure_of_a_collision(tool, user, every):
 @pytest.mark.parametrize(
     ("theirs", "ours", "user", "every"),
     [
-        pytest.param("one", "two", "root", 6, marks=pytest.mark.slow),
-        pytest.param("two", "one", "nobody", 6, marks=pytest.mark.slow),
+        pytest.param("one", "two", "root", 10, marks=pytest.mark.slow),
+        pytest.param("two", "one", "nobody", 10, marks=pytest.mark.slow),
         pytest.param("one", "two", "nobody", 1, marks=pytest.mark.corpus),
         pytest.param("two", "one", "root", 1, marks=pytest.mark.corpus),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from tests.pipeline.image import python
 from tests.support import command
 from tests.support import packages as p
-from tests.support.cache import run, uv
+from tests.support.cache import download, run, uv
 from tests.support.fakes import pip_settings
 from tfrepair.install.access import managed_by
 from tfrepair.packages.interpreter import describe_interpreter, download_for
@@ -56,6 +57,8 @@ def test_no_hook_runs(base, tmp_path, monkeypatch):
     for name in ("json.py", "site.py", "sysconfig.py", "runpy.py", "sitecustomize.py"):
         (given / name).write_text(trap)
     wheel = p.make_wheel(tmp_path / "index", {}, tag="py3-none-any")
+    if base == "cp39":  # which tfrepair's own pip may have dropped
+        shutil.copy(download("pip==25.2"), wheel.parent)
     for name, value in {**pip_settings(wheel.parent), "PYTHONPATH": str(given)}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(given)
