@@ -19,6 +19,7 @@ from tfrepair.formats.elf.forwarder import forwarder
 from tfrepair.formats.listing import Listing
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import Binary, Finding, Outcome, Platform, Policy, Severity, refusal
+from tfrepair.packages.wheel.ratio import packs_too_well
 from tfrepair.packages.wheel.writer import Packed
 from tfrepair.repair.audit import unplanned_change
 from tfrepair.repair.plan import diagnose
@@ -174,7 +175,7 @@ class Repair:
         wheel, changes = self.loaded.wheel, self.result.changes
         changed = dict(zip(self._edited(), self._packing, strict=True))
         with atomic_write(output) as file:
-            if changes or wheel.record_faults:
+            if changes or wheel.record_faults or packs_too_well(wheel):
                 stubs, examinations = self.forwarders(), self.result.examinations
                 write_repaired(wheel, file, changes, changed, stubs, examinations, scratch)
             else:

@@ -211,6 +211,7 @@ class Chooser:
         if source := _first(offers, families, specifier):
             return source
         missing = f"pip finds no {(*families[0], 'tensorflow')[0]}{specifier} for {platform}"
+        missing += offers[0].caveats(specifier)
         if self._runnable:
             raise TargetError(
                 f"{missing} and Python {offers[0].python}, so the wheel cannot be verified:"

@@ -14,6 +14,8 @@ from tfrepair.commands.doctor.plugins import plugin_folders
 from tfrepair.commands.doctor.treatment import Consent, Cure, Treatment
 from tfrepair.install import journal
 from tfrepair.install.access import managed_by
+from tfrepair.install.entry import Entry
+from tfrepair.install.review import review
 from tfrepair.loader.global_scope import is_tensorflow
 from tfrepair.observe.script import run_python
 from tfrepair.packages.installed import Package
@@ -108,22 +110,19 @@ def undo(environment: Environment, options: Options, consent: Consent) -> Doctor
     return {**report, "treatment": told, "exit_code": 0}
 
 
-def _restore(entries: Iterable[tuple[Package, journal.Entry]], told: TreatmentReport) -> None:
-    """A package's earlier cures stand or fall with its latest."""
-    verdicts: dict[Path, str | None] = {}
-    for package, entry in entries:
-        name, version = package.name, package.version
-        if not (told["dry_run"] and entry.info in verdicts) and not verdicts.get(entry.info):
-            file = verdicts[entry.info] = entry.overtaken()
-            if file:
-                reason = f"it was upgraded or reinstalled after the repair, as {file} shows"
-                told["left"].append({"name": name, "version": version, "reason": reason})
-        if not verdicts[entry.info]:
-            try:
-                files = list(entry.changes()) if told["dry_run"] else entry.undo()
-            except OSError as error:
-                raise OutputError(f"cannot restore {package}: {error.strerror}") from None
-            told["restored"].append({"name": name, "version": version, "files": files})
+def _restore(entries: Iterable[tuple[Package, Entry]], told: TreatmentReport) -> None:
+    for verdict in review(entries):
+        name, version = verdict.package.name, verdict.package.version
+        if file := verdict.overtaken_by:
+            reason = f"it was upgraded or reinstalled after the repair, as {file} shows"
+            told["left"].append({"name": name, "version": version, "reason": reason})
+            continue
+        try:
+            if not told["dry_run"]:
+                verdict.entry.undo()
+        except OSError as error:
+            raise OutputError(f"cannot restore {verdict.package}: {error.strerror}") from None
+        told["restored"].append({"name": name, "version": version, "files": verdict.members})
 
 
 def _require_access(environment: Environment, consent: Consent, site: Path | None = None) -> None:

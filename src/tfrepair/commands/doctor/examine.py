@@ -37,6 +37,7 @@ def visit(
         locked(paths, progress, exclusive=changing),
         scratch_folder() as scratch,
     ):
+        journal.sweep(paths if changing else ())
         yield Doctor(environment, policy, workers), Path(scratch)
 
 

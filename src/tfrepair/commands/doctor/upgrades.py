@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
 from tfrepair.loader.global_scope import is_tensorflow
 from tfrepair.packages.installed import Package, read_package
-from tfrepair.packages.interpreter import pip_in
+from tfrepair.packages.interpreter import download_for
 from tfrepair.packages.unpacked import unpack
 from tfrepair.packages.wheel.archive import open_wheel
 from tfrepair.support.errors import InputError
@@ -55,9 +55,9 @@ def _download(doctor: Doctor, examined: Examined, package: Package, folder: Path
     interpreter = doctor.environment.interpreter
     doctor.environment.progress(f"downloading the newest {package.name}")
     python = interpreter.location if interpreter.version else Path(sys.executable)
-    options = ("--no-deps", "--only-binary=:all:", "--dest", folder)
-    done = pip_in(python, "download", *options, "--", f"{package.name}{admitted}")
-    is_absent = "No matching distribution" in done.stderr and "Retrying" not in done.stderr
+    options = ("--no-deps", "--dest", folder)
+    done = download_for(python, *options, "--", f"{package.name}{admitted}")
+    is_absent = done.found_nothing and not done.failures
     if done.returncode and not is_absent:
         raise NotSearched(complaint(done))
     return next(folder.glob("*.whl"), None)
