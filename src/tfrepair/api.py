@@ -117,6 +117,7 @@ def doctor(
         separate_pybind11=fix and options.separate_pybind11,
         local_tensorflow=fix and local_tensorflow,
         managed=break_system_packages,
+        scripted=verifying.script is not None,
     )
     work = examine.examine
     if fix or undo:

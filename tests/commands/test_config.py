@@ -37,10 +37,9 @@ def test_an_option_beats_a_variable_which_beats_the_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "status", "kept"),
+    ("text", "status", "is_left"),
     [
         ("", "repaired", False),
-        ('keep = ["*NextId*"]', "repaired", True),
         ('ignore = ["exposed-copy:_native.*"]', "unchanged", True),
         ('ignore = ["exposed-copy:another.so"]', "repaired", False),
         # Sharing is refused for a wheel that does not use TensorFlow, which shows who asked for it.
@@ -50,7 +49,7 @@ def test_an_option_beats_a_variable_which_beats_the_file(tmp_path):
         ('strategy = "share"\nlibraries = { "_native.so" = "isolate" }', "repaired", False),
     ],
 )
-def test_the_policy_reaches_the_repair(text, status, kept, tmp_path):
+def test_the_policy_reaches_the_repair(text, status, is_left, tmp_path):
     result = tfrepair.fix(
         colliding(tmp_path),
         tensorflow=mini_tensorflow(mode="global").site,
@@ -58,7 +57,7 @@ def test_the_policy_reaches_the_repair(text, status, kept, tmp_path):
         dry_run=True,
     )["wheels"][0]
     assert result["status"] == status, codes(result, "remaining")
-    assert kept == all(NEXT_ID not in change["hidden"] for change in result["changes"])
+    assert is_left == all(NEXT_ID not in change["protected"] for change in result["changes"])
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_each_package_gets_its_cure_and_none_is_run(site, tmp_path):
     collides, older = document["packages"]
     assert (collides["name"], actions(collides)) == ("collides", ["repair", "import-order"])
     assert (older["name"], actions(older)) == ("older", ["pin"])
-    assert 'pip install "tensorflow-cpu<2.17"' in terminal.render(document)
+    assert "pip install 'tensorflow-cpu<2.17'" in terminal.render(document)
     assert not (tmp_path / "ran").exists()
 
 

@@ -42,11 +42,10 @@ def test_a_repair_that_would_be_refused_is_not_advised(tmp_path):
     env = Env.of(tmp_path / "env", *p.soname(tmp_path))
     assert set(advice(env.doctor(), "repair")) == {f"tfrepair doctor --fix --python {env.python}"}
     for name in ("one", "two"):
-        with (env.site / name / "__init__.py").open("a") as file:
-            file.write("import ctypes\nctypes.CDLL('libsolver.so.1')\n")
+        (env.site / f"{name}-1.0.dist-info/INSTALLER").write_text("rpm\n")
     document = env.doctor()
     assert advice(document, "repair") == []
-    assert "opens libsolver.so.1" in advice(document, "rebuild")[0]
+    assert "rpm" in advice(document, "rebuild")[0]
     assert env.doctor(fix=True)["exit_code"] == 1
 
 

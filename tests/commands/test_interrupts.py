@@ -109,12 +109,12 @@ def test_a_program_that_another_thread_waits_for_is_ended(tmp_path):
     """pip leaves a scratch file, and then waits for ever on a pipe that stands in for the index."""
     (tmp_path / "pip").mkdir()
     (tmp_path / "pip/__init__.py").touch()
-    (tmp_path / "pip/__main__.py").write_text(
+    (tmp_path / "pip/__pip-runner__.py").write_text(
         "import tempfile\ntempfile.mkstemp('.pip')\nopen('index').read()"
     )
     os.mkfifo(tmp_path / "index")
     wheels = [colliding(tmp_path / "dist", name=name) for name in ("one", "two")]
-    settings = pip_settings(tmp_path / "index")
+    settings = pip_settings(tmp_path / "index") | {"PYTHONPATH": str(tmp_path)}
     process = start(("-m", "tfrepair", "fix", *wheels, "-j2"), tmp_path, **settings)
     wait_for(lambda: list(tmp_path.glob("scratch/*/*.pip")))
     process.send_signal(signal.SIGHUP)

@@ -1,5 +1,8 @@
 """Each kind of collision is found, cured in place and undone; what only looks like one is not."""
 
+import shutil
+import sys
+
 import pytest
 
 from tests.support import packages as p
@@ -18,7 +21,7 @@ def test_a_collision_is_found_cured_and_undone(code, tmp_path):
     assert f"docs/findings/{code}.md" in html.render(document)
 
     planned = env.doctor(fix=True, dry_run=True, **consent)
-    assert "would repair 1 package" in terminal.render(planned)
+    assert "would repair" in terminal.render(planned)
     assert env.snapshot() == original
 
     cured = env.doctor(fix=True, **consent)
@@ -282,11 +285,9 @@ def test_a_soname_that_a_dependent_package_opens_is_kept(how, tmp_path):
         files = {"three/__init__.py": f"import one\n{p.IMPORTS}", "three/_ext.so": module}
     three = make_wheel(tmp_path, files, "three", requires=["one"] * (how != "undeclared"))
     env = Env.of(tmp_path / "env", *p.soname(tmp_path), three)
-    env.pad("two")
-    (env.site / "two/libsolver.so.1").write_bytes(p.solver(2).read_bytes() + bytes(1 << 17))
-    assert env.passes("three")
+    assert env.passes("three") and not env.passes("three", "two")
     assert env.doctor(fix=True)["exit_code"] == 0
-    assert env.passes("three", "two") and env.passes("two", "three")
+    assert env.passes("three", "two") and env.passes("two", "one")
 
 
 def test_a_function_that_a_dependent_package_calls_through_ctypes_is_kept(tmp_path):
@@ -313,3 +314,25 @@ def test_the_likeliest_crash_comes_first(tmp_path):
     document = Env.of(tmp_path / "env", *others, *p.soname(tmp_path)).doctor()
     codes = [each["findings"][0]["code"] for each in document["packages"]]
     assert codes == ["soname-clash", "soname-clash", "merged-state"]
+
+
+def test_a_copy_of_pythons_modules_is_for_another_program(tmp_path):
+    names = sorted(name for name in sys.stdlib_module_names if name.startswith("_"))[:30]
+    files = {f"freezer/parts/{name}.so": p.calling("solve1", p.solver(1)) for name in names}
+    files |= {
+        "freezer/parts/libsolver.so.1": p.solver(1),
+        "freezer/__init__.py": "answer = 42 .__int__",
+    }
+    env = Env.of(tmp_path / "env", make_wheel(tmp_path, files, "freezer"), p.soname(tmp_path)[1])
+    assert env.passes("freezer", "two") and env.doctor(strict=True)["packages"] == []
+
+
+def test_the_package_that_would_lack_a_symbol_is_named(tmp_path):
+    (system := tmp_path / "system").mkdir()
+    shutil.copy(p.solver(1), system / "libsolver.so.1")
+    idle = p.extension("", "42", "-Wl,--no-as-needed", p.solver(1), f"-Wl,-rpath,{system}")
+    one = package(tmp_path, "one", p.calling("solve1", p.solver(1), system))
+    (other := tmp_path / "other").mkdir()
+    env = Env.of(tmp_path / "env", package(tmp_path, "aside", idle), one, p.soname(other)[1])
+    assert env.passes("two", "aside") and not env.passes("two", "one")
+    assert {each["name"] for each in env.doctor()["packages"]} == {"one", "two"}

@@ -3,18 +3,16 @@
 import errno
 import os
 import shutil
-import sys
 
 import pytest
 
 from tests.install import killing
 from tests.support import command
 from tests.support import packages as p
-from tests.support.cache import ROOT, cached, run, uv
+from tests.support.cache import run
 from tests.support.packages import Env
+from tests.support.releases import SECOND, release
 from tfrepair import TfrepairError
-
-FIRST_JOURNAL = "85af4dc"  # environments that this commit cured are in use
 
 
 @pytest.fixture
@@ -82,16 +80,6 @@ def test_the_next_run_removes_the_hidden_files_of_a_killed_one(env):
     assert env.doctor(undo=True)["treatment"]["restored"] == [] and env.snapshot() == original
 
 
-def earlier_tfrepair():
-    def make(folder):
-        run("git", "-C", ROOT, "archive", "--prefix=source/", "-o", folder / "a.tar", FIRST_JOURNAL)
-        run("tar", "-xf", "a.tar", cwd=folder)
-        uv("venv", "--python", sys.executable, folder / "env")
-        uv("pip", "install", "--python", folder / "env/bin/python", folder / "source")
-
-    return cached("tools", f"tfrepair-{FIRST_JOURNAL}", make) / "env/bin/python"
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("killed", [False, True])
 def test_an_earlier_versions_cure_is_undone(killed, env, tmp_path):
@@ -100,6 +88,7 @@ def test_an_earlier_versions_cure_is_undone(killed, env, tmp_path):
         p.script("one", "two") + "\nimport os; os.kill(os.getppid(), 9)" * killed
     )
     words = ("-m", "tfrepair", "doctor", "--python", env.folder, "--fix", "--script", script)
-    run("sh", "-c", f'"$@"; test $? = {137 * killed}', "sh", earlier_tfrepair(), *words)
+    run("sh", "-c", f'"$@"; test $? = {137 * killed}', "sh", release(SECOND), *words)
     assert env.passes("one", "two") and bool(env.doctor()["unfinished"]) == killed
+    assert killed or env.doctor(strict=True)["packages"] == []
     assert env.doctor(undo=True)["treatment"]["restored"] and env.snapshot() == original

@@ -11,12 +11,9 @@ from hypothesis import strategies as st
 
 from tests.support import packages as p
 from tests.support.toolchain import RELR
-from tfrepair.diagnose.collisions.evidence import family_of
-from tfrepair.diagnose.collisions.rivals import Offer, contested_exports
 from tfrepair.formats.elf.contents import Contents
-from tfrepair.formats.elf.linkage import Table, read_linkage
-from tfrepair.formats.elf.strings import Strings, name_hash
-from tfrepair.loader.installation import SYSTEM, Library
+from tfrepair.formats.elf.strings import Strings
+from tfrepair.model.linkage import Table, hash_bytes
 from tfrepair.packages import python_imports as imports
 
 seeded = settings(max_examples=80, derandomize=True, database=None, deadline=None)
@@ -35,8 +32,8 @@ def every_start(strings, copies=1):
 def test_a_name_has_one_hash_wherever_it_is_stored(strings, has_line_breaks, copies):
     strings = strings if has_line_breaks else [name.replace(b"\n", b"n") for name in strings]
     table, starts, plain = every_start(strings, copies)
-    assert table.hashes(starts).tolist() == list(map(name_hash, plain))
-    assert len(set(map(name_hash, plain))) == len(set(plain))
+    assert table.hashes(starts).tolist() == hash_bytes(plain).tolist()
+    assert len(set(hash_bytes(plain).tolist())) == len(set(plain))
 
 
 @seeded
@@ -53,25 +50,6 @@ def test_the_first_of_equal_definitions_is_found():
     found, values = table.find(np.arange(3000, dtype=np.uint64))
     first = {name: row for row, name in reversed(list(enumerate(hashes.tolist())))}
     assert dict(zip(found.tolist(), values.tolist(), strict=True)) == first
-
-
-def test_no_rival_is_missed_and_the_runtime_makes_none():
-    vector = "#include <vector>\nvoid NAME(std::vector<long>& all) { all.push_back(1); }"
-    files = [p.native(vector.replace("NAME", name)) for name in ("One", "Two")]
-    files += [p.codec(1), p.codec(2), p.solver(1), p.streaming("-static-libstdc++"), p.streaming()]
-    libraries = [Library(SYSTEM, str(file), read_linkage(file)) for file in files]
-    parsed = {library: lief.parse(library.member) for library in libraries}
-    exports = {x: {s.name for s in parsed[x].dynamic_symbols if s.shndx} for x in libraries}
-    contested, rivals = contested_exports(libraries), set()
-    for host in libraries:
-        offer, guests = Offer([host], contested), [x for x in libraries if x is not host]
-        both = {guest: exports[guest] & exports[host] for guest in guests}
-        for guest in guests:
-            assert {name for pairs in offer.answers(guest) for name in pairs.names} == both[guest]
-        expected = [x for x in guests if any(family_of(name) is not None for name in both[x])]
-        assert offer.rivals(guests) == expected
-        rivals.update(expected)
-    assert exports[libraries[0]] & exports[libraries[1]] and rivals == set(libraries[2:4])
 
 
 @pytest.mark.parametrize("flags", [(), (RELR,)], ids=["listed", "packed"])

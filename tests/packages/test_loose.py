@@ -72,15 +72,15 @@ def test_a_folder_keeps_its_layout_and_links(tmp_path):
     out = tmp_path / "build/out"
     for _ in range(2):  # the second run must not take the first one's output for input
         (result,) = fix(tmp_path / "build", out)
-        renamed = result["changes"][0]["moved_to"]
-        assert names(out) == [renamed, "lib/libcore.so.1", "lib/libcore.so.1.0", "op.so"]
+        (link,) = result["changes"][1]["links"]
+        assert names(out) == sorted([link, "lib/libcore.so.1", "lib/libcore.so.1.0", "op.so"])
     assert result["output"] == str(out) and (out / "lib/libcore.so.1").is_symlink()
     assert mini.run("global", out / "op.so", "own") == right("own")
 
     shutil.rmtree(tmp_path / "build/env")
     out = out.rename(tmp_path / "out")
     changed = [file["path"] for file in tfrepair.diff(tmp_path / "build", out)["files"]]
-    assert sorted(changed) == [renamed, "lib/libcore.so.1.0", "op.so"]
+    assert sorted(changed) == sorted([link, "lib/libcore.so.1.0", "op.so"])
 
 
 def test_files_of_one_folder_are_repaired_together(tmp_path):

@@ -17,7 +17,7 @@ from tests.support.wheels import members, wheel_files, write_zip
 from tfrepair.commands import run
 from tfrepair.commands.common import tasks
 from tfrepair.commands.common.results import Options
-from tfrepair.diagnose.case import WheelFacts
+from tfrepair.diagnose.case import Facts
 from tfrepair.formats import elf
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.sources import open_source
@@ -107,7 +107,7 @@ def test_damaged_library_gives_only_our_own_errors(changes):
         file = Path(name, "library")
         file.write_bytes(mutated(faulty_op().read_bytes(), changes))
         binaries = [listing.binary() for listing in reading.read(file.read_bytes())]
-        plan = diagnose(binaries, WheelFacts("demo", frozenset()), Catalog(target), Policy())
+        plan = diagnose(binaries, Facts("demo", frozenset()), Catalog(target), Policy())
         for edit in plan.edits.values():
             done = tasks.edit_library(file, None, file.with_name("edited"), reading, "x86_64", edit)
             if not isinstance(done, Exception):

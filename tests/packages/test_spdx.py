@@ -68,7 +68,7 @@ def tags(names):
 
 def updated(folder, text, staying=()):
     files = dict.fromkeys([*LIBRARIES.values(), *staying], "") | {SBOM: text}
-    found = updated_sboms(open_wheel(make_wheel(folder, files)), [LIBRARIES["protobuf"]], {})
+    found = updated_sboms(open_wheel(make_wheel(folder, files)), [LIBRARIES["protobuf"]])
     return found[SBOM].decode() if found else None
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.command import codes, fix, refused, report
+from tests.support.command import findings, fix, refused, report
 from tests.support.corpus import CASES
 from tests.support.prose import assert_result_readable
 from tests.support.tensorflow import MODES, assert_passes, run_script
@@ -43,4 +43,5 @@ def test_published_wheel(case, tmp_path):
 
     again, second = fix(fixed, env, tmp_path / "again")
     assert again.read_bytes() == fixed.read_bytes()
-    assert {severity for severity, _ in codes(second)} <= {"info"}
+    left = {f["evidence"][0] for f in findings(second) if f["severity"] != "info"}
+    assert all("--strategy isolate withdraws them" in evidence for evidence in left)

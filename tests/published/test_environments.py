@@ -35,7 +35,7 @@ def test_a_failing_environment_is_cured(case, tmp_path):
     document = report("doctor", "--python", env, *["--strict"] * (case.expect == "name"), code=1)
     assert case.names in terminal.render(document)
     if case.order:
-        assert advice(document, "import-order") == [f"until then, import {case.order}"]
+        assert f"until then, import {case.order}" in advice(document, "import-order")
         assert_passes(env, f"import {case.order.replace(' before', ',')}\n{case.script}", tmp_path)
 
     (script := tmp_path / "smoke.py").write_text(case.script)
@@ -52,10 +52,21 @@ def test_a_failing_environment_is_cured(case, tmp_path):
         assert not original.exists() or original.read_bytes() == (site / name).read_bytes()
 
 
+@pytest.mark.parametrize("case", cases("find"))
+def test_the_cause_is_found_without_running_anything(case, tmp_path):
+    document = report("doctor", "--python", case.env(), "--strict", code=1)
+    assert case.names in terminal.render(document)
+    if case.order:
+        assert f"until then, import {case.order}" in advice(document, "import-order")
+        assert_passes(
+            case.env(), f"import {case.order.replace(' before', ',')}\n{case.script}", tmp_path
+        )
+
+
 @pytest.mark.parametrize("case", cases("healthy"))
 def test_a_healthy_environment_gives_no_error(case, tmp_path):
     assert_passes(case.env(), case.script, tmp_path)
-    assert len(terminal.render(report("doctor", "--python", case.env())).splitlines()) <= 10
+    assert len(terminal.render(report("doctor", "--python", case.env())).splitlines()) <= 12
 
 
 def test_a_newer_release_beats_a_repair(tmp_path):

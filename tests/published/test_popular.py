@@ -8,7 +8,7 @@ import tomli
 
 from tests.support.cache import ROOT, cached, digest, download, uv
 from tests.support.command import fix
-from tests.support.host import host, original_name, slots_under
+from tests.support.host import host, original_file, original_name, slots_under
 from tests.support.prose import assert_result_readable
 from tests.support.tensorflow import package_folder, tensorflow
 from tests.support.wheels import install
@@ -55,7 +55,7 @@ def after_tensorflow(env):
 
 def stem(file):
     """A library's name without hashes and versions, which a repair may change."""
-    return re.split(r"[-.]", Path(file).name)[0]
+    return re.split(r"[-.]", original_file(file))[0]
 
 
 def bound(trace, package):

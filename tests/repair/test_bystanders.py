@@ -148,7 +148,7 @@ def whole_copy(folder):
 
 RELIANCES = (
     *(shared_variable, weak_import, replaced_function),
-    *(undeclared_dependency, soname_unlike_the_file, opens_itself, one_instance),
+    *(undeclared_dependency, soname_unlike_the_file, one_instance),
 )
 
 
@@ -157,9 +157,8 @@ def test_the_other_side_is_edited(build, tmp_path):
     env = Env.of(tmp_path / "env", *build(tmp_path))
     env.pad("two")
     assert env.passes("three")
-    document = env.doctor(fix=True)
-    assert [cure["name"] for cure in document["treatment"]["cures"]] == ["two"]
-    assert document["exit_code"] == 0 and env.passes("three", "two") and env.passes("two", "three")
+    assert p.cured(env, "two") == ["two"]
+    assert env.passes("three", "two") and env.passes("two", "three")
 
 
 @pytest.mark.parametrize("build", RELIANCES)
@@ -277,13 +276,19 @@ def with_a_dynamic_user(folder):
     return one, package(folder, "three", p.extension(RECOGNISES, RECOGNISED, base, TO_ONE))
 
 
-@pytest.mark.parametrize(
-    ("build", "user"), [(with_a_dynamic_helper, "one"), (with_a_dynamic_user, "three")]
-)
-def test_a_libstdcxx_that_serves_another_library_is_not_hidden(build, user, tmp_path):
-    env = Env.of(tmp_path / "env", *build(tmp_path), package(tmp_path, "two", p.streaming()))
+def test_a_user_of_another_packages_libstdcxx_goes_on_using_it(tmp_path):
+    env = Env.of(
+        tmp_path / "env", *with_a_dynamic_user(tmp_path), package(tmp_path, "two", p.streaming())
+    )
+    assert p.cured(env) == ["one"] and env.passes("two", "three") and env.passes("three", "two")
+
+
+def test_a_libstdcxx_that_serves_a_dependency_is_not_isolated(tmp_path):
+    env = Env.of(
+        tmp_path / "env", *with_a_dynamic_helper(tmp_path), package(tmp_path, "two", p.streaming())
+    )
     original, document = env.snapshot(), env.doctor(fix=True)
-    assert document["exit_code"] == 1 and env.snapshot() == original and env.passes(user)
+    assert document["exit_code"] == 1 and env.snapshot() == original and env.passes("one")
     assert "would get the system's instead" in " ".join(terminal.render(document).split())
 
 

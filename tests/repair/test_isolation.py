@@ -117,7 +117,7 @@ def test_c_library_under_its_public_name_is_not_taken_for_the_systems(tmp_path):
     system = linked_library(tmp_path / "system", "libz.so.1", CRC)
     op = linked_library(tmp_path / "build", "_op.so", CALLS_CRC, system)
     _, after, result = repaired(mini, tmp_path, {"demo/libz.so.1": system, "demo/_op.so": op})
-    assert result["changes"][1]["new_name"].startswith("libz-")
+    assert list(result["changes"][0]["links"].values()) == ["demo/libz.so.1"]
     for mode in ("local", "global"):
         assert mini.run(mode, system, after / "demo/_op.so", "crc") == right("crc")
 

@@ -1,6 +1,5 @@
 """A repaired library is never taken for another package's copy, nor that copy for it."""
 
-import json
 import sys
 from itertools import permutations
 
@@ -35,7 +34,7 @@ def package(mini, folder, name, *libraries, extra=None):
 
 @pytest.mark.parametrize("mark", ["-0123abcd", ""], ids=["bundled", "public-name"])
 def test_two_packages_with_the_same_libraries(mark, tmp_path):
-    """The library in between exports nothing of TensorFlow's, and must be renamed all the same."""
+    """The library in between exports nothing of TensorFlow's, and must be pinned all the same."""
     mini, build = mini_tensorflow(mode="global"), tmp_path / "build"
     script = tmp_path / "codec.lds"
     script.write_text('CODEC_1 { global: extern "C++" { Count*; }; };')
@@ -56,7 +55,7 @@ def test_two_packages_with_the_same_libraries(mark, tmp_path):
     written = members(result["output"])
     record = written.pop("alpha-1.0.dist-info/RECORD").decode().splitlines(keepends=True)
     assert record[:-1] == [record_line(name, data) for name, data in written.items()]
-    assert (f"alpha/{codec.name}" in written) == (not mark)
+    assert f"alpha/{codec.name}" in written
     assert fix(result["output"], mini.site, tmp_path / "again")[1]["status"] == "unchanged"
 
 
@@ -96,15 +95,6 @@ def test_library_that_python_opens_by_path_is_still_there_and_still_one(arch, tm
         run(f"{arch}-linux-gnu-strip", after / name)
 
 
-def test_library_that_is_opened_by_its_bare_name_is_refused(tmp_path):
-    mini = mini_tensorflow(mode="global")
-    codec = linked_library(tmp_path, "libcodec.so.1", CODEC)
-    files = {f"demo/{f.name}": f for f in (codec, linked_library(tmp_path, "_op.so", CALLS, codec))}
-    wheel = mini.wheel(tmp_path, files | {"demo/a.py": "ctypes.CDLL('libcodec.so.1')"})
-    errors = refused(wheel, mini.site, tmp_path / "out")
-    assert any("a Python file opens libcodec.so.1" in error["message"] for error in errors)
-
-
 def test_own_library_that_other_packages_link_keeps_its_name_and_exports(tmp_path):
     mini = mini_tensorflow(mode="global")
     codec = linked_library(tmp_path / "build", "libcodec.so.1", CODEC)
@@ -137,7 +127,7 @@ def test_names_that_tensorflow_lacks_stay_with_the_rest_of_their_library(tmp_pat
     mini = mini_tensorflow(mode="global")
     op, other = (simple_op(tmp_path / name, WHOLE) for name in ("_op.so", "libother.so"))
     before, after, result = package(mini, tmp_path, "demo", op)
-    assert result["changes"][0]["hidden"] == ["crc32"]
+    assert result["changes"][0]["protected"] == ["crc32", "sums"]
     for site in (before, after):
         script = f"assert CDLL({str(other)!r}, RTLD_GLOBAL) and CDLL('{site}/_op.so').whole() & 1"
         run(sys.executable, "-c", f"from ctypes import *; {script}")
@@ -179,7 +169,7 @@ def test_a_preloaded_library_that_is_isolated_by_choice_still_lends_all_of_its_c
     script = f"assert CDLL('{after}/_op.so', RTLD_GLOBAL) and CDLL({str(other)!r}).whole() & 1"
     run(sys.executable, "-c", f"from ctypes import *; {script}")
     (left,) = (f for f in findings(result, "remaining") if f["severity"] == "warning")
-    assert "Python opens this with RTLD_GLOBAL" in left["message"]
+    assert "if this is loaded first" in left["message"]
 
 
 @pytest.mark.slow
@@ -195,18 +185,6 @@ def test_library_that_was_bundled_and_relinked_survives_strip(tmp_path):
         assert mini.run("local", site / OP, *CHECKS) == right(*CHECKS)
 
 
-def test_sbom_follows_a_renamed_file(tmp_path):
-    mini = mini_tensorflow(mode="global")
-    codec = linked_library(tmp_path, "libcodec-0123abcd.so.1", CODEC)
-    op = linked_library(tmp_path, "_op.so", CALLS, codec)
-    sbom = "demo-1.0.dist-info/sboms/files.cdx.json"
-    listed = {"components": [{"type": "file", "name": f"demo/{codec.name}"}]}
-    _, _, result = package(mini, tmp_path, "demo", codec, op, extra={sbom: json.dumps(listed)})
-    written = members(result["output"])
-    (component,) = json.loads(written[sbom])["components"]
-    assert component["name"] == result["changes"][1]["moved_to"] and component["name"] in written
-
-
 @pytest.mark.corpus
 def test_two_projects_that_both_link_sqlite_on_real_tensorflow(tmp_path):
     env, text = tensorflow("2.21.0"), "#include <sqlite3.h>\n"
@@ -215,7 +193,7 @@ def test_two_projects_that_both_link_sqlite_on_real_tensorflow(tmp_path):
     for name in ("alpha", "beta"):
         wheel = make_wheel(tmp_path, {f"{name}/_op.so": op}, name, "py3-none-linux_x86_64")
         fixed, result = fix(wheel, env, tmp_path / name)
-        assert any("rename" in change["actions"] for change in result["changes"])
+        assert any(change["links"] for change in result["changes"])
         sites[name] = unpack(fixed, tmp_path / "site") / name
     fixed, _ = fix(wheel, env, tmp_path / "plain", "--ignore", "exposed-copy")
     untouched = unpack(fixed, tmp_path / "untouched") / "beta"

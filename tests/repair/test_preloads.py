@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support.cache import run
-from tests.support.command import fix, refused
+from tests.support.command import fix
 from tests.support.mini import linked_library, mini_tensorflow, right, simple_op
 from tests.support.toolchain import Toolchain
 from tests.support.wheels import unpack
@@ -85,25 +85,15 @@ def codec_and_user(folder):
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
-def test_code_can_still_be_linked_against_a_renamed_librarys_old_path(linker, tmp_path):
+def test_code_can_still_be_linked_against_a_pinned_library(linker, tmp_path):
     site = repaired(tmp_path, codec_and_user(tmp_path), GO)
-    assert list(site.glob("libcodec-*.so"))
-    run("strip", site / "libcodec.so")
+    assert list(site.glob("tfrepair.links/*"))
+    run("strip", site / "libcodec.so", *site.glob("tfrepair.links/*"))
     text = """extern "C" { extern int total; bool inside(); }
     CHECK(go) { return inside() && total == 3; }"""
     link = ("-Wl,--as-needed,--no-undefined", f"-L{site}", "-lcodec", f"-Wl,-rpath,{site}")
     user = simple_op(tmp_path / "jit.so", text, *link, tools=Toolchain(linker=linker))
     assert mini_tensorflow(mode="global").run("global", user, "go") == right("go")
-
-
-def test_a_library_that_python_copies_is_not_moved(tmp_path):
-    mini = mini_tensorflow(mode="global")
-    python = "import shutil\nfile = here + '/libcodec.so'\nctypes.CDLL(shutil.copy(file, folder))"
-    files = {f"demo/{file.name}": file for file in codec_and_user(tmp_path)}
-    errors = refused(
-        mini.wheel(tmp_path, files | {"demo/a.py": python}), mini.site, tmp_path / "out"
-    )
-    assert any("Python copies or links to its old path" in error["message"] for error in errors)
 
 
 def test_an_rpath_through_which_dlopen_searches_stays(tmp_path):

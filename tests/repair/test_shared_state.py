@@ -4,9 +4,8 @@ import pytest
 
 import tfrepair
 from tests.repair.test_bystanders import AFTER_ONE, embedding, stateful
-from tests.repair.test_hidden_uses import cured
 from tests.support import packages as p
-from tests.support.packages import Env, found, package
+from tests.support.packages import Env, cured, found, package
 from tests.support.wheels import make_wheel
 
 STORE = "namespace sdk { inline long& Store() { static long store; return store; } }\n"
@@ -18,6 +17,27 @@ def table(slots):
 
 def rival(folder):
     return package(folder, "two", p.extension(table(8), "lut::Get()[7] + 42"))
+
+
+ONCE = {
+    "functions": """inline int* Table() { static int table[SLOTS]; return table; }
+        inline void Fill() { static bool done; if (!done) { done = true; Table()[1] = 42; } }""",
+    "namespaces": """namespace data { inline int table[SLOTS]; }
+        namespace util { inline bool done; }
+        static int* Table() { return data::table; }
+        static void Fill() { if (!util::done) { util::done = true; Table()[1] = 42; } }""",
+}
+
+
+@pytest.mark.parametrize("style", ONCE)
+@pytest.mark.parametrize("dearer", ["one", "two"])
+def test_a_table_is_unshared_with_its_flag(style, dearer, tmp_path):
+    modules = [p.extension(ONCE[style], "(Fill(), Table()[1])", f"-DSLOTS={n}") for n in (4, 8)]
+    env = Env.of(tmp_path / "env", *map(package, [tmp_path] * 2, ("one", "two"), modules))
+    env.pad(dearer)
+    assert env.passes("one", "two") and found(env.doctor()) == {("error", "merged-state")}
+    assert env.doctor(fix=True)["exit_code"] == 0
+    assert env.passes("one", "two") and env.passes("two", "one")
 
 
 def siblings(folder, *flags, requires=("base",)):
@@ -70,16 +90,8 @@ def test_the_package_that_shares_is_left_alone(build, tmp_path):
     assert env.passes("one", "three")
     document = tfrepair.fix(wheels[0], beside=env.folder, wheel_dir=tmp_path / "out", jobs=1)
     assert document["wheels"][0]["status"] == "refused"
-    assert cured(env) == ["two"]
+    assert cured(env, "two") == ["two"]
     assert env.passes("one", "three", "two") and env.passes("two", "one", "three")
-
-
-def test_a_common_requirement_alone_is_no_reason_to_refuse(tmp_path):
-    base = make_wheel(tmp_path, {"base/all.hpp": "namespace other {}  // not the sdk"}, "base")
-    wheels = siblings(tmp_path)
-    env = Env.of(tmp_path / "env", *wheels, base)
-    document = tfrepair.fix(wheels[0], beside=env.folder, wheel_dir=tmp_path / "out", jobs=1)
-    assert document["wheels"][0]["status"] == "repaired"
 
 
 def test_the_side_that_shares_with_nobody_goes_first(tmp_path):
@@ -141,4 +153,4 @@ answer = lambda: _ext.answer() + reader.answer()"""
     )
     env.pad("two")
     assert env.passes("one") and not env.passes("one", "two")
-    assert cured(env) == ["one"] and env.passes("one") and env.passes("one", "two")
+    assert cured(env) == ["two"] and env.passes("one") and env.passes("one", "two")

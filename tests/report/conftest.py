@@ -16,7 +16,7 @@ def hostile(tmp_path_factory):
     filler = "x" * length
     embeds = f"""namespace google::protobuf {{
         namespace internal {{ long allocations; int NextId() {{ return ++allocations; }} }}
-        int {filler}() {{ return internal::NextId(); }} }}"""
+        int {filler}() {{ return internal::NextId(); }} auto* used = {filler}; }}"""
     needs = f"""namespace tensorflow {{ int {filler}(); }}
         int call() {{ return {filler}() + ReaderBase(); }}"""
 

@@ -60,7 +60,7 @@ def test_hostile_names_stay_text(kind, hostile, browser, tmp_path):
 def test_a_hundred_thousand_names_are_searched_with_a_screenful_drawn(hostile, browser, tmp_path):
     document = copy.deepcopy(hostile["fix"])
     names = [f"_ZN6google8protobuf10Name{number:06}Ev" for number in range(100_000)]
-    document["wheels"][0]["changes"][0]["hidden"] = names
+    document["wheels"][0]["changes"][0]["protected"] = names
     show(browser, document, tmp_path)
     browser.value(
         "{ const list = document.getElementById('list');"

@@ -191,15 +191,14 @@ def one_proto_twice(folder):
     return {"demo/_a.so": op, "demo/_b.so": op}
 
 
-def opened_by_name(folder):
-    codec = linked_library(folder, "libcodec.so.1", as_c("int crc32(int) { return 5; }"))
-    text = 'extern "C" int crc32(int);\nCHECK(go) { return crc32(0); }'
-    files = {f"demo/{f.name}": f for f in (codec, linked_library(folder, "_op.so", text, codec))}
-    return files | {"demo/a.py": "ctypes.CDLL('libcodec.so.1')"}
+def lending(folder):
+    text = as_c("int crc32(int) { return 5; }") + as_c("int sum() { return crc32(0); }")
+    python = "ctypes.CDLL(here + '/libcodec.so', ctypes.RTLD_GLOBAL)"
+    return {"demo/libcodec.so": linked_library(folder, "libcodec.so", text), "demo/a.py": python}
 
 
 @pytest.mark.parametrize(
-    "files", [stripped, unowned_initialiser, mismatched, one_proto_twice, opened_by_name]
+    "files", [stripped, unowned_initialiser, mismatched, one_proto_twice, lending]
 )
 def test_a_refusal_shows_the_options_that_get_past_it(files, tmp_path):
     """They are pasted into a shell as they were printed."""

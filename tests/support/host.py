@@ -6,9 +6,12 @@ import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
+from tfrepair.facts.libraries import STUB_PREFIX
 from tfrepair.formats.elf.constants import IDENT
+from tfrepair.formats.elf.linkage import read_library_file
 from tfrepair.formats.elf.slots import slots
 from tfrepair.observe import reading
 
@@ -23,13 +26,24 @@ class Trace:
 
 def slots_under(folder):
     """The slots of each library in an unpacked wheel, by its path."""
-    files = {str(file): file.read_bytes() for file in folder.rglob("*.so*") if file.is_file()}
+    found = (*folder.rglob("*.so*"), *folder.rglob(f"{STUB_PREFIX}*"))
+    files = {str(file): file.read_bytes() for file in found if file.is_file()}
     return {file: slots(data) for file, data in files.items() if data.startswith(IDENT)}
 
 
 def original_name(symbol):
     """Without the suffix that isolation may have given it."""
     return symbol.partition(".tfr")[0]
+
+
+@cache
+def original_file(path):
+    """The name that a library had, if a repair moved it and left a stub that leads to it."""
+    path = Path(path)
+    for other in sorted(path.parent.glob("*.so*")) if path.name.startswith(STUB_PREFIX) else ():
+        if (linkage := read_library_file(other).linkage).is_stub and path.name in linkage.needed:
+            return other.name
+    return path.name
 
 
 @contextmanager

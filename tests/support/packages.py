@@ -197,3 +197,11 @@ def found(document, key="packages"):
 def advice(document, action):
     own = (item for package in document["packages"] for item in package["advice"])
     return [item["text"] for item in own if item["action"] == action]
+
+
+def cured(env, *names):
+    """The packages that `doctor --fix` edits. No error may remain. `names` make a --script."""
+    (file := env.folder / "smoke.py").write_text(script(*names))
+    document = env.doctor(fix=True, script=file if names else None)
+    assert document["exit_code"] == 0
+    return sorted(cure["name"] for cure in document["treatment"]["cures"])

@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -14,8 +13,8 @@ from tfrepair.commands.common.results import Summary
 from tfrepair.commands.common.workers import Workers
 from tfrepair.facts.tensorflow import NAMESPACES
 from tfrepair.model import NO_NAMES, Binary, Names
-from tfrepair.packages.loose import group_inputs
-from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.loose import Loose, group_inputs
+from tfrepair.packages.package import File, Package
 from tfrepair.packages.wheel.members import Member
 from tfrepair.report.types import Delta, DiffReport, FileDiff, LibraryDiff, WheelSummary
 from tfrepair.support.errors import InputError
@@ -27,14 +26,14 @@ _BUILD_MARK = re.compile(r"-[0-9a-f]{8,}(?=\.)|\.(?:cpython-|cp)\d+\w*-[\w-]+(?=
 
 
 def compare(old_path: Path, new_path: Path, jobs: int | None) -> DiffReport:
-    with Workers(jobs) as workers, _read(old_path, workers) as old, _read(new_path, workers) as new:
-        return _compare(old_path, old, new_path, new)
+    with Workers(jobs) as workers:
+        return _compare(old_path, _read(old_path, workers), new_path, _read(new_path, workers))
 
 
 def _compare(old_path: Path, old: Loaded, new_path: Path, new: Loaded) -> DiffReport:
     components = _Components([*old.all_binaries(), *new.all_binaries()])
     files, libraries = [], []
-    for before, after in _pairs(old.wheel, new.wheel):
+    for before, after in _pairs(old.package, new.package):
         if not (file := _file(before, after)):
             continue
         files.append(file)
@@ -44,45 +43,44 @@ def _compare(old_path: Path, old: Loaded, new_path: Path, new: Loaded) -> DiffRe
     return {
         **header(0),
         "command": "diff",
-        "old": _summary(old_path, old.wheel),
-        "new": _summary(new_path, new.wheel),
-        "tags": _delta(map(str, old.wheel.tags), map(str, new.wheel.tags)),
-        "requirements": _delta(map(str, old.wheel.requirements), map(str, new.wheel.requirements)),
+        "old": _summary(old_path, old.package),
+        "new": _summary(new_path, new.package),
+        "tags": _delta(map(str, old.package.tags), map(str, new.package.tags)),
+        "requirements": _delta(
+            map(str, old.package.requirements), map(str, new.package.requirements)
+        ),
         "files": files,
         "libraries": libraries,
     }
 
 
-@contextmanager
-def _read(path: Path, workers: Workers) -> Iterator[Loaded]:
-    with ExitStack() as stack:
-        try:
-            wheel = stack.enter_context(opened(group_inputs([path])[0]))
-            loaded = load(wheel, native_members(wheel), workers)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        if wheel.is_loose:  # the rest is only the wrapping
-            libraries = {name: loaded.wheel.members[name] for name in loaded.binaries}
-            loaded.wheel = replace(wheel, members=libraries, tags=frozenset())
-        yield loaded
+def _read(path: Path, workers: Workers) -> Loaded:
+    try:
+        package = opened(group_inputs([path])[0])
+        loaded = load(package, native_members(package), workers)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if isinstance(package, Loose):  # only its libraries are compared, and it has no tags of its own
+        loaded.package = replace(package, sources=(), tags=frozenset())
+    return loaded
 
 
-def _summary(path: Path, wheel: Wheel) -> WheelSummary:
-    unpacked = sum(member.size for member in wheel.members.values())
+def _summary(path: Path, package: Package) -> WheelSummary:
+    unpacked = sum(member.size for member in package.members.values())
     return {
         "path": str(path),
-        "size": unpacked if wheel.is_loose else path.stat().st_size,
+        "size": unpacked if isinstance(package, Loose) else path.stat().st_size,
         "unpacked_size": unpacked,
-        "files": len(wheel.members),
+        "files": len(package.members),
     }
 
 
-def _pairs(old: Wheel, new: Wheel) -> list[tuple[Member | None, Member | None]]:
+def _pairs(old: Package, new: Package) -> list[tuple[File | None, File | None]]:
     """Members of the same name, or else of the same name but for the version and build marks."""
-    if all(wheel.is_loose and len(wheel.members) == 1 for wheel in (old, new)):
+    if all(isinstance(package, Loose) and len(package.members) == 1 for package in (old, new)):
         return list(zip(old.members.values(), new.members.values(), strict=True))
 
-    def unmatched(one: Wheel, other: Wheel) -> dict[str, str]:
+    def unmatched(one: Package, other: Package) -> dict[str, str]:
         names = one.members.keys() - other.members.keys()
         keys = {name: _BUILD_MARK.sub("", _VERSIONED_FOLDER.sub("", name)) for name in names}
         counts = Counter(keys.values())
@@ -94,7 +92,7 @@ def _pairs(old: Wheel, new: Wheel) -> list[tuple[Member | None, Member | None]]:
     return [(old.members.get(formerly.get(name, name)), new.members.get(name)) for name in names]
 
 
-def _file(before: Member | None, after: Member | None) -> FileDiff | None:
+def _file(before: File | None, after: File | None) -> FileDiff | None:
     status: Literal["added", "removed", "changed", "renamed"] = "added" if after else "removed"
     if before and after:
         same = _same_content(before, after)
@@ -112,13 +110,17 @@ def _file(before: Member | None, after: Member | None) -> FileDiff | None:
     }
 
 
-def _same_content(one: Member, other: Member) -> bool:
-    if (one.size, one.crc) != (other.size, other.crc):
+def _same_content(one: File, other: File) -> bool:
+    if one.size != other.size:
         return False
-    return bool(one.digest and one.digest == other.digest) or one.read() == other.read()
+    if isinstance(one, Member) and isinstance(other, Member):
+        if one.crc != other.crc or (one.digest and one.digest == other.digest):
+            return one.crc == other.crc
+    with one.opened() as first, other.opened() as second:
+        return first[:] == second[:]
 
 
-def _by_arch(loaded: Loaded, member: Member | None) -> dict[str, Binary]:
+def _by_arch(loaded: Loaded, member: File | None) -> dict[str, Binary]:
     found = loaded.binaries.get(member.name, []) if member else []
     return {binary.platform.arch: binary for binary in found}
 

@@ -20,7 +20,7 @@ from tfrepair.hosts.choose import Chooser
 from tfrepair.hosts.requirement import Minor, Wanted, minor_of, wanted_tensorflow
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Platform, Policy
-from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.package import Package
 from tfrepair.support.errors import TargetError
 
 _MOST_DOWNLOADS = 3
@@ -31,11 +31,11 @@ class Search:
     chooser: Chooser
     diagnose: Callable[[Target], Diagnosis]
 
-    def run(self, wheel: Wheel, platform: Platform, tried: Sequence[Target]) -> Target | None:
+    def run(self, wheel: Package, platform: Platform, tried: Sequence[Target]) -> Target | None:
         """An admitted release without a mismatch. An index out of reach only costs the hint."""
         seen = [minor for target in tried if (minor := minor_of(target.version))]
         # Wheels of TensorFlow's ecosystem often carry the number of the release that they are for.
-        own = minor_of(wheel.path.name.split("-")[1])
+        own = minor_of(wheel.version)
 
         def likelihood(minor: Minor) -> tuple[bool, bool, int]:
             nearest = max(seen, default=minor)
@@ -51,7 +51,7 @@ class Search:
 
 
 def review_fit(
-    wheel: Wheel,
+    wheel: Package,
     binaries: Sequence[Binary],
     result: WheelResult,
     catalogs: Sequence[Catalog],
@@ -61,16 +61,16 @@ def review_fit(
     """Add the pins and the findings about them, and tell each mismatch which release would fit."""
     for platform in dict.fromkeys(catalog.target.platform for catalog in catalogs):
         wanted = wanted_tensorflow(wheel, platform)
-        examinations = [e for e in result.examinations if e.target.platform == platform]
-        failing = [e for e in examinations if mismatches(e.diagnosis)]
-        fitting = [e.target for e in examinations if e not in failing]
-        misfits = [e.target for e in failing]
+        pairs = zip((catalog.target for catalog in catalogs), result.examinations, strict=True)
+        examinations = {target: e for target, e in pairs if target.platform == platform}
+        misfits = [target for target, e in examinations.items() if mismatches(e.diagnosis)]
+        fitting = [target for target in examinations if target not in misfits]
         only = _only_other_minor(wanted, misfits)
         if search and wanted.specifier and not fitting:
             if only or len(admitted_minors(wanted)) > 1:
                 fitting += filter(None, [search.run(wheel, platform, misfits)])
-        for examination in failing:
-            _add_hint(examination, _hint(wanted, fitting, only))
+        for target in misfits:
+            _add_hint(examinations[target], _hint(wanted, fitting, only))
 
         own = (catalog for catalog in catalogs if catalog.target.platform == platform)
         bound = any(calls_cxx_interface(binaries, catalog) for catalog in own)
@@ -78,8 +78,8 @@ def review_fit(
         pin, finding = judge(wanted, platform, fits, [t.version for t in misfits], bound)
         result.pins.append(pin)
         # Which symbols a build exports matters if the wheel uses them, or is edited to suit them.
-        matters = bound or any(e.diagnosis.edits for e in examinations)
-        other = other_distribution(wanted, [e.target for e in examinations]) if matters else None
+        matters = bound or any(e.diagnosis.edits for e in examinations.values())
+        other = other_distribution(wanted, list(examinations)) if matters else None
         for found in filter(None, (finding, other)):
             if found not in result.findings and not policy.ignores(found.code, None):
                 result.findings.append(found)

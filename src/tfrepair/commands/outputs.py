@@ -14,16 +14,16 @@ class Outputs:
         self._folder, self._inputs, self._dry_run = folder, inputs, dry_run
         self._owners: dict[Path, Path] = {}
 
-    def claim(self, given: Path | Loose, wheel: Wheel) -> None:
-        """Reserve the paths that `wheel`, which came of `given`, is to be written to."""
+    def claim(self, source: Path, package: Wheel | Loose) -> None:
+        """Reserve the paths of a package that came of the input `source`."""
         if self._dry_run:
             return
         inputs = list(self._inputs)
-        if isinstance(given, Loose):
-            source, home, outputs = given.path, given.folder, given.outputs(self._folder)
-            inputs += given.libraries.values()
+        if isinstance(package, Loose):
+            home, outputs = package.folder, package.outputs(self._folder)
+            inputs += package.libraries.values()
         else:
-            source, home, outputs = given, given.parent, [self._folder / wheel.path.name]
+            home, outputs = source.parent, [self._folder / package.path.name]
         # One input's folder may hold another's outputs before its own libraries are listed.
         folders = [home, *(path for path in inputs if path.is_dir())]
         existing = [output for output in outputs if output.exists()]

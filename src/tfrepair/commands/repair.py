@@ -1,13 +1,14 @@
-"""Applying a wheel's edits, checking the result, and writing it."""
+"""Applying a package's edits, checking the result, and writing it."""
 
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
+from posixpath import basename
 
 from tfrepair.commands.common import tasks
 from tfrepair.commands.common.assembly import write_repaired
@@ -15,14 +16,19 @@ from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
 from tfrepair.commands.common.workers import Workers
 from tfrepair.diagnose.case import Diagnosis
-from tfrepair.formats.elf.forwarder import forwarder
+from tfrepair.formats.elf.stub import stub_for
 from tfrepair.formats.listing import Listing
-from tfrepair.hosts.catalog import Catalog
+from tfrepair.loader import rules_for
+from tfrepair.loader.layout import shared_object
+from tfrepair.loader.process import SharedObject
 from tfrepair.model import Binary, Finding, Outcome, Platform, Policy, Severity, refusal
+from tfrepair.packages.package import File, PlainFile
+from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.packages.wheel.ratio import packs_too_well
 from tfrepair.packages.wheel.writer import Packed
 from tfrepair.repair.audit import unplanned_change
-from tfrepair.repair.plan import diagnose
+from tfrepair.repair.plan import Host, diagnose
+from tfrepair.repair.safety import unmeant_moves
 from tfrepair.repair.withholding import withholding
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import UnsafeRepair
@@ -31,18 +37,18 @@ from tfrepair.support.progress import Progress
 
 
 class Repair:
-    """One wheel's repair. `loaded` follows the edits; the wheel on disk is never touched."""
+    """One package's repair. `loaded` follows the edits; its own files are never touched."""
 
     def __init__(
         self,
         loaded: Loaded,
         result: WheelResult,
-        catalogs: list[Catalog],
+        hosts: Sequence[Host],
         policy: Policy,
         workers: Workers,
         progress: Progress,
     ) -> None:
-        self.loaded, self.result, self.catalogs = loaded, result, catalogs
+        self.loaded, self.result, self.hosts = loaded, result, hosts
         self.policy, self.workers, self.progress = policy, workers, progress
         self.files: dict[str, Path] = {}  # the latest edit of each member that has one
         self._packing: Iterator[Packed] = iter(())
@@ -61,10 +67,10 @@ class Repair:
                 return
             self.policy, self.files = policy, {}
             self.loaded.binaries = self.loaded.read_again()
-            for examination, catalog in zip(examinations, self.catalogs, strict=True):
-                examination.diagnosis = self._diagnose(catalog)
-        for examination, catalog in zip(examinations, self.catalogs, strict=True):
-            after = self._diagnose(catalog) if self.result.changes else examination.diagnosis
+            for examination, host in zip(examinations, self.hosts, strict=True):
+                examination.diagnosis = self._diagnose(host)
+        for examination, host in zip(examinations, self.hosts, strict=True):
+            after = self._diagnose(host) if self.result.changes else examination.diagnosis
             examination.remaining = [*map(_unrepaired, after.findings)]
         if self.result.has(Severity.ERROR):
             self.result.changes.clear()
@@ -74,12 +80,14 @@ class Repair:
     ) -> tuple[Examination, Diagnosis, list[Finding]] | None:
         """Edit for each target in turn. Returns the first that fails, its plan and its refusals."""
         examinations = self.result.examinations
-        for examination, catalog in zip(examinations, self.catalogs, strict=True):
-            plan = self._diagnose(catalog) if self.result.changes else examination.diagnosis
+        for examination, host in zip(examinations, self.hosts, strict=True):
+            plan = self._diagnose(host) if self.result.changes else examination.diagnosis
             blockers = [finding for finding in plan.errors if finding.repair is None]
             if not blockers:
-                platform = catalog.target.platform
+                platform = examination.target.platform
+                before = self._objects(platform)
                 outcomes, blockers = self._edit(plan, platform)
+                outcomes |= {} if blockers else self._add_stubs(plan)
                 last = packing and examination is examinations[-1] and not blockers
                 packed = self._edited() if last else []
                 # The longest task goes first, and the rest are deflated during the check.
@@ -87,18 +95,30 @@ class Repair:
                 readings = self._start_reading(outcomes)
                 self._packing = chain(largest, self._start_packing(packed[1:], level))
                 blockers += self._check(plan, platform, outcomes, readings)
+                blockers = blockers or self._unmeant(plan, platform, before)
             if blockers:
                 return examination, plan, blockers
         return None
 
-    def _diagnose(self, catalog: Catalog) -> Diagnosis:
-        return diagnose(self.loaded.all_binaries(), self.loaded.facts, catalog, self.policy)
+    def _diagnose(self, host: Host) -> Diagnosis:
+        return diagnose(self.loaded.all_binaries(), self.loaded.facts, host, self.policy)
 
     def _edited(self) -> list[str]:
-        return self._largest_first(self.files.keys() & self.loaded.binaries.keys())
+        return self._largest_first(self.files)
 
-    def _largest_first(self, members: set[str]) -> list[str]:
-        return sorted(members, key=lambda name: (-self.loaded.wheel.members[name].size, name))
+    def _largest_first(self, members: Iterable[str]) -> list[str]:
+        return sorted(members, key=lambda name: (-self._latest(name).size, name))
+
+    def _latest(self, member: str) -> File:
+        file = self.files.get(member)
+        return PlainFile(member, file) if file else self.loaded.package.members[member]
+
+    def _objects(self, platform: Platform) -> dict[str, SharedObject]:
+        binaries = self.loaded.all_binaries()
+        return {b.member: shared_object(b) for b in binaries if b.platform == platform}
+
+    def _new_file(self) -> Path:
+        return next(iter(self.loaded.files.values())).with_name(f"e{next(self._serial)}")
 
     def _edit(
         self, plan: Diagnosis, platform: Platform
@@ -109,12 +129,17 @@ class Repair:
             if edit.remove:
                 before = _for_platform(loaded.binaries.pop(name), platform)
                 self.result.changes.append(Change(Summary.of(before), None, edit, Outcome()))
-        names = self._largest_first(plan.edits.keys() & loaded.binaries.keys())
+                self.files.pop(name, None)
+        names = self._largest_first(
+            name
+            for name, edit in plan.edits.items()
+            if name in loaded.binaries and (edit.moved_to or not edit.forward)
+        )
         work = []
         for name in names:
-            source = self.files.get(name, loaded.files[name])
-            original = None if name in self.files else loaded.wheel.members[name]
-            edited = self.files[name] = source.with_name(f"{source.name}e{next(self._serial)}")
+            source = self.files.get(name) or loaded.files[name]
+            original = None if name in self.files else loaded.package.members[name]
+            edited = self.files[name] = self._new_file()
             what = (loaded.readings[name], platform.arch, plan.edits[name])
             arguments = (source, original, edited, *what)
             work.append((name, partial(tasks.edit_library, *arguments)))
@@ -122,12 +147,28 @@ class Repair:
         outcomes, refusals, results = {}, [], self.workers.start(work)
         trim_heap()
         for number, (name, done) in enumerate(zip(names, results, strict=True), 1):
-            self.progress(f"{loaded.wheel.path.name}: edited library {number} of {len(names)}")
+            self.progress(f"{loaded.package.path.name}: edited library {number} of {len(names)}")
             if isinstance(done, UnsafeRepair):
                 refusals.append(refusal(name, done.reason, done.at_source))
             else:
                 outcomes[name] = done
         return outcomes, refusals
+
+    def _add_stubs(self, plan: Diagnosis) -> dict[str, Outcome]:
+        """Write the stubs, and move the libraries that one replaces. Returns the new members."""
+        loaded, new = self.loaded, {}
+        moved = {name: edit.moved_to for name, edit in plan.edits.items() if edit.moved_to}
+        for old, member in moved.items():
+            self.files[member], new[member] = self.files[old], old
+        for member, stub in plan.stubs.items():
+            with self._latest(moved.get(stub.library, stub.library)).opened() as data:
+                content = stub_for(data, stub)
+            self.files[member], new[member] = self._new_file(), stub.library
+            self.files[member].write_bytes(content)
+        for member, library in new.items():
+            path = loaded.package.installed_path(member)
+            loaded.readings[member] = replace(loaded.readings[library], member=member, path=path)
+        return {member: Outcome() for member in new if member not in moved}
 
     def _start_reading(self, names: Iterable[str]) -> Iterator[list[Listing] | UnsafeRepair]:
         readings = self.loaded.readings
@@ -149,35 +190,57 @@ class Repair:
     ) -> list[Finding]:
         """Compare each library, read again from its bytes, with the plan. Returns the refusals."""
         binaries, refusals = self.loaded.binaries, []
-        for (name, outcome), read in zip(outcomes.items(), readings, strict=True):
+        old = {
+            name: _for_platform(binaries[name], platform) for name in outcomes if name in plan.edits
+        }
+        for name, read in zip(outcomes, readings, strict=True):
             if isinstance(read, UnsafeRepair):
                 refusals.append(refusal(name, read.reason, read.at_source))
-                continue
-            trim_heap()
-            before = _for_platform(binaries[name], platform)
-            binaries[name] = [listing.binary(self.loaded.interner) for listing in read]
-            after = _for_platform(binaries[name], platform)
-            edit = plan.edits[name]
-            if surprise := unplanned_change(before, after, edit.keeping(outcome.kept)):
+            else:
+                binaries[name] = [listing.binary(self.loaded.interner) for listing in read]
+        for name, before in () if refusals else old.items():
+            edit, outcome = plan.edits[name], outcomes[name]
+            after = _for_platform(binaries.get(edit.moved_to or name) or binaries[name], platform)
+            if not after.is_stub and (
+                surprise := unplanned_change(before, after, edit.keeping(outcome.kept))
+            ):
                 refusals.append(refusal(name, f"the edit did not come out as planned: {surprise}"))
-            self.result.changes.append(Change(Summary.of(before), Summary.of(after), edit, outcome))
+            asked = set(after.needed).difference(before.needed)
+            links = {
+                m: stub.library
+                for m, stub in plan.stubs.items()
+                if stub.auxiliary and basename(m) in asked
+            }
+            withdrawn = edit.withdrawn(before.exports)
+            self.result.changes.append(
+                Change(Summary.of(before), Summary.of(after), edit, outcome, withdrawn, links)
+            )
         return refusals
 
-    def forwarders(self) -> dict[str, bytes]:
-        """Return what takes the old path of each renamed library that may be opened there."""
-        return {
-            change.before.member: forwarder(self.files[change.before.member], name)
-            for change in self.result.changes
-            if change.edit.forward and (name := change.edit.file_name)
-        }
+    def _unmeant(
+        self, plan: Diagnosis, platform: Platform, before: dict[str, SharedObject]
+    ) -> list[Finding]:
+        """Return a refusal if the model shows that the written files move another reference."""
+        facts, after = self.loaded.facts, list(self._objects(platform).values())
+        rules, globally = rules_for(platform.format, facts.libc), facts.openings.asks_for_global
+        return (
+            list(unmeant_moves(rules, before, after, plan, globally=globally)) if plan.edits else []
+        )
+
+    @property
+    def contents(self) -> dict[str, Path | None]:
+        """The new content of each member that changes; None if it is removed."""
+        removed = (change.before.member for change in self.result.changes if change.after is None)
+        return {**dict.fromkeys(removed), **self.files} if self.result.changes else {}
 
     def write(self, output: Path, scratch: Path) -> None:
-        wheel, changes = self.loaded.wheel, self.result.changes
+        """Write the repaired wheel."""
+        wheel, changes = self.loaded.package, self.result.changes
+        assert isinstance(wheel, Wheel)
         changed = dict(zip(self._edited(), self._packing, strict=True))
         with atomic_write(output) as file:
             if changes or wheel.record_faults or packs_too_well(wheel):
-                stubs, examinations = self.forwarders(), self.result.examinations
-                write_repaired(wheel, file, changes, changed, stubs, examinations, scratch)
+                write_repaired(wheel, file, changes, changed, self.result.examinations, scratch)
             else:
                 with wheel.path.open("rb") as original:
                     shutil.copyfileobj(original, file)

@@ -20,7 +20,8 @@ from tfrepair.commands.outputs import Outputs
 from tfrepair.commands.repair import Repair
 from tfrepair.hosts.choose import Chooser
 from tfrepair.model import Severity
-from tfrepair.packages.loose import Loose, group_inputs, reopen
+from tfrepair.packages.loose import Loose, group_inputs
+from tfrepair.packages.package import Package
 from tfrepair.packages.wheel.archive import Wheel, open_wheel
 from tfrepair.packages.wheel.writer import source_date
 from tfrepair.repair.remedies import Neighbours
@@ -103,46 +104,49 @@ class _Run:
             return list((map if in_turn else threads.map)(one, self.inputs))
 
     def check(self, given: Path | Loose, result: WheelResult) -> None:
-        with opened(given, self.options.wheel_dir) as wheel:
-            examiner = self._examiner(wheel)
-            loaded, catalogs = examiner.examine(result)
-            if self.beside:
-                self.beside.examine(examiner, loaded, result, catalogs)
+        examiner = self._examiner(opened(given, self.options.wheel_dir))
+        loaded, hosts = examiner.examine(result)
+        if self.beside:
+            self.beside.examine(examiner, loaded, result, hosts)
 
     def verify(self, given: Path | Loose, result: WheelResult) -> None:
-        with opened(given, self.options.wheel_dir) as wheel:
-            self._verify(wheel, result)
+        self._verify(opened(given, self.options.wheel_dir), result)
 
     def fix(self, given: Path | Loose, result: WheelResult) -> None:
-        options = self.options
-        with scratch_folder() as folder, opened(given, options.wheel_dir) as wheel:
+        options, package = self.options, opened(given, self.options.wheel_dir)
+        with scratch_folder() as folder:
             scratch = Path(folder)
-            self.outputs.claim(given, wheel)
-            wheel = self._bundled(wheel, result, scratch)
-            self.outputs.claim(given, wheel)
-            examiner = self._examiner(wheel)
-            loaded, catalogs = examiner.examine(result, scratch)
-            meeting = self.beside and self.beside.examine(examiner, loaded, result, catalogs)
-            staged = options.verify or options.bundling.strip or wheel.is_loose or bool(meeting)
-            repair = Repair(loaded, result, catalogs, examiner.policy, self.workers, self.progress)
-            repair.run(packing=staged or not options.dry_run, level=options.bundling.compression)
+            self.outputs.claim(result.input, package)
+            if isinstance(package, Wheel):
+                package = self._bundled(package, result, scratch)
+                self.outputs.claim(result.input, package)
+            examiner = self._examiner(package)
+            loaded, hosts = examiner.examine(result, scratch)
+            meeting = self.beside and self.beside.examine(examiner, loaded, result, hosts)
+            staged = options.verify or options.bundling.strip or bool(meeting)
+            packing = isinstance(package, Wheel) and (staged or not options.dry_run)
+            repair = Repair(loaded, result, hosts, examiner.policy, self.workers, self.progress)
+            repair.run(packing=packing, level=options.bundling.compression)
             if result.has(Severity.ERROR):
                 return
-            if staged:
-                draft = scratch / "draft" / wheel.path.name
-                repair.write(draft, scratch)
-                if meeting and result.changes:
-                    if objections := meeting.objections(open_wheel(draft), scratch):
-                        result.examinations[-1].remaining = objections
-                        result.changes.clear()
-                        return
-                self._finish(given, draft, result)
-            elif not options.dry_run:
-                repair.write(options.wheel_dir / wheel.path.name, scratch)
-                result.output = options.wheel_dir / wheel.path.name
+            if isinstance(package, Loose):
+                package = package.with_files(repair.contents)
+            elif staged:
+                repair.write(scratch / "draft" / package.path.name, scratch)
+                package = open_wheel(scratch / "draft" / package.path.name)
+            else:
+                if not options.dry_run:
+                    repair.write(options.wheel_dir / package.path.name, scratch)
+                    result.output = options.wheel_dir / package.path.name
+                return
+            if meeting and result.changes and (objections := meeting.objections(package, scratch)):
+                result.examinations[-1].remaining = objections
+                result.changes.clear()
+            else:
+                self._finish(package, result, scratch)
 
-    def _examiner(self, wheel: Wheel) -> Examiner:
-        return Examiner(wheel, self.options, self.chooser, self.workers, self.progress)
+    def _examiner(self, package: Package) -> Examiner:
+        return Examiner(package, self.options, self.chooser, self.workers, self.progress)
 
     def _bundled(self, wheel: Wheel, result: WheelResult, scratch: Path) -> Wheel:
         choices = self.options.bundling
@@ -158,43 +162,43 @@ class _Run:
         wheel, result.bundling = bundle(tool, wheel, binaries, choices, scratch, self.progress)
         return wheel
 
-    def _finish(self, given: Path | Loose, draft: Path, result: WheelResult) -> None:
-        """The steps that need the whole repaired wheel, and then its publication."""
-        options, read = self.options, reopen if isinstance(given, Loose) else open_wheel
+    def _finish(self, draft: Wheel | Loose, result: WheelResult, scratch: Path) -> None:
+        """The steps that need the whole repaired package, and then its publication."""
+        options = self.options
         if options.bundling.strip:
             from tfrepair.commands.bundling.touch_up import strip
 
-            draft, result.stripped = strip(read(draft), options.bundling)
-        wheel = read(draft)
+            draft, result.stripped = strip(draft, options.bundling, scratch)
         # Libraries without a target are for a platform that has no TensorFlow to run them on.
         if options.verify and (
-            result.examinations or not holds_libraries(wheel, native_members(wheel))
+            result.examinations or not holds_libraries(draft, native_members(draft))
         ):
-            self._verify(wheel, result)
+            self._verify(draft, result)
         if options.dry_run or result.failed_verification:
             return
-        if isinstance(given, Loose):
-            result.output = given.unwrap(wheel, options.wheel_dir)
+        if isinstance(draft, Loose):
+            result.output = draft.write(options.wheel_dir)
             return
-        with draft.open("rb") as source, atomic_write(options.wheel_dir / draft.name) as file:
+        output = options.wheel_dir / draft.path.name
+        with draft.path.open("rb") as source, atomic_write(output) as file:
             shutil.copyfileobj(source, file)
-        result.output = options.wheel_dir / draft.name
+        result.output = output
 
-    def _verify(self, wheel: Wheel, result: WheelResult) -> None:
+    def _verify(self, package: Package, result: WheelResult) -> None:
         """Beside the targets that it was examined against, if it was."""
         from tfrepair.commands.verify.runs import host_platform, verify_beside
 
-        platform = host_platform(wheel)
-        loaded, examiner = load(wheel, native_members(wheel), self.workers), self._examiner(wheel)
-        targets = [e.target for e in result.examinations if e.target.platform == platform]
+        platform, examiner = host_platform(package), self._examiner(package)
+        loaded = load(package, native_members(package), self.workers)
+        hosts = [e.target for e in result.examinations if e.target.platform == platform]
         prepare = None
         if self.beside and (meeting := self.beside.meet(examiner, loaded, result)):
-            if not targets:  # what is certain to collide fails, even if this run survives it
+            if not hosts:  # what is certain to collide fails, even if this run survives it
                 meeting.examine(loaded, result, self.options)
             if not examiner.needs_tensorflow:
                 self.beside.verify_alone(meeting, result)
             prepare = self.beside.joining(meeting, loaded, result)
-        targets = [target for target in targets if not isinstance(target, Neighbours)]
+        targets = [host for host in hosts if not isinstance(host, Neighbours)]
         for target in (
             (targets or examiner.targets_on(platform)) if examiner.needs_tensorflow else ()
         ):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tfrepair.facts.libraries import BUNDLED_HASH
+from tfrepair.facts.libraries import is_bundled
 from tfrepair.facts.protobuf import is_runtime_library
 from tfrepair.model import Binary, Component, Copy
 from tfrepair.support.words import listed
@@ -54,7 +54,6 @@ _BAZEL_TARGETS = {
     Component.ABSEIL: "@com_google_absl",
 }
 _BAZEL_RPATHS = ("_solib_", ".runfiles")
-_DELOCATED = "/.dylibs/"
 
 
 class Advice:
@@ -63,11 +62,13 @@ class Advice:
     def __init__(self, binary_format: str, binaries: Sequence[Binary]) -> None:
         self.system = SYSTEMS[binary_format]
         # A small library may show nothing, and was built like its siblings.
-        self.bazel = any(_shows_bazel(binary) for binary in binaries if not _is_copied(binary))
+        self.bazel = any(
+            _shows_bazel(binary) for binary in binaries if not is_bundled(binary.member)
+        )
 
     def isolate(self, holder: Binary) -> str:
         """Return how to keep the copy that `holder` exports from TensorFlow."""
-        if _is_copied(holder):
+        if is_bundled(holder.member):
             return (
                 "no link flag reaches a bundled library: keep this repair in the build, or link"
                 f" the library statically, with {self.system.hide}"
@@ -106,11 +107,6 @@ class Advice:
         """Return how to give protobuf the alignment that TensorFlow's has."""
         flag = "--cxxopt=-std=c++17" if self.bazel else "-std=c++17 (CMAKE_CXX_STANDARD=17)"
         return f"compile protobuf with {flag}"
-
-
-def _is_copied(binary: Binary) -> bool:
-    """Return whether a bundler put it in the wheel, so that the project's build did not make it."""
-    return bool(BUNDLED_HASH.search(binary.file_name)) or _DELOCATED in f"/{binary.member}"
 
 
 def _shows_bazel(binary: Binary) -> bool:

@@ -75,7 +75,7 @@ def _threshold(case: Case) -> Strength:
     Where the loader never searches, copies do not mix by themselves and sharing needs a linker
     map, so acting on a doubt would refuse a working wheel. `report_doubts` warns instead.
     """
-    return Strength.POSSIBLE if case.loader.searches else Strength.SHOWN
+    return Strength.POSSIBLE if case.rules.searches else Strength.SHOWN
 
 
 def _by_evidence(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
@@ -96,7 +96,7 @@ def _by_evidence(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
     for runtime in runtimes(case, group):
         if crossing := first(_of_runtime(case, runtime)):
             found = dict.fromkeys((Component.PROTOBUF, Component.ABSEIL), crossing)
-            if case.loader.searches:  # or TensorFlow would find the messages' inline functions
+            if case.rules.searches:  # or TensorFlow would find the messages' inline functions
                 found[Component.MESSAGES] = crossing
     if core := first(_of_core(case, copies[Component.CORE], imports)):
         found[Component.CORE] = core
@@ -132,7 +132,7 @@ def _of_messages(case: Case, copies: list[Copy], imports: Names) -> Iterator[Cro
 
 def _may_have_classes(case: Case, copy: Copy) -> bool:
     """Return False for files of nothing but enums, such as the error codes: they make no object."""
-    if copy.by_strings or not case.loader.marks_inline:  # its functions are not among `strong`
+    if copy.by_strings or not case.rules.marks_inline:  # its functions are not among `strong`
         return True
     return any(
         "_default_instance_" in name or "::".join(scope(name)[:-1]) in case.target.messages

@@ -23,14 +23,14 @@ def check_imports(case: Case, binary: Binary) -> dict[Library, Names]:
     doubted = bool(absent and _doubt(case, binary))
     if rest := absent - report_unresolved(case, binary, unlinked, absent, unknown, doubted):
         _report_absent(case, binary, rest)
-    if absent and loader.lists_dependencies and not unknown:
+    if absent and case.rules.lists_dependencies and not unknown:
         available = NO_NAMES  # no further dependency would make it load
     to_bind = {}
     for library in catalog.providers(available):
         names = catalog.provided_by(library, available)
         if case.report(_not_linked(case, binary, library, names)):
             to_bind[library] = names
-    if loader.two_level:
+    if case.rules.two_level:
         _report_named(case, binary, unlinked.intersection(binary.qualifiers))
     return to_bind
 
@@ -38,14 +38,14 @@ def check_imports(case: Case, binary: Binary) -> dict[Library, Names]:
 def _unknown_libraries(case: Case, binary: Binary) -> list[str]:
     """Return the dependencies that cannot be read, and in which a search might find C++ names."""
     loader = case.loader
-    foreign = loader.scopes[binary].foreign if loader.searches else ()
-    return [name for name in foreign if not UNRELATED_LIBRARY.match(loader.key(name))]
+    foreign = loader.scopes[binary].foreign if case.rules.searches else ()
+    return [name for name in foreign if not UNRELATED_LIBRARY.match(case.rules.key(name))]
 
 
 def _expected(case: Case, binary: Binary, unlinked: Names) -> tuple[Names, Names]:
     """Return the imports that only TensorFlow can provide, and those to take from it if it can."""
     loader, catalog = case.loader, case.catalog
-    if not loader.searches:  # each of them names one of TensorFlow's libraries
+    if not case.rules.searches:  # each of them names one of TensorFlow's libraries
         return unlinked, unlinked
     foreign, unknown = loader.scopes[binary].foreign, _unknown_libraries(case, binary)
     # A sibling that Python loads first may be what an import counts on.
@@ -76,21 +76,23 @@ def _doubt(case: Case, binary: Binary) -> str | None:
         return f"{', '.join(unknown)} is outside the wheel, and may provide them"
     loader = case.loader
     linking = {root for root in case.binaries if loader.scopes[root].tensorflow}
-    if loader.searches and linking and linking.isdisjoint(loader.loaded_by[binary]):
+    if case.rules.searches and linking and linking.isdisjoint(loader.loaded_by[binary]):
         return "unlike the wheel's other libraries it does not link TensorFlow, so it may be unused"
     return None
 
 
 def _not_linked(case: Case, binary: Binary, library: Library, names: Names) -> Finding:
     """Return the finding for imports that `library` provides, but where the loader may not look."""
-    if case.loader.lists_dependencies:
+    if case.rules.lists_dependencies:
         cause = f"it needs {examples(names)} from {library.name}, which it does not link"
         repair = "add that dependency"
     else:
         named = " and ".join(sorted({binary.qualifiers[name] for name in names}))
         cause = f"it imports {examples(names)} from {named}, and the provider is {library.name}"
         repair = "repoint those imports"
-    works = case.loader.finds_unlinked(binary, library, names)
+    # A flat lookup finds TensorFlow's dylibs. Its extension module is RTLD_LOCAL.
+    is_flat = library.path.endswith(".dylib") and names.isdisjoint(binary.qualifiers)
+    works = case.target.loads_globally or is_flat
     return Finding(
         "missing-dependency",
         Severity.WARNING if works else Severity.ERROR,

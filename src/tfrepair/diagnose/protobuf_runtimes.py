@@ -33,7 +33,7 @@ def runtimes(case: Case, group: list[Binary]) -> list[Runtime]:
     """Return the runtimes in libraries that are loaded together."""
     loader = case.loader
     holders = [binary for binary in group if Component.PROTOBUF in case.contents[binary].copies]
-    if loader.searches:  # a lookup by any of them may end in any of the copies
+    if case.rules.searches:  # a lookup by any of them may end in any of the copies
         return [_runtime(case, holders, group, group)] if holders else []
     return [
         _runtime(case, [holder], _importers(case, holder), loader.loaded_by[holder])
@@ -56,7 +56,7 @@ def _runtime(
 ) -> Runtime:
     imported = case.catalog.split(imports_of(case, callers))
     uses = frozenset(filter(_is_message_use, imported[Component.MESSAGES]))
-    if not case.loader.searches:  # then protobuf's own functions were asked of TensorFlow by name
+    if not case.rules.searches:  # then protobuf's own functions were asked of TensorFlow by name
         uses |= imported[Component.PROTOBUF]
     return Runtime(
         [case.contents[holder].copies[Component.PROTOBUF] for holder in holders],
@@ -114,7 +114,7 @@ def _shows_messages(case: Case, holder: Binary) -> bool:
     if not holder.stripped or holder.message_types or holder.protobuf_registry:
         return True
     # Where the loader searches, a library exports by default: its messages, if its runtime.
-    return case.loader.searches and not case.contents[holder].copies[Component.PROTOBUF].by_strings
+    return case.rules.searches and not case.contents[holder].copies[Component.PROTOBUF].by_strings
 
 
 def _is_message_use(name: str) -> bool:

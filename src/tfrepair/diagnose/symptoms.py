@@ -1,7 +1,7 @@
 """The sentences of the commonest findings: what users see, and then the cause."""
 
+from tfrepair.diagnose.exposure import Exposure, Mixing
 from tfrepair.diagnose.labels import label, of_copies, theirs
-from tfrepair.loader.base import Exposure, Mixing
 from tfrepair.model import Binary, Copy, Severity
 from tfrepair.model.binary import Release
 from tfrepair.support.words import count

@@ -4,7 +4,6 @@ from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.compatibility import build_evidence
 from tfrepair.diagnose.symptoms import unloadable
 from tfrepair.facts import gpu
-from tfrepair.hosts.system import not_in_glibc
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.symbols.names import examples, is_cxx
 
@@ -20,10 +19,10 @@ def report_unresolved(
     if they may do no harm. With an `unknown` dependency, any other name may come from there.
     """
     loader, catalog = case.loader, case.catalog
-    if not loader.searches:
+    if not case.rules.searches:
         return NO_NAMES
     rest = unlinked - absent - loader.exported - catalog.provided(unlinked)
-    if loader.two_level:  # `imports` reports those that name their library
+    if case.rules.two_level:  # `imports` reports those that name their library
         rest = rest.difference(binary.qualifiers)
     plain = frozenset(name for name in rest if not is_cxx(name))
     cxx = NO_NAMES if unknown else rest - plain
@@ -39,7 +38,7 @@ def report_unresolved(
     plain = plain.difference(*runtimes.values()) if binary.platform.format == "elf" else NO_NAMES
     others = cxx | plain
     others -= catalog.split(others)[Component.RUNTIME]
-    if names := others & cxx | not_in_glibc(others & plain):
+    if names := others & cxx | case.facts.system.lacks(others & plain):
         cause = (
             f"it needs {examples(names)}, which the wheel, {case.target} and the libraries that it"
             " links do not define"

@@ -33,3 +33,14 @@ TOLERANT_NAME = re.compile(
 )
 # The C++ of this namespace has a stable binary interface for each soname, and is versioned inside.
 STABLE_NAMESPACES = frozenset(("tbb",))
+
+
+# Python or TensorFlow links each of these, so a library may use them and not link them.
+ALWAYS_LOADED = (
+    *("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1"),
+    *("libgcc_s.so.1", CXX_RUNTIME),
+)
+# C functions that a compiler may call or expand in place, as it likes.
+INLINED_BY_COMPILERS = frozenset(
+    (*("memcpy", "memmove", "memset", "memcmp", "memchr"), *("strlen", "strcmp", "ceil", "floor"))
+)

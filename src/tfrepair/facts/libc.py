@@ -1,8 +1,12 @@
 """Which edits the oldest Linux loader that a platform tag admits will honour."""
 
+import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import Enum
+from functools import cache
+from pathlib import Path
 
 # glibc's dl_symbol_visibility_binds_local_p came with 2.25.
 _HONOURS_HIDDEN = (2, 25)
@@ -24,3 +28,14 @@ def promised_libc(platform_tags: Iterable[str]) -> Libc:
     versions = [(int(m[1]), int(m[2])) for m in map(_MANYLINUX.match, tags) if m]
     old = any(v < _HONOURS_HIDDEN for v in versions) or any(t.startswith(_ALIASES) for t in tags)
     return Libc.OLD_GLIBC if old else Libc.GLIBC
+
+
+@cache
+def running_libc() -> Libc:
+    """Return this machine's loader."""
+    version = ""
+    with suppress(ValueError, OSError, AttributeError):
+        version = (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2]
+    if not version:
+        return Libc.MUSL if any(Path("/lib").glob("ld-musl-*")) else Libc.GLIBC
+    return promised_libc([f"manylinux_{'_'.join(version.split('.')[:2])}_any"])

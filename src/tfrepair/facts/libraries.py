@@ -8,14 +8,12 @@ LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
 # bundles, so one library has one name in every wheel.
 BUNDLED_HASH = re.compile(r"-[0-9a-f]{8}(?=\.|$)")
 EXTENSION_MODULE = re.compile(r"\.(?:cpython-|abi3\.)")
-# A library that imports one of these can find a symbol or a file by a string.
-LOOKUP_FUNCTIONS = frozenset(("dlsym", "dlvsym", "dlopen", "dlmopen"))
-# So can Python that has one of these words, through cffi, ctypes or numpy.ctypeslib.
-FOREIGN_CALLS = frozenset(("cdef", "dlopen", "CDLL", "PyDLL", "cdll", "pydll", "ctypeslib"))
-LISTS_FOLDERS = re.compile(
-    r"^(?:opendir|scandir|glob|n?ftw|fts_open)(?:64)?$|^g_dir_open$|directory_iterator|^_ZNK?4QDir"
-)
-# Dependencies that are not the project's own, and so cannot be its wrapper around those.
-NO_WRAPPER = re.compile(
-    r"^(?:lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so|ld-linux|/usr/lib/)|tensorflow|-[0-9a-f]{8}\."
-)
+# The stubs through which a repaired package asks for its own libraries.
+STUB_FOLDER, STUB_PREFIX = "tfrepair.links", "tfrepair-"
+# Where auditwheel and delocate put the libraries that they bundle.
+_BUNDLED_FOLDER = re.compile(r"\.(?:libs|dylibs)/[^/]+$")
+
+
+def is_bundled(member: str) -> bool:
+    """Return whether a bundler put it in the wheel, so that the project's build did not make it."""
+    return bool(BUNDLED_HASH.search(member.rpartition("/")[2]) or _BUNDLED_FOLDER.search(member))

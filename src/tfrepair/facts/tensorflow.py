@@ -73,8 +73,6 @@ UNRELATED_LIBRARY = re.compile(
     rf"lib(?:{gpu.LIBRARIES}|z|bz2|lzma|ssl|crypto|mpi(?:_cxx|cxx|ch)?|omp|iomp5)"
     r"(?:-[0-9a-f]{8,})*\."
 )
-# Those of them that import nothing but the C and C++ runtimes, and each other.
-SELF_CONTAINED_LIBRARY = re.compile(rf"lib(?:{gpu.LIBRARIES}|z|bz2|lzma|omp|iomp5)\.")
 
 
 def library_role(path: str) -> str | None:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfrepair.model import Binary
+from tfrepair.model.linkage import NamesIn
 from tfrepair.support.lean import compact
 from tfrepair.symbols.interning import HashedNames, Interner
 from tfrepair.symbols.packed import Bytes, PackedNames
@@ -68,5 +69,7 @@ class Listing:
             fields["hidden"] = compact(list(hidden))
         if interner:
             fields["descriptors"] = tuple(map(interner.one, self.header.descriptors))
-            fields["texts"] = tuple(map(interner.one, self.header.texts))
+        if linkage := self.header.linkage:  # its symbols are the last of the names
+            own = names[len(names) - len(linkage.hashes) :].copy()
+            fields["linkage"] = replace(linkage, names=NamesIn(own))
         return replace(self.header, **fields)

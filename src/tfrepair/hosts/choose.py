@@ -32,7 +32,8 @@ from tfrepair.hosts.sources import Folder, Source, open_source
 from tfrepair.hosts.target import Target
 from tfrepair.model import Platform
 from tfrepair.packages.interpreter import describe_interpreter
-from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.loose import Loose
+from tfrepair.packages.package import Package
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.support.progress import Progress
 
@@ -61,20 +62,20 @@ class Chooser:
         self._releases: dict[tuple[Platform, str], Releases] = {}
         self._guessed: set[tuple[Path, Platform]] = set()
 
-    def has_tensorflow(self, wheel: Wheel, platform: Platform) -> bool:
+    def has_tensorflow(self, wheel: Package, platform: Platform) -> bool:
         """Whether one is published for this platform, or the user has a build of their own."""
         musl = all(tag.platform.startswith("musllinux") for tag in wheel.tags)
         if platform in PUBLISHED_AS and not musl:
             return True
         own: list[object] = [given for _, given in self._given] or [installed_tensorflow()]
         with self._exclusive():
-            return any(isinstance(s, Source) and platform in s.platforms() for s in own)
+            return any(isinstance(s, Source) and platform in s.platforms for s in own)
 
-    def guessed(self, wheel: Wheel, platform: Platform) -> bool:
+    def guessed(self, wheel: Package, platform: Platform) -> bool:
         """Whether the target is the newest release only because the wheel names none."""
         return (wheel.path, platform) in self._guessed
 
-    def targets(self, wheel: Wheel, platforms: Sequence[Platform]) -> list[Target]:
+    def targets(self, wheel: Package, platforms: Sequence[Platform]) -> list[Target]:
         """At least one for each of these platforms."""
         with self._exclusive():
             return [
@@ -83,12 +84,12 @@ class Chooser:
                 for source, reason in self.sources(wheel, platform)
             ]
 
-    def sources(self, wheel: Wheel, platform: Platform) -> list[tuple[Source, str]]:
+    def sources(self, wheel: Package, platform: Platform) -> list[tuple[Source, str]]:
         """Each with the reason that it was chosen."""
         with self._exclusive():
             found = self._named(wheel, platform)
             if self._matrix:
-                named = {minor_of(source.distribution()[1]) for source, _ in found}
+                named = {minor_of(source.version) for source, _ in found}
                 found += self._each_minor(wheel, platform, named)
             elif not self._given:
                 found.append(self._default(wheel, platform))
@@ -96,7 +97,7 @@ class Chooser:
             raise TargetError(f"the wheel is for {platform}, and no --tensorflow target is")
         return found
 
-    def minors(self, wheel: Wheel, platform: Platform, *, widely: bool = False) -> list[Version]:
+    def minors(self, wheel: Package, platform: Platform, *, widely: bool = False) -> list[Version]:
         """The newest release of each minor that the wheel admits, oldest first.
 
         They are those of one Python, or `widely` of all that the wheel itself is for.
@@ -111,7 +112,7 @@ class Chooser:
                 found.update(releases.admitted(names, wanted.specifier))
         return list({version.release[:2]: version for version in sorted(found)}.values())
 
-    def release(self, wheel: Wheel, platform: Platform, version: Version) -> Target | None:
+    def release(self, wheel: Package, platform: Platform, version: Version) -> Target | None:
         with self._exclusive():
             source = self._release(wheel, platform, version)
             return Target.load(source, platform, "a candidate", self._progress) if source else None
@@ -124,7 +125,7 @@ class Chooser:
             except InputError as error:
                 raise TargetError(f"the TensorFlow target: {error}") from None
 
-    def _named(self, wheel: Wheel, platform: Platform) -> list[tuple[Source, str]]:
+    def _named(self, wheel: Package, platform: Platform) -> list[tuple[Source, str]]:
         found = []
         for spec, given in self._given:
             if isinstance(given, Requirement):
@@ -133,12 +134,12 @@ class Chooser:
                 general = name in (*DISTRIBUTIONS[:2], *NIGHTLIES[:2])
                 others = _families([name], platform)[-1] if general else ()
                 given = self._newest([(name, *others)], given.specifier, wheel, platform)
-            if platform in given.platforms():
+            if platform in given.platforms:
                 found.append((given, f"--tensorflow {spec}"))
         return found
 
     def _each_minor(
-        self, wheel: Wheel, platform: Platform, but: Collection[Minor | None]
+        self, wheel: Package, platform: Platform, but: Collection[Minor | None]
     ) -> list[tuple[Source, str]]:
         wanted = wanted_tensorflow(wheel, platform)
         versions = [v for v in self.minors(wheel, platform) if v.release[:2] not in but]
@@ -147,7 +148,7 @@ class Chooser:
             raise TargetError(f"--matrix: {wanted}, and pip finds no such release for {platform}")
         return [(source, f"--matrix: {wanted}") for source in found if source]
 
-    def _default(self, wheel: Wheel, platform: Platform) -> tuple[Source, str]:
+    def _default(self, wheel: Package, platform: Platform) -> tuple[Source, str]:
         wanted, built = (
             wanted_tensorflow(wheel, platform),
             self._project.built_with(wheel, platform),
@@ -156,7 +157,7 @@ class Chooser:
         version = installed.distribution()[1] if installed else ""
         fitting = (
             installed
-            if installed and platform in installed.platforms() and wanted.admits(version)
+            if installed and platform in installed.platforms and wanted.admits(version)
             else None
         )
         passed_over = (
@@ -182,7 +183,7 @@ class Chooser:
             self._guessed.add((wheel.path, platform))
         return source, reason + passed_over
 
-    def _offers(self, wheel: Wheel, platform: Platform, own_only: bool = False) -> list[Releases]:
+    def _offers(self, wheel: Package, platform: Platform, own_only: bool = False) -> list[Releases]:
         """Those for the wheel's own Python, and then for the others from the nearest on."""
         own = _own_pythons(wheel)
         minor = int(own[0].removeprefix("3.").removesuffix("t"))
@@ -196,7 +197,7 @@ class Chooser:
             for one in dict.fromkeys(own if own_only or self._runnable else [*own, *others])
         ]
 
-    def _release(self, wheel: Wheel, platform: Platform, version: Version) -> Source | None:
+    def _release(self, wheel: Package, platform: Platform, version: Version) -> Source | None:
         found = (
             releases.fetch(names, version)
             for releases in self._offers(wheel, platform)
@@ -205,7 +206,11 @@ class Chooser:
         return next(filter(None, found), None)
 
     def _newest(
-        self, families: Sequence[Family], specifier: SpecifierSet, wheel: Wheel, platform: Platform
+        self,
+        families: Sequence[Family],
+        specifier: SpecifierSet,
+        wheel: Package,
+        platform: Platform,
     ) -> Source:
         offers = self._offers(wheel, platform)
         if source := _first(offers, families, specifier):
@@ -227,7 +232,7 @@ def _first(
     return next(filter(None, found), None)
 
 
-def _own_pythons(wheel: Wheel) -> list[str]:
+def _own_pythons(wheel: Package) -> list[str]:
     """For a wheel that names none, 3.11 and 3.9 between them have TensorFlow 2.5 and later."""
     python = python_build(wheel)
     return [python] if python else ["{}.{}".format(*sys.version_info), "3.11", "3.9"]
@@ -245,12 +250,12 @@ def _families(named: Sequence[str], platform: Platform) -> list[Family]:
     return [*forks, tuple(sorted(family, key=lambda name: name not in named))]
 
 
-def _installed_for(wheel: Wheel) -> tuple[Source | None, str]:
+def _installed_for(wheel: Package) -> tuple[Source | None, str]:
     """The TensorFlow that it may have been built with, and where that is installed."""
     if source := installed_tensorflow():
         return source, "beside tfrepair"
     # There tfrepair has an environment of its own, and the build's Python leads PATH.
-    if under_cibuildwheel() or wheel.is_loose:
+    if under_cibuildwheel() or isinstance(wheel, Loose):
         with suppress(TargetError):
             source = installed_tensorflow(
                 describe_interpreter(Path(shutil.which("python") or "python")).paths

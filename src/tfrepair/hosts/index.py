@@ -7,7 +7,7 @@ that any of a million lookups matches falsely is about one in forty million.
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property, lru_cache
 from itertools import compress
@@ -16,12 +16,25 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_128_digest
 
 from tfrepair import formats
 from tfrepair.formats.outlines import Outline, outline
 from tfrepair.hosts.sources import Source
-from tfrepair.model import Names, Platform
+from tfrepair.model import Platform
+from tfrepair.model.linkage import (
+    EXPORT,
+    SEARCHED,
+    STATE,
+    WEAK,
+    Hashes,
+    Linkage,
+    Rows,
+    Table,
+    hash_bytes,
+    hash_names,
+    hash_version,
+)
 from tfrepair.model.provenance import Provenance
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.symbols.components import message_classes, protobuf_generation
@@ -29,7 +42,7 @@ from tfrepair.symbols.names import abseil_releases, cxx_abi
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 8\n"
+FORMAT = b"tfrepair index 9\n"
 ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
 _NOT_FACTS = ("hashes", "rows", "sieve", "outline_text", "file")
@@ -78,12 +91,20 @@ class Index:
         hits = inside[self.hashes[rows[inside]] == hashes[order[inside]]]
         return order[hits], rows[hits]
 
-    def exported_by(self, library: Library, names: Collection[str]) -> Names:
-        """Return those that this library exports, even if a preferred library does too."""
-        own = self.hashes[self.rows["library"] == self.libraries.index(library)]
-        hashes = hash_names(names)
-        found = np.searchsorted(own, hashes, "right") > np.searchsorted(own, hashes)
-        return frozenset(compress(names, found.tolist()))
+    def rows_among(self, hashes: Hashes) -> Rows:
+        """Return the row of every export that has one of these names."""
+        return np.flatnonzero(Table.of([hashes]).has(self.hashes))
+
+    def linkage(self, library: Library, rows: Rows, *, all_preemptible: bool) -> Linkage:
+        """Return those of these exports that are one library's, for the model of the loader.
+
+        Which of them it uses itself is not kept, so it is taken to use all that it could.
+        """
+        rows = rows[self.rows["library"][rows] == self.libraries.index(library)]
+        weak, state = self.rows["weak"][rows], self.rows["state"][rows]
+        flags = EXPORT + WEAK * weak + STATE * state + SEARCHED * (weak | all_preemptible)
+        versions = np.full(len(rows), hash_version(library.symbol_version), np.uint32)
+        return Linkage(library.name, (), (), self.hashes[rows], flags.astype(np.uint8), versions)
 
     def to_bytes(self) -> bytes:
         """Return its form on disk: `FORMAT`, a line of JSON, the arrays and a checksum."""
@@ -133,15 +154,6 @@ def _from_file(file: Path) -> Index | None:
     return Index.read(file)
 
 
-def hash_names(names: Collection[str]) -> NDArray[np.uint64]:
-    """Return the 64-bit hash by which the index knows each name, in order."""
-    if isinstance(names, PackedNames):
-        raw: Iterable[bytes] = names.raw()
-    else:
-        raw = "\0".join(names).encode("latin-1", "replace").split(b"\0")
-    return np.fromiter(map(xxh3_64_intdigest, raw), np.uint64, len(names))
-
-
 def read_exports(source: Source, platform: Platform) -> Iterator[tuple[str, formats.Exports]]:
     """Yield each library's path and exports. Raises TargetError for a damaged library."""
     for path in source.libraries:
@@ -168,7 +180,7 @@ def build_index(source: Source, platform: Platform) -> Index:
         rows["library"], rows["size"] = number, exports.sizes
         rows["weak"], rows["state"] = exports.weak, exports.state
         tables.append(rows)
-        hashes.append(hash_names(names))
+        hashes.append(hash_bytes(names.raw()))
         sieve |= build_sieve(names)
         provenance |= exports.provenance
         messages |= message_classes(names.containing("_default_instance_").values())
@@ -186,13 +198,3 @@ def build_index(source: Source, platform: Platform) -> Index:
     facts = (sorted(messages), abseil, abi, generation, provenance)
     outline_text = np.frombuffer(json.dumps(outlines).encode(), np.uint8)
     return Index(libraries, *facts, keys[order], rows, sieve, outline_text)
-
-
-def index_of_names(library: str, names: Collection[str]) -> Index:
-    """Return the index of a host of which only these exports are known."""
-    hashes = np.sort(hash_names(list(names))) if names else np.zeros(0, np.uint64)
-    return Index(
-        *([Library(library, library, None)], [], None, None, None, Provenance()),
-        *(hashes, np.zeros(len(hashes), ROW), np.zeros(SIEVE_BYTES, np.uint8)),
-        np.zeros(0, np.uint8),
-    )

@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 
 from tfrepair.hosts.requirement import Wanted, python_version, wanted_by
 from tfrepair.model import Platform
+from tfrepair.packages.package import Package
 from tfrepair.packages.requirements import read_requirement
-from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.support.toml import look_up, read_toml
 
 
@@ -39,7 +39,7 @@ class Project:
         )
         return Project(canonicalize_name(str(name)) if name else None, tuple(filter(None, read)))
 
-    def built_with(self, wheel: Wheel, platform: Platform) -> Wanted:
+    def built_with(self, wheel: Package, platform: Platform) -> Wanted:
         """It names nothing for another project's wheel."""
         own = self.name in (None, wheel.name)
         return wanted_by(self.build_requires if own else (), platform, python_version(wheel))

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from tfrepair.facts.tensorflow import DISTRIBUTIONS
 from tfrepair.model import Platform
-from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.package import Package
 
 Minor = tuple[int, int]  # a minor release, such as (2, 19)
 
@@ -52,7 +52,7 @@ def minor_of(version: str) -> Minor | None:
     return (int(match[1]), int(match[2])) if match else None
 
 
-def python_version(wheel: Wheel) -> str | None:
+def python_version(wheel: Package) -> str | None:
     """The one CPython version that the wheel is for, if it is for only one."""
     for tag in sorted(wheel.tags, key=str, reverse=True):
         match = re.fullmatch(r"cp3(\d+)", tag.interpreter)
@@ -61,7 +61,7 @@ def python_version(wheel: Wheel) -> str | None:
     return None
 
 
-def python_build(wheel: Wheel) -> str | None:
+def python_build(wheel: Package) -> str | None:
     """The same, with a `t` after it if it is free-threaded."""
     version = python_version(wheel)
     return version and version + "t" * any(
@@ -69,7 +69,7 @@ def python_build(wheel: Wheel) -> str | None:
     )
 
 
-def wanted_tensorflow(wheel: Wheel, platform: Platform) -> Wanted:
+def wanted_tensorflow(wheel: Package, platform: Platform) -> Wanted:
     return wanted_by(wheel.requirements, platform, python_version(wheel))
 
 

@@ -5,27 +5,55 @@ from __future__ import annotations
 import re
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from packaging.tags import Tag
 from xxhash import xxh3_128
 
 from tfrepair.facts import tensorflow
 from tfrepair.facts.tensorflow import PACKAGE
 from tfrepair.formats import HEAD, Data, identify, mapped
 from tfrepair.model import Platform
+from tfrepair.packages.package import File, Package, PlainFile
 from tfrepair.packages.wheel.listing import as_member, list_zip
 from tfrepair.support.errors import InputError, TargetError
 
 _TEXT_BYTES = 1 << 16  # more than either of the files in which a version is looked up
 
 
-class Source(ABC):
-    """Paths are relative to the `tensorflow` package folder."""
+class Source(Package, ABC):
+    """A package with the profile of `facts.tensorflow`. Its members are its libraries.
+
+    Other paths are relative to the `tensorflow` package folder.
+    """
 
     location: Path
+    requirements = ()
+    tags: frozenset[Tag] = frozenset()
+
+    @property
+    def name(self) -> str:
+        return self.distribution()[0]
+
+    @property
+    def version(self) -> str:
+        return self.distribution()[1]
+
+    @property
+    def path(self) -> Path:
+        return self.location
+
+    @cached_property
+    def members(self) -> Mapping[str, File]:
+        return {file.name: file for file in filter(None, map(self.file, self.libraries))}
+
+    @property
+    def platforms(self) -> list[Platform]:
+        """Those that its libraries are for. An installed one has no tags."""
+        return identify(self.head(self.libraries[0]) or b"", self.libraries[0])
 
     @abstractmethod
     def _files(self) -> list[str]:
@@ -36,8 +64,11 @@ class Source(ABC):
         """The folders beside the package."""
 
     @abstractmethod
+    def file(self, path: str) -> File | None: ...
+
     def head(self, path: str, count: int = HEAD) -> bytes | None:
-        """A file's first bytes, or None if there is no such file."""
+        """Return a file's first bytes, or None if there is no such file."""
+        return file.head(count) if (file := self.file(path)) else None
 
     @abstractmethod
     def open(self, path: str) -> AbstractContextManager[Data]: ...
@@ -62,10 +93,6 @@ class Source(ABC):
             if (role := tensorflow.library_role(path)) and path.count("/") <= 1:
                 by_role[role] = path
         return [by_role[role] for role in tensorflow.LIBRARY_ROLES if role in by_role]
-
-    def platforms(self) -> list[Platform]:
-        """Return the platforms that its libraries are for."""
-        return identify(self.head(self.libraries[0]) or b"", self.libraries[0])
 
     def distribution(self) -> tuple[str, str]:
         """Return its distribution's name and version, which may be "unknown"."""
@@ -102,11 +129,9 @@ class Folder(Source):
     def _neighbours(self) -> list[str]:
         return [folder.name for folder in self.location.parent.glob("*.dist-info")]
 
-    def head(self, path: str, count: int = HEAD) -> bytes | None:
-        if not (self.location / path).is_file():
-            return None
-        with (self.location / path).open("rb") as file:
-            return file.read(count)
+    def file(self, path: str) -> File | None:
+        file = self.location / path
+        return PlainFile(f"{PACKAGE}/{path}", file) if file.is_file() else None
 
     def open(self, path: str) -> AbstractContextManager[Data]:
         return mapped(self.location / path)
@@ -134,13 +159,13 @@ class Archive(Source):
     def _neighbours(self) -> list[str]:
         return list({name.partition("/")[0] for name in self._entries})
 
-    def head(self, path: str, count: int = HEAD) -> bytes | None:
+    def file(self, path: str) -> File | None:
         entry = self._entries.get(f"{PACKAGE}/{path}")
-        return as_member(self.location, entry).head(count) if entry else None
+        return as_member(self.location, entry) if entry else None
 
     @contextmanager
     def open(self, path: str) -> Iterator[Data]:
-        member = as_member(self.location, self._entries[f"{PACKAGE}/{path}"])
+        member = self.members[f"{PACKAGE}/{path}"]
         with tempfile.TemporaryDirectory(prefix="tfrepair-", ignore_cleanup_errors=True) as folder:
             file = Path(folder, "library")
             member.extract(file)

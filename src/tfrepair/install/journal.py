@@ -25,13 +25,13 @@ from tfrepair.install.entry import (
 from tfrepair.install.installers import other_installer
 from tfrepair.install.permissions import foreign_owner, write_like
 from tfrepair.install.review import overtaken
-from tfrepair.packages.installed import Package, described
+from tfrepair.packages.installed import Installed, described
 from tfrepair.support.atomic import sync_folder
 
 Files = Mapping[str, Path | None]  # by member: its new content, or None if it is to go
 
 
-def all_entries(paths: Iterable[str]) -> Iterator[tuple[Package, Entry]]:
+def all_entries(paths: Iterable[str]) -> Iterator[tuple[Installed, Entry]]:
     """Yield every cure on a search path, a package's latest first."""
     for site in dict.fromkeys(Path(path).resolve() for path in paths):
         for info in sorted(site.glob("*.dist-info")):
@@ -39,7 +39,7 @@ def all_entries(paths: Iterable[str]) -> Iterator[tuple[Package, Entry]]:
                 yield from ((package, entry) for entry in found)
 
 
-def unfinished(paths: Iterable[str]) -> list[tuple[Package, Entry]]:
+def unfinished(paths: Iterable[str]) -> list[tuple[Installed, Entry]]:
     """Return the cures that a run began and did not end, in packages that are still the same."""
     return [(p, e) for p, e in all_entries(paths) if not e.is_complete and not overtaken(e)]
 

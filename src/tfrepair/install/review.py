@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfrepair.install.entry import CHANGES, RECORD, Entry
 from tfrepair.install.record import digest, read_rows
-from tfrepair.packages.installed import Package
+from tfrepair.packages.installed import Installed
 from tfrepair.support.errors import OutputError, describe
 
 Digests = Mapping[Path, str | None]  # of the files that undoing later cures would change
@@ -16,13 +16,13 @@ Digests = Mapping[Path, str | None]  # of the files that undoing later cures wou
 
 @dataclass(frozen=True)
 class Verdict:
-    package: Package
+    package: Installed
     entry: Entry
     members: list[str]  # those that undoing it changes
     overtaken_by: str | None = None  # if set, the package is to be left alone
 
 
-def review(cures: Iterable[tuple[Package, Entry]]) -> list[Verdict]:
+def review(cures: Iterable[tuple[Installed, Entry]]) -> list[Verdict]:
     """Judge cures in the order of their undoing. Raises OutputError if one could not be undone.
 
     A package's earlier cures are passed over if a later one is overtaken.

@@ -1,23 +1,18 @@
-"""Each system's lookup rules: which library a dependency or a symbol resolves to.
+"""The model of the loader: which file each dependency gets, and which definition each reference.
 
-A loader answers questions. It makes no finding and plans no edit.
+`process.bind` is the one function that says so. It makes no finding and plans no edit.
 """
 
-from collections.abc import Sequence
-
 from tfrepair.facts.libc import Libc
-from tfrepair.hosts.catalog import Catalog
-from tfrepair.loader.base import Loader
-from tfrepair.loader.elf import ElfLoader, MuslLoader, OldGlibcLoader
-from tfrepair.loader.macho import MachOLoader
-from tfrepair.loader.pe import PeLoader
-from tfrepair.model import Binary
+from tfrepair.loader.dyld import Dyld
+from tfrepair.loader.glibc import Glibc, Musl, OldGlibc
+from tfrepair.loader.process import Rules
+from tfrepair.loader.windows import Windows
 
-_LINUX = {Libc.GLIBC: ElfLoader, Libc.OLD_GLIBC: OldGlibcLoader, Libc.MUSL: MuslLoader}
-_OTHERS: dict[str, type[Loader]] = {"macho": MachOLoader, "pe": PeLoader}
+_LINUX = {Libc.GLIBC: Glibc, Libc.OLD_GLIBC: OldGlibc, Libc.MUSL: Musl}
 
 
-def loader_for(binaries: Sequence[Binary], catalog: Catalog, libc: Libc = Libc.GLIBC) -> Loader:
-    """Return the rules of the target's system, applied to these libraries."""
-    system = catalog.target.platform.format
-    return (_LINUX[libc] if system == "elf" else _OTHERS[system])(binaries, catalog)
+def rules_for(binary_format: str, libc: Libc = Libc.GLIBC) -> Rules:
+    """Return the rules of the loader for this format."""
+    others: dict[str, type[Rules]] = {"macho": Dyld, "pe": Windows}
+    return others.get(binary_format, _LINUX[libc])()

@@ -9,21 +9,55 @@ from pathlib import Path
 
 from tfrepair.facts.drivers import DISPATCHERS, MANIFEST_FOLDERS, Dispatcher
 from tfrepair.loader.installation import Installation, Library
-from tfrepair.packages.installed import Package
+from tfrepair.loader.loads import Loads
+from tfrepair.loader.process import Load
+from tfrepair.loader.system import default_folders
+from tfrepair.packages.installed import Installed
 
 
-def driver_libraries(installation: Installation) -> dict[Library, list[Dispatcher]]:
-    """Return each library that a driver loads, with the interfaces that lead to it."""
+class Drivers:
+    """The drivers that a package can open, if some package opens libraries globally."""
+
+    def __init__(self, loads: Loads) -> None:
+        self._loads = loads
+        self._roots = driver_roots(loads.installation) if loads.globals else {}
+        self.loads = [Load(root) for root in self._roots]
+        self.process = loads.installation.bind(self.loads)
+        self.libraries = self.process.libraries
+
+    def user_of(self, library: Library, but: Installed) -> Installed | None:
+        """Return a package that links an interface which leads there, or names one to open it."""
+        loads, installation = self._loads, self._loads.installation
+        roots = (root for root in self._roots if library in self.process.search_list(root))
+        stems = tuple({each.stem for root in roots for each in self._roots[root]})
+        packages = [package for package in installation.packages if package is not but]
+        for package in packages:
+            if any(each.name.startswith(stems) for each in loads.libraries_of(package)):
+                return package
+        files = [f"{stem.rstrip('.')}.so".encode() for stem in stems]
+        for package in packages:
+            openers = (x for x in installation.of[package] if x.file.opens_libraries)
+            if any(each.contents.has_text(file) for each in openers for file in files):
+                return package
+        for package in packages:
+            if any(file in text for _, text in package.sources() for file in files):
+                return package
+        return None
+
+
+def driver_roots(installation: Installation) -> dict[Library, list[Dispatcher]]:
+    """Return each driver, with the interfaces that lead to it."""
+    folders = [Path(f) for f in (*installation.library_path, *default_folders(installation.arch))]
     found: dict[Library, list[Dispatcher]] = {}
-    matching = cache(installation.search.matching)
+
+    @cache
+    def matching(pattern: str) -> list[Path]:
+        return next(filter(None, (sorted(folder.glob(pattern)) for folder in folders)), [])
+
     for dispatcher in DISPATCHERS:
-        files = [f for glob in dispatcher.drivers for f in matching(glob)]
-        drivers = [
-            *map(installation.outside, files),
-            *map(installation.in_system, _named(dispatcher)),
-        ]
-        for library in installation.loaded_with(filter(None, drivers)):
-            found.setdefault(library, []).append(dispatcher)
+        files = (str(file) for pattern in dispatcher.drivers for file in matching(pattern))
+        for driver in filter(None, map(installation.opened_by_name, (*files, *_named(dispatcher)))):
+            found.setdefault(driver, []).append(dispatcher)
     return found
 
 
@@ -39,23 +73,3 @@ def _named(dispatcher: Dispatcher) -> Iterator[str]:
                 text if manifest.suffix == ".icd" else str(json.loads(text)["ICD"]["library_path"])
             )
             yield str(manifest.parent.absolute() / name) if "/" in name else name
-
-
-def driver_user(
-    installation: Installation, dispatchers: list[Dispatcher], but: Package
-) -> Package | None:
-    """Return a package that links one of these interfaces, or names one to open it."""
-    stems = tuple(dispatcher.stem for dispatcher in dispatchers)
-    packages = [package for package in installation.packages if package is not but]
-    for package in packages:
-        if any(library.name.startswith(stems) for library in installation.loads[package]):
-            return package
-    files = [f"{stem.rstrip('.')}.so".encode() for stem in stems]
-    for package in packages:
-        openers = (x for x in installation.of[package] if x.linkage.opens_libraries)
-        if any(library.contents.has_text(file) for library in openers for file in files):
-            return package
-    for package in packages:
-        if any(file in text for _, text in package.sources() for file in files):
-            return package
-    return None

@@ -11,7 +11,7 @@ from tfrepair.model.binary import (
     Platform,
     mark,
 )
-from tfrepair.model.edit import Edit, Outcome, Share
+from tfrepair.model.edit import Edit, Outcome, Share, Stub
 from tfrepair.model.finding import Copy, Finding, Severity, refusal
 from tfrepair.model.policy import Policy, Strategy
 
@@ -32,6 +32,7 @@ __all__ = [
     "Severity",
     "Share",
     "Strategy",
+    "Stub",
     "mark",
     "refusal",
 ]

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from tfrepair.facts.libraries import EXTENSION_MODULE
+import numpy as np
+
+from tfrepair.facts.libraries import BUNDLED_HASH, EXTENSION_MODULE
+from tfrepair.model import linkage
+from tfrepair.model.linkage import Linkage
 
 Names = frozenset[str]
 NO_NAMES: Names = frozenset()
@@ -106,6 +110,7 @@ class Binary:
     weak: Names = NO_NAMES  # exports that any number of libraries may define
     unique: Names = NO_NAMES  # exports that the loader merges across the whole process
     replaceable: Names = NO_NAMES  # exports that its own code reaches through the loader
+    addressed: Names = NO_NAMES  # those of them that it does more than call
     hidden: Names = NO_NAMES  # defined, but not exported
     imports: Names = NO_NAMES
     optional_imports: Names = NO_NAMES
@@ -123,15 +128,15 @@ class Binary:
     protobuf_generation: str | None = None  # where the loader model needs it
     protobuf_landmarks: Names = NO_NAMES  # the keys of `facts.protobuf.LANDMARKS` that it names
     descriptors: tuple[Descriptor, ...] = ()
-    # If it may reach dlsym or dlopen: the last word of each of its strings. A set is much larger.
-    texts: tuple[str, ...] = ()
-    pieces: tuple[str, ...] = ()  # likewise, of the strings that its code puts together
     opens_only_locally: bool = False  # it calls dlopen, and visibly never with RTLD_GLOBAL
+    may_open: Names = NO_NAMES  # otherwise, the file names of libraries among its strings
     registries: Names = NO_NAMES  # the keys under which it looks for pybind11's registry of types
     releases: tuple[Release, ...] = ()  # of the well-known libraries in it that state one
     shows_bazel: bool = False
     initialisers: int = 0
     marks: Names = NO_NAMES  # left by an earlier repair; see `mark`
+    digest: int = 0  # of its build ID or its bytes, by which copies of it are known
+    linkage: Linkage | None = None  # if the sets above do not tell all that the loader reads
 
     @property
     def file_name(self) -> str:
@@ -142,6 +147,39 @@ class Binary:
         """Whether Python imports it. SWIG's and Bazel's have no tag in their file names."""
         entry = f"PyInit_{self.file_name.partition('.')[0]}"
         return entry in self.exports or bool(EXTENSION_MODULE.search(self.file_name))
+
+    @property
+    def is_linkable(self) -> bool:
+        """Whether programs and later add-ons may link it, as they cannot one with a hashed name."""
+        return self.file_name.startswith("lib") and not BUNDLED_HASH.search(self.file_name)
+
+    @property
+    def is_stub(self) -> bool:
+        """Whether it has no symbols, and is only there to load another library."""
+        return self.linkage is not None and self.linkage.is_stub
+
+    def loader_view(self) -> Linkage:
+        """Return it as the model of the loader takes it."""
+        if self.linkage:
+            return replace(self.linkage, needed=self.needed)
+        imports = self.imports | self.optional_imports
+        names = np.array([*self.exports, *imports], object)
+        defined, flags = np.arange(len(names)) < len(self.exports), np.zeros(len(names), np.uint8)
+        flags[defined], flags[~defined] = linkage.EXPORT, linkage.IMPORT | linkage.SEARCHED
+        for flag, members in (
+            (linkage.WEAK, self.weak | self.optional_imports),
+            (linkage.STATE, self.state),
+            (linkage.SEARCHED, self.replaceable | self.weak),
+        ):
+            flags[np.fromiter(map(members.__contains__, names), bool, len(names))] |= flag
+        numbers = {tie: linkage.hash_version(tie) for tie in {None, *self.qualifiers.values()}}
+        ties = np.array([numbers[self.qualifiers.get(name)] for name in names], np.uint32)
+        return Linkage(
+            *(self.name, self.needed, self.rpaths, linkage.hash_names(names.tolist()), flags),
+            ties * ~defined,
+            linkage.NamesIn(names),
+            self.executable,
+        )
 
 
 def mark(fate: str, component: Component) -> str:

@@ -47,10 +47,14 @@ class Edit:
     replace_needed: Mapping[str, str] = field(default_factory=dict)
     remove_needed: tuple[str, ...] = ()
     rpaths: tuple[str, ...] | None = None  # the whole new list
-    name: str | None = None  # its new soname or install name
-    file_name: str | None = None  # its new one, in the same folder
-    forward: bool = False  # a library that only loads the renamed file takes the old path
+    name: str | None = None  # its new soname or install name; empty if it is to have none
+    moved_to: str | None = None  # the member that it becomes
+    forward: bool = False  # a `Stub` takes its place
     registries: Mapping[str, str] = field(default_factory=dict)  # new pybind11 keys, each as long
+
+    def withdrawn(self, exports: Names) -> Names:
+        """Return those of a library's exports that no longer answer under their names."""
+        return self.hide | exports.intersection(self.rename) - self.alias
 
     def keeping(self, definitions: Names) -> Edit:
         """The same edit, but for these definitions, which do not become imports."""
@@ -59,6 +63,17 @@ class Edit:
         share = replace(self.share, exported=self.share.exported - definitions)
         rebind = {name: to for name, to in self.rebind.items() if name not in definitions}
         return replace(self, share=share, rebind=rebind)
+
+
+@dataclass(frozen=True)
+class Stub:
+    """A new ELF library that holds nothing, and leads to a real one."""
+
+    library: str  # the real one's member, as the package came
+    soname: str | None = None
+    auxiliary: str | None = None  # a path that is loaded if it exists, and searched in its place
+    needed: str | None = None
+    runpath: str | None = None
 
 
 @dataclass(frozen=True)

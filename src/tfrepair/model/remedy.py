@@ -18,10 +18,14 @@ class Remedy(Enum):
     ISOLATE = "bind it to its own symbols"
     WITHDRAW = "stop exporting those symbols"
     UNMERGE = "give it symbols of its own"
-    HIDE_RUNTIME = "hide its libstdc++"
+    HIDE_RUNTIME = "keep its libstdc++ to itself"
     HIDE_PIECE = "hide its piece of libstdc++"
-    RENAME = "give it a name of its own"
+    PIN = "make its users ask for this very file"
+    UNNAME = "stop it from answering to that soname"
     SEPARATE = "give it a pybind11 registry of its own"
+
+
+TAKE_NAMES = (Remedy.WITHDRAW, Remedy.HIDE_PIECE, Remedy.UNNAME)
 
 
 class Demand(NamedTuple):

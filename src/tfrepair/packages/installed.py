@@ -13,12 +13,17 @@ from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 
 from tfrepair import formats
-from tfrepair.formats.elf.linkage import Linkage, read_linkage
+from tfrepair.facts.libc import Libc, running_libc
+from tfrepair.facts.tensorflow import PACKAGE, library_role
+from tfrepair.formats.elf.linkage import LibraryFile, read_library_file
 from tfrepair.model import Platform
 from tfrepair.packages.editable import is_editable, source_tree
+from tfrepair.packages.openings import PYTHON_FILES
+from tfrepair.packages.package import File, Package, PlainFile
 from tfrepair.packages.preloads import Preload, may_preload, preloads_in
 from tfrepair.packages.python_imports import ever_imported
 from tfrepair.support.errors import InputError, describe
@@ -40,21 +45,25 @@ _SOURCE_BYTES = 1 << 20  # a longer Python file is generated
 
 
 @dataclass(frozen=True, eq=False)
-class Package:
+class Installed(Package):
     """Members are paths relative to `site`."""
 
     name: str
     version: str
     site: Path
-    info: Path | None = None  # its metadata folder; None for the system's or Python's libraries
-    requirements: tuple[str, ...] = ()
+    info: Path | None = None  # its metadata folder, if it has one
+    requirement_lines: tuple[str, ...] = ()
+    listed: tuple[str, ...] | None = None  # its members, if no metadata lists them
+    home: Path | None = None  # where it would be installed, if `site` is only a scratch folder
     libraries: tuple[str, ...] = ()  # its native files, of any system
-    linkages: Mapping[str, Linkage] = field(default_factory=dict)  # of those that are ELF
+    elf_files: Mapping[str, LibraryFile] = field(default_factory=dict)  # those that are ELF
     links: Mapping[str, str] = field(default_factory=dict)  # symbolic links to those
     loading_code: tuple[str, ...] = ()  # the Python files that may have a part in loading those
     preloads: tuple[Preload, ...] = ()
     tops: frozenset[str] = frozenset()  # the names by which it is imported
     error: str | None = None  # why some library cannot be read
+    unread: tuple[str, ...] = ()  # native files that cannot be, whatever they are called
+    tags: frozenset[Tag] = frozenset()
     gone: frozenset[str] = frozenset()  # members that a planned cure removes
     is_editable: bool = False
     checked_out: tuple[str, ...] = ()  # its modules, if `site` is the tree that it is developed in
@@ -62,14 +71,44 @@ class Package:
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()
 
+    @property
+    def path(self) -> Path:
+        return self.info or self.site
+
+    @property
+    def is_package(self) -> bool:
+        """False for what only stands for the system's libraries, or for Python's."""
+        return self.info is not None or self.listed is not None
+
     @cached_property
-    def key(self) -> str:
-        return canonicalize_name(self.name)
+    def is_tensorflow(self) -> bool:
+        return any(
+            m.startswith(f"{PACKAGE}/") and library_role(m) for m in (*self.libraries, *self.unread)
+        )
+
+    @property
+    def libc(self) -> Libc:
+        """It has to work with this machine's loader, whatever its tag promised."""
+        return running_libc()
+
+    @cached_property
+    def members(self) -> Mapping[str, File]:
+        """Its libraries, which lie elsewhere once they have been edited, and its Python files."""
+        python = (m for m in self.files() if m.endswith(PYTHON_FILES) and "__pycache__/" not in m)
+        files = {
+            member: self.site / member for member in (*filter(self.has, python), *self.libraries)
+        }
+        files |= {member: found.file for member, found in self.elf_files.items()}
+        return {member: PlainFile(member, file) for member, file in files.items()}
+
+    def place_of(self, member: str) -> str:
+        """Return the path by which the loader knows a member."""
+        return os.path.normpath(os.path.join(self.home or self.site, member))  # noqa: PTH118
 
     @cached_property
     def requires(self) -> set[str]:
         """The keys of the packages that it always installs."""
-        always = (line for line in self.requirements if "extra" not in line.partition(";")[2])
+        always = (line for line in self.requirement_lines if "extra" not in line.partition(";")[2])
         names = map(_PROJECT.match, always)
         return {canonicalize_name(name[0]) for name in names if name}
 
@@ -79,45 +118,47 @@ class Package:
         direct = self.info is None or (self.info / "direct_url.json").exists()
         return not direct and "+" not in self.version
 
-    def parsed_requirements(self) -> list[Requirement]:
-        """Return those that are valid."""
+    @cached_property
+    def requirements(self) -> tuple[Requirement, ...]:
+        """Those that are valid."""
         found = []
-        for line in self.requirements:
+        for line in self.requirement_lines:
             with suppress(InvalidRequirement):
                 found.append(Requirement(line))
-        return found
+        return tuple(found)
 
     def has(self, member: str) -> bool:
         return member not in self.gone and (self.site / member).exists()
 
     def files(self) -> list[str]:
         """Return its members, without its metadata."""
-        if self.info is None:
-            return []
+        if self.listed is not None or self.info is None:
+            return list(self.listed or ())
         if self.checked_out:
             return _walked(self.site, self.checked_out)
         own = f"{self.info.name}/"
         return [member for member in _listed(self.info) if not member.startswith(own)]
 
-    def head(self, member: str) -> bytes:
-        """Return the start of a file, by which its kind is known; nothing if it cannot be read."""
-        with suppress(OSError):
-            return _head(f"{self.site}/{member}", formats.HEAD)
-        return b""
-
     def sources(self) -> Iterator[tuple[str, bytes]]:
         """Yield each file of its `loading_code`, with its text."""
         return _sources(self.site, self.loading_code)
 
+    def source(self, member: str) -> bytes:
+        """Return the text of one Python file; nothing if it cannot be read."""
+        return b"".join(text for _, text in _sources(self.site, [member]))
+
+    def imports(self, other: Installed) -> bool:
+        """Return whether some file of its `loading_code` may import the other package."""
+        return not other.tops.isdisjoint(self._imported)
+
     @cached_property
-    def imported(self) -> set[str]:
-        """The top-level names that its `sources` may import."""
+    def _imported(self) -> set[str]:
         return set().union(*(ever_imported(text) for _, text in self.sources()))
 
 
-def find_packages(paths: Iterable[str]) -> list[Package]:
+def find_packages(paths: Iterable[str]) -> list[Installed]:
     """Return the packages on a search path, unread. Of two with one name, the first is imported."""
-    found: dict[str, Package] = {}
+    found: dict[str, Installed] = {}
     for site in map(Path, paths):
         for info in sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")]):
             if package := described(info):
@@ -125,7 +166,7 @@ def find_packages(paths: Iterable[str]) -> list[Package]:
     return [package for _, package in sorted(found.items())]
 
 
-def _located(package: Package) -> Package:
+def _located(package: Installed) -> Installed:
     """Return an editable install where its libraries are. Some backends do install those."""
     package, members = replace(package, is_editable=True), package.files()
     if not any(map(formats.LIBRARY_NAME.search, members)):
@@ -134,7 +175,7 @@ def _located(package: Package) -> Package:
     return package
 
 
-def described(info: Path) -> Package | None:
+def described(info: Path) -> Installed | None:
     """Return the package of a metadata folder, unread; None if that names none."""
     try:
         text = (info / ("METADATA" if info.suffix == ".dist-info" else "PKG-INFO")).read_bytes()
@@ -146,7 +187,7 @@ def described(info: Path) -> Package | None:
     if not first.get("name"):
         return None
     requirements = tuple(value for key, value in fields if key == "requires-dist")
-    return Package(first["name"], first.get("version", ""), info.parent, info, requirements)
+    return Installed(first["name"], first.get("version", ""), info.parent, info, requirements)
 
 
 def _listed(info: Path) -> list[str]:
@@ -207,23 +248,26 @@ def _sources(site: Path, members: Iterable[str]) -> Iterator[tuple[str, bytes]]:
             )
 
 
-def read_package(package: Package, platform: Platform) -> Package:
+def read_package(package: Installed, platform: Platform) -> Installed:
     """Return the package with what its files show. Libraries are known by their content."""
     members, site = package.files(), package.site
-    libraries, linkages, error = [], {}, None
+    libraries, elf_files, unread, error = [], {}, [], None
+    if any("\0" in member for member in members):
+        members, error = [m for m in members if "\0" not in m], "its RECORD is damaged"
     for member in (m for m in members if not m.endswith(_NOT_CODE)):
         try:
             head = _head(f"{site}/{member}", formats.HEAD)
             if platform in formats.identify(head, member, [platform.format]):
                 libraries.append(member)
-                if platform.format == "elf" and (linkage := read_linkage(site / member)):
-                    linkages[member] = linkage
+                if platform.format == "elf" and (file := read_library_file(site / member)):
+                    elf_files[member] = file
         except (InputError, OSError) as cause:
             if formats.LIBRARY_NAME.search(member):  # any other may be a program, or test data
                 error = describe(cause) if isinstance(cause, OSError) else f"{member}: {cause}"
+            unread.append(member)
             if member in libraries:
                 libraries.remove(member)
-    links = _links(site, linkages)
+    links = _links(site, elf_files)
     loading_code = tuple(_loading_code(members, libraries))
     sources = _sources(site, loading_code) if platform.format == "elf" else ()
     preloads = [p for name, text in sources if may_preload(text) for p in preloads_in(name, text)]
@@ -232,12 +276,13 @@ def read_package(package: Package, platform: Platform) -> Package:
     return replace(
         package,
         libraries=tuple(member for member in libraries if member not in links),
-        linkages={member: linkage for member, linkage in linkages.items() if member not in links},
+        elf_files={member: file for member, file in elf_files.items() if member not in links},
         links=links,
         loading_code=loading_code,
         preloads=tuple(preloads),
         tops=frozenset(filter(str.isidentifier, tops)),
         error=error,
+        unread=tuple(unread),
     )
 
 

@@ -1,4 +1,4 @@
-"""Libraries that are given as files. They are wrapped in a scratch wheel, and treated as one."""
+"""Libraries that are given as files, or as a folder."""
 
 from __future__ import annotations
 
@@ -6,17 +6,20 @@ import hashlib
 import os
 import shutil
 import stat
-import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.tags import Tag
+
 from tfrepair import formats
-from tfrepair.facts.libraries import LIBRARY_NAME
+from tfrepair.facts.libraries import LIBRARY_NAME, STUB_FOLDER, STUB_PREFIX
 from tfrepair.facts.tensorflow import is_own_module
 from tfrepair.model import Platform
-from tfrepair.packages.wheel.archive import Wheel, open_wheel
+from tfrepair.packages.package import File, Package, PlainFile
 from tfrepair.support.atomic import atomic_link, atomic_write
 from tfrepair.support.errors import InputError
 from tfrepair.support.folders import is_same, project_files
@@ -31,50 +34,61 @@ _TAGS = {
 }
 
 
-@dataclass
-class Loose:
-    """A folder's libraries, or some of them. Names are relative to the folder."""
+@dataclass(frozen=True, eq=False)
+class Loose(Package):
+    """A folder's libraries, or some of them. Members are relative to the folder.
+
+    The fields after the first two are filled by `read`.
+    """
 
     folder: Path
     named: list[Path] | None = None  # None for all that is under it
-    libraries: dict[str, Path] = field(default_factory=dict)  # these two are filled by `wrap`
-    links: dict[str, str] = field(default_factory=dict)  # other names of those libraries
+    name: str = ""
+    tags: frozenset[Tag] = frozenset()
+    libraries: Mapping[str, Path] = field(default_factory=dict)
+    links: Mapping[str, str] = field(default_factory=dict)  # other names of those libraries
+    sources: tuple[Path, ...] = ()  # the Python files among them, which are only read
+    modes: Mapping[str, int] = field(default_factory=dict)
+    version: str = ""
+    requirements: tuple[Requirement, ...] = ()
 
     @property
     def path(self) -> Path:
-        """What stands for it in a report."""
         return self.named[0] if self.named and len(self.named) == 1 else self.folder
 
-    def wrap(self, scratch: Path, but: Path | None = None) -> Wheel:
-        """`but` is a folder to leave out, such as an earlier run's output."""
+    @cached_property
+    def members(self) -> Mapping[str, File]:
+        files = {file.relative_to(self.folder).as_posix(): file for file in self.sources}
+        return {name: PlainFile(name, file) for name, file in (files | {**self.libraries}).items()}
+
+    def read(self, but: Path | None = None) -> Loose:
+        """Return it with its files listed. `but` is a folder to leave out, such as its output."""
         files = self.named or list(project_files(self.folder, but))
-        tags = sorted({_TAGS[platform] for platform in self._gather(files)})
-        if not tags:
+        if self.named:  # what an earlier repair added is one with them
+            files = [*files, *sorted(self.folder.glob(f"{STUB_FOLDER}/{STUB_PREFIX}*"))]
+        libraries, links, platforms = self._gather(files)
+        if not platforms:
             hint = "; name its wheels, as in *.whl" * any(f.suffix == ".whl" for f in files)
             raise InputError(f"it holds no library for x86_64 or 64-bit Arm{hint}")
-        if any(is_own_module(file.absolute().as_posix()) for file in self.libraries.values()):
+        if any(is_own_module(file.absolute().as_posix()) for file in libraries.values()):
             raise InputError("it holds TensorFlow itself; name the op's libraries, or run doctor")
-        # Renamed symbols carry a hash of the wheel's name, which must differ from other repairs'.
-        identity = repr((self.folder.resolve().name, sorted(self.libraries))).encode()
-        name = f"libraries_{hashlib.sha256(identity).hexdigest()[:8]}"
-        path, info = scratch / f"{name}-0-py3-none-{'.'.join(tags)}.whl", f"{name}-0.dist-info"
-        # Python files are read for the symbols that they look up. Nothing imports them from there.
-        sources = [] if self.named else [f for f in files if f.suffix == ".py" and f.is_file()]
-        content = self.libraries | {f"{info}/{n}.py": file for n, file in enumerate(sources)}
-        with zipfile.ZipFile(path, "w") as archive:
-            for member, file in content.items():
-                with file.open("rb") as source, archive.open(member, "w", force_zip64=True) as copy:
-                    shutil.copyfileobj(source, copy)
-            archive.writestr(
-                f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n"
-            )
-            archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\n")
-            archive.writestr(f"{info}/RECORD", "")
-        return reopen(path)
+        # Private names carry a hash of the package's name, which must differ from other repairs'.
+        identity = repr((self.folder.resolve().name, sorted(libraries))).encode()
+        return replace(
+            self,
+            name=f"libraries-{hashlib.sha256(identity).hexdigest()[:8]}",
+            tags=frozenset(Tag("py3", "none", _TAGS[platform]) for platform in platforms),
+            libraries=libraries,
+            links=links,
+            sources=tuple(file for file in files if file.suffix == ".py" and file.is_file()),
+            modes={name: stat.S_IMODE(file.stat().st_mode) for name, file in libraries.items()},
+        )
 
-    def _gather(self, files: Iterable[Path]) -> set[Platform]:
-        platforms: set[Platform] = set()
-        first: dict[Path, str] = {}
+    def _gather(
+        self, files: Iterable[Path]
+    ) -> tuple[dict[str, Path], dict[str, str], set[Platform]]:
+        libraries: dict[str, Path] = {}
+        links, platforms, first = {}, set(), dict[Path, str]()
         for file in sorted(files, key=Path.is_symlink):
             name = file.relative_to(self.folder).as_posix()
             try:
@@ -86,35 +100,34 @@ class Loose:
             except InputError as error:
                 raise InputError(str(error) if file == self.path else f"{name}: {error}") from None
             if found and first.setdefault(file.resolve(), name) == name:
-                self.libraries[name] = file
+                libraries[name] = file
             elif found:
-                self.links[name] = first[file.resolve()]
+                links[name] = first[file.resolve()]
             platforms.update(found)
-        return platforms
+        return libraries, links, platforms
+
+    def with_files(self, files: Mapping[str, Path | None]) -> Loose:
+        """Return it with other content in these members, or without those that have none."""
+        every = {**self.libraries, **files}
+        return replace(self, libraries={name: file for name, file in every.items() if file})
 
     def outputs(self, folder: Path) -> list[Path]:
         return [folder / name for name in (*self.libraries, *self.links)]
 
-    def unwrap(self, wheel: Wheel, folder: Path) -> Path:
-        """Write the libraries that `wheel` still has. None takes its name until all are written."""
+    def write(self, folder: Path) -> Path:
+        """Write its libraries into a folder. None takes its name until all are written."""
         with ExitStack() as stack:
-            for name in (n for n in wheel.members if not n.startswith(f"{wheel.dist_info}/")):
+            for name, source in self.libraries.items():
                 file = stack.enter_context(atomic_write(folder / name))
-                file.write(wheel.members[name].read())
-                file.close()
-                source = self.libraries.get(name)  # a renamed library has none
-                Path(file.name).chmod(stat.S_IMODE(source.stat().st_mode) if source else 0o755)
+                with source.open("rb") as content:
+                    shutil.copyfileobj(content, file)
+                file.flush()
+                Path(file.name).chmod(self.modes.get(name, 0o755))
         for name, library in self.links.items():
-            if library in wheel.members:
-                atomic_link(
-                    folder / name, os.path.relpath(folder / library, (folder / name).parent)
-                )
+            if library in self.libraries:
+                target = os.path.relpath(folder / library, (folder / name).parent)
+                atomic_link(folder / name, target)
         return folder if self.path == self.folder else folder / self.path.name
-
-
-def reopen(path: Path) -> Wheel:
-    """A wheel that `wrap` made, or a repaired copy of one."""
-    return replace(open_wheel(path), is_loose=True)
 
 
 def group_inputs(paths: Sequence[Path]) -> list[Path | Loose]:

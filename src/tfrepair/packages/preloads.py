@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import ast
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tfrepair.packages.conditions import identifier, truth
 from tfrepair.packages.python_imports import parse
-from tfrepair.packages.wheel.flow import identifier
 
 _OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen$|^load_library$|^load_shared", re.IGNORECASE)
 _SETS_FLAGS = "setdlopenflags"
 _FLAG, _FLAG_VALUE = "RTLD_GLOBAL", 0x100
-_ENVIRONMENT = ("environ", "getenv")
-_OTHER_SYSTEM = re.compile(r"darwin|win(?:32|dows)?|nt|cygwin|aix|sunos\d*", re.IGNORECASE)
 _LEAVES = {ast.Name, ast.Constant, ast.Load, ast.Store, ast.alias}
 _UNBINDING = {*_LEAVES, ast.Attribute, ast.Expr, ast.arg, ast.keyword}
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -29,7 +26,9 @@ class Preload:
 
     file: str
     line: int
-    certain: bool  # False if it is only a fallback
+    certain: bool = False  # no condition that cannot be read stands before it
+    at_top: bool = False  # importing its file runs it
+    functions: frozenset[str] = frozenset()  # those of its file that run it
     texts: frozenset[str] = frozenset()  # the strings that reach the path of a dlopen
     calls: frozenset[str] = frozenset()  # other files' functions and names that reach it
     helper: str | None = None  # the function that is given the path, or that only sets the flag
@@ -44,14 +43,14 @@ def may_preload(source: bytes) -> bool:
 
 
 def preloads_in(file: str, source: bytes) -> list[Preload]:
-    return list(_Source(file, tree).preloads()) if (tree := parse(source)) else []
+    return list(Source(file, tree).preloads()) if (tree := parse(source)) else []
 
 
 def texts_for(source: bytes, names: frozenset[str]) -> frozenset[str]:
     """Return the strings that a file gives these names, or passes to a function of one of them."""
     if not (tree := parse(source)):
         return frozenset()
-    parsed = _Source("", tree)
+    parsed = Source("", tree)
     calls = [node for node in parsed.calls if identifier(node.func) in names]
     values = [value for name in names for value in parsed.values.get(name, ())]
     return _texts(list(parsed.reaching([*values, *(a for call in calls for a in call.args)])))
@@ -61,7 +60,7 @@ def imports_after(source: bytes, function: str) -> frozenset[str]:
     """Return what a file imports once it has called a function, or inside `with function():`."""
     if not (tree := parse(source)):
         return frozenset()
-    parsed = _Source("", tree)
+    parsed = Source("", tree)
     calls = (call for call in parsed.calls if identifier(call.func) == function)
     return frozenset().union(*map(parsed.imported_after, calls))
 
@@ -71,7 +70,7 @@ def _texts(nodes: list[ast.AST]) -> frozenset[str]:
     return frozenset(text for text in texts if isinstance(text, str) and " " not in text)
 
 
-class _Source:
+class Source:
     """A name stands for everything that the file assigns or passes to it, wherever that is."""
 
     def __init__(self, file: str, tree: ast.Module) -> None:
@@ -165,11 +164,9 @@ class _Source:
             name = identifier(call.func)
             arguments: list[ast.AST] = [*call.args, *(keyword.value for keyword in call.keywords)]
             if name == _SETS_FLAGS and self._is_global(arguments):
-                if (certain := self._certainty(call)) is not None:
-                    yield self._imports(call, certain)
+                yield from filter(None, [self._placed(call, self._imports(call))])
             elif _OPENS.search(name) and len(arguments) > 1 and self._is_global(arguments[1:]):
-                if (certain := self._certainty(call)) is not None:
-                    yield self._opening(call, arguments, certain)
+                yield from filter(None, [self._placed(call, self._opening(call, arguments))])
 
     def _is_global(self, arguments: list[ast.AST]) -> bool:
         return any(
@@ -183,30 +180,66 @@ class _Source:
             yield self.parents[node], node
             node = self.parents[node]
 
-    def _certainty(self, node: ast.AST, depth: int = 3) -> bool | None:
-        """Return whether the node runs on Linux by default; None if it never does."""
-        certain = True
+    def _placed(self, call: ast.Call, preload: Preload) -> Preload | None:
+        """Return it with what leads to the call; None if nothing does on Linux by default."""
+        if (runs := self._runs(call)) is False:
+            return None
+        function = self._function_of(call)
+        at_top, functions = self.callers(function.name) if function else (True, frozenset())
+        named = functions.union([function.name] if function else ())
+        return replace(preload, certain=bool(runs), at_top=at_top, functions=named)
+
+    def callers(self, function: str) -> tuple[bool, frozenset[str]]:
+        """Return whether importing the file plainly calls a function, and which of its own do.
+
+        A function that is only named counts as called, as from a table.
+        """
+        at_top, order = False, [function]
+        for name in order:
+            for node in self._uses.get(name, ()):
+                if self._runs(node):
+                    caller = self._function_of(node)
+                    at_top |= caller is None and node is getattr(self.parents[node], "func", None)
+                    order += [caller.name] if caller and caller.name not in order else []
+        return at_top, frozenset(order[1:])
+
+    @cached_property
+    def _uses(self) -> dict[str, list[ast.AST]]:
+        found: dict[str, list[ast.AST]] = defaultdict(list)
+        for node in self.nodes:
+            if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+                found[identifier(node)].append(node)
+        return found
+
+    def _runs(self, node: ast.AST, *, past_returns: bool = True) -> bool | None:
+        """Return whether it runs whenever its function or file does; None if that is unknown."""
+        answers: set[bool | None] = set()
         for parent, child in self._ancestors(node):
-            if isinstance(parent, ast.If) and child in parent.body:
-                if _is_for_other_system(parent.test) or self._needs_variable(parent.test):
-                    return None
-            elif isinstance(parent, ast.ExceptHandler):
-                certain = False
-            elif isinstance(parent, _SCOPES) and depth:
-                callers = self.calls_of[parent.name]
-                answers = {self._certainty(call, depth - 1) for call in callers} or {True}
-                return None if answers == {None} else certain and True in answers
-        return certain
+            if isinstance(parent, ast.If | ast.IfExp | ast.While) and child is not parent.test:
+                holds = truth(parent.test, self._values_of)
+                in_body = (
+                    child in parent.body if isinstance(parent.body, list) else child is parent.body
+                )
+                answers.add(None if holds is None else holds == in_body)
+            elif isinstance(parent, ast.ExceptHandler | ast.Lambda | ast.match_case):
+                answers.add(None)
+            elif isinstance(parent, _SCOPES):
+                line = getattr(node, "lineno", 0) * past_returns
+                returns = (n for n in ast.walk(parent) if isinstance(n, ast.Return))
+                for earlier in (n for n in returns if (n.end_lineno or 0) < line):
+                    if self._function_of(earlier) is parent:
+                        leaves = self._runs(earlier, past_returns=False)
+                        answers.add(True if leaves is False else None)
+                break
+        return False if False in answers else None if None in answers else True
 
-    def _needs_variable(self, test: ast.expr) -> bool:
-        """Return whether a condition waits for an environment variable that is not set."""
-        nodes = list(self.reaching([test]) if isinstance(test, ast.Name) else ast.walk(test))
-        if any(isinstance(node, ast.Not | ast.NotIn) for node in nodes):
-            return False
-        reads = any(identifier(node) in _ENVIRONMENT for node in nodes)
-        return reads and _texts(nodes).isdisjoint(os.environ)
+    def _values_of(self, name: ast.Name) -> list[ast.AST]:
+        """A variable of the module has its first value, until one of its functions has run."""
+        values = self.values.get(variable := self._variable(name), [])
+        first = [value for value in values if not self._function_of(value)]
+        return first if first and variable == name.id else values
 
-    def _opening(self, call: ast.Call, arguments: list[ast.AST], certain: bool) -> Preload:
+    def _opening(self, call: ast.Call, arguments: list[ast.AST]) -> Preload:
         parts = list(self.reaching(arguments[:1]))
         names = {identifier(part) for part in parts} - {""}
         function, helper = self._function_of(call), None
@@ -215,12 +248,12 @@ class _Source:
         called = {identifier(part.func) for part in parts if isinstance(part, ast.Call)}
         constants = {name for name in names if name.isupper()}
         outside = frozenset((called | constants) - self.values.keys())
-        return Preload(self.file, call.lineno, certain, _texts(parts), outside, helper)
+        return Preload(self.file, call.lineno, texts=_texts(parts), calls=outside, helper=helper)
 
-    def _imports(self, call: ast.Call, certain: bool) -> Preload:
+    def _imports(self, call: ast.Call) -> Preload:
         function, modules = self._function_of(call), self.imported_after(call)
         return Preload(
-            *(self.file, call.lineno, certain),
+            *(self.file, call.lineno),
             helper=function.name if function and not modules else None,
             sets_flags=True,
             modules=modules,
@@ -254,11 +287,3 @@ def _imported(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Call) and identifier(node.func) in ("import_module", "__import__"):
         return list(_texts(list(node.args[:1])))
     return []
-
-
-def _is_for_other_system(test: ast.expr) -> bool:
-    nodes = list(ast.walk(test))
-    if any(isinstance(node, ast.Not | ast.NotEq | ast.NotIn | ast.Or) for node in nodes):
-        return False
-    texts = _texts(nodes)
-    return any(map(_OTHER_SYSTEM.fullmatch, texts)) and not any("linux" in t.lower() for t in texts)

@@ -26,7 +26,7 @@ def unplanned_change(before: Binary, after: Binary, edit: Edit) -> str | None:
         return f"its symbols now name {', '.join(sorted(strange))}"
     if after.registries != {edit.registries.get(key, key) for key in before.registries}:
         return f"its pybind11 keys became {', '.join(sorted(after.registries))}"
-    if after.name != (edit.name or before.name):
+    if after.name != (before.name if edit.name is None else edit.name or None):
         return f"its name became {after.name}"
     if after.rpaths != (before.rpaths if edit.rpaths is None else edit.rpaths):
         return f"its rpath became {':'.join(after.rpaths)}"

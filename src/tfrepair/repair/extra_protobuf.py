@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from tfrepair.diagnose.case import Case
+from tfrepair.diagnose.global_libraries import may_be_global
 from tfrepair.diagnose.protobuf_runtimes import runtime_parts
 from tfrepair.facts.protobuf import is_runtime_library
 from tfrepair.model import NO_NAMES, Binary, Component, Edit, Finding, Names, Severity, mark
-from tfrepair.repair.lookups import named_by_sibling, opened_from_python
+from tfrepair.packages.openings import stem
 from tfrepair.symbols.names import examples
 
 
@@ -38,7 +39,7 @@ class Surplus:
 def find_surplus(case: Case) -> Surplus:
     """Return the dependencies on a protobuf library that TensorFlow must and can replace."""
     loader, surplus = case.loader, Surplus()
-    if loader.two_level:  # each import names its library, and would have to be pointed anew
+    if case.rules.two_level:  # each import names its library, and would have to be pointed anew
         return surplus
     for runtime in filter(partial(_is_runtime, case), case.binaries):
         lacking = {user: _lacking(case, user) for user in loader.dependents[runtime]}
@@ -72,7 +73,7 @@ def _can_go(case: Case, runtime: Binary) -> bool:
     """Return whether all of its users can do with TensorFlow's. They have one runtime, and must
     go on having one, so it is dropped for all of them or for none."""
     loader = case.loader
-    if opened_from_python(case, runtime) or named_by_sibling(case, runtime):
+    if stem(runtime.member) in case.facts.openings.named or may_be_global(case, runtime):
         return False
     roots = (root for root in loader.loaded_by[runtime] if root is not runtime)
     users = {sibling for root in roots for sibling in loader.scopes[root].siblings} - {runtime}

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from tfrepair.diagnose.case import Case, WheelFacts
+from tfrepair.diagnose.case import Case, Facts
 from tfrepair.facts.tensorflow import ENGINE_FILE, PACKAGE, library_role, registers_op
 from tfrepair.model import Binary, Edit, Finding, Severity
 
 
-def grafted(binaries: Sequence[Binary], facts: WheelFacts) -> list[Binary]:
+def grafted(binaries: Sequence[Binary], facts: Facts) -> list[Binary]:
     """Return the TensorFlow libraries in a wheel that means to run inside the installed one.
 
     A wheel that only embeds TensorFlow's C library as its own engine must keep it.

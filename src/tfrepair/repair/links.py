@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.compatibility import mismatch
 from tfrepair.diagnose.imports import check_imports
-from tfrepair.facts.tensorflow import library_role
+from tfrepair.facts.tensorflow import PACKAGE, library_role
 from tfrepair.hosts.index import Library
 from tfrepair.model import NO_NAMES, Binary, Finding, Severity
 
@@ -31,7 +31,7 @@ def plan_links(case: Case) -> None:
 def _renamed(case: Case, binary: Binary) -> dict[str, str]:
     """Report each listed dependency that misnames TensorFlow's library, and return the cures."""
     loader, renamed = case.loader, {}
-    for dependency in binary.needed if loader.lists_dependencies else ():
+    for dependency in binary.needed if case.rules.lists_dependencies else ():
         if not library_role(dependency) or loader.sibling(binary, dependency):
             continue
         library = case.target.library_for(dependency)
@@ -40,7 +40,8 @@ def _renamed(case: Case, binary: Binary) -> dict[str, str]:
             case.report(mismatch(case, binary, message, NO_NAMES, []))
         elif (name := loader.dependency_on(library)) != dependency:
             renamed[dependency] = name
-    works = all(loader.reaches(binary, dependency) for dependency in renamed)
+    paths = (f"{PACKAGE}/{library.path}" for library in case.target.index.libraries)
+    works = {loader.rpath_folder(binary, dependency) for dependency in renamed} <= set(paths)
     for dependency, name in list(renamed.items()):
         finding = Finding(
             "missing-dependency",
@@ -59,7 +60,7 @@ def _renamed(case: Case, binary: Binary) -> dict[str, str]:
 def _vacated(case: Case, binary: Binary, rebind: Mapping[str, str]) -> dict[str, str]:
     """Return the dependencies that end with their last import, each with its main successor."""
     destinations: dict[str, Counter[str | None]] = {}
-    for name in () if case.loader.lists_dependencies else sorted(binary.imports):
+    for name in () if case.rules.lists_dependencies else sorted(binary.imports):
         destinations.setdefault(binary.qualifiers[name], Counter())[rebind.get(name)] += 1
     return {
         dependency: str(counts.most_common(1)[0][0])
@@ -77,12 +78,15 @@ def _added(
 ) -> tuple[str, ...]:
     """Return the dependencies that the library lacks for the imports that it will have."""
     loader, target = case.loader, case.target
-    if not loader.lists_dependencies:  # exactly those that its imports name
+    if not case.rules.lists_dependencies:  # exactly those that its imports name
         have = {replaced.get(dependency, dependency) for dependency in binary.needed}
         return tuple(sorted(set(rebind.values()) - have))
     edit = case.edit_of(binary)
     shares = edit.share is not None or bool(edit.remove_needed)
-    wanted = [*unlinked, *(case.catalog.providers(rebind) if shares or loader.two_level else ())]
+    wanted = [
+        *unlinked,
+        *(case.catalog.providers(rebind) if shares or case.rules.two_level else ()),
+    ]
     if wanted or shares:
         # The framework is what `tf.sysconfig.get_link_flags()` names, and the others need it.
         wanted.insert(0, target.index.libraries[0])

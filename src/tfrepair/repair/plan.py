@@ -1,50 +1,55 @@
-"""One wheel against one TensorFlow: what is wrong, and the edits that would cure it."""
+"""One package beside one host: what is wrong, and the edits that would cure it."""
 
 from collections.abc import Sequence
 
-from tfrepair.diagnose.case import Case, Diagnosis, WheelFacts
+from tfrepair.diagnose.case import Case, Diagnosis, Facts
 from tfrepair.diagnose.crossing import crossings, report_doubts
 from tfrepair.diagnose.registries import report_registries
 from tfrepair.diagnose.signatures import report_signatures
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import Binary, Component, Policy, Severity
+from tfrepair.repair.exposed_copies import plan_isolation
 from tfrepair.repair.extra_protobuf import find_surplus, plan_dropping
 from tfrepair.repair.grafts import grafted, plan_removal
-from tfrepair.repair.isolation import plan_isolation
 from tfrepair.repair.library_names import plan_names
 from tfrepair.repair.links import plan_links
 from tfrepair.repair.plugins import plan_guards
-from tfrepair.repair.remedies import Neighbours, plan_remedies, plan_static_runtime
+from tfrepair.repair.remedies import Neighbours
 from tfrepair.repair.rpaths import plan_rpaths
 from tfrepair.repair.sharing import Shared, plan_sharing, settle
-from tfrepair.repair.weak_imports import plan_probes
+from tfrepair.repair.static_runtime import plan_static_runtime
+from tfrepair.repair.weak_imports import plan_weak_imports
 from tfrepair.repair.withholding import withholding
 
+Host = Catalog | Neighbours  # what a package has to live beside
 
-def diagnose(
-    binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
-) -> Diagnosis:
-    """Return the findings, worst first, and the edits, for the target's platform."""
-    result = _diagnose(binaries, facts, catalog, policy)
+
+def diagnose(binaries: Sequence[Binary], facts: Facts, host: Host, policy: Policy) -> Diagnosis:
+    """Return the findings, worst first, and the edits, for the host's platform."""
+    result = _diagnose(binaries, facts, host, policy)
     while True:
         refusals = [finding for finding in result.errors if finding.code == "repair-refused"]
         if not (lesser := withholding(result, policy, refusals)):
             return result
-        result, policy = _diagnose(binaries, facts, catalog, lesser), lesser
+        result, policy = _diagnose(binaries, facts, host, lesser), lesser
 
 
-def _diagnose(
-    binaries: Sequence[Binary], facts: WheelFacts, catalog: Catalog, policy: Policy
+def _diagnose(binaries: Sequence[Binary], facts: Facts, host: Host, policy: Policy) -> Diagnosis:
+    if isinstance(host, Neighbours):
+        return host.plan(binaries, facts, policy)
+    return _beside_tensorflow(binaries, facts, host, policy)
+
+
+def _beside_tensorflow(
+    binaries: Sequence[Binary], facts: Facts, catalog: Catalog, policy: Policy
 ) -> Diagnosis:
     native = [binary for binary in binaries if binary.platform == catalog.target.platform]
-    if isinstance(catalog.target, Neighbours):
-        return plan_remedies(Case(native, facts, catalog, policy), catalog.target)
     bundled = [
         b for b in grafted(native, facts) if not policy.ignores("grafted-tensorflow", b.member)
     ]
     case = Case([binary for binary in native if binary not in bundled], facts, catalog, policy)
     if (surplus := find_surplus(case)).findings:
-        case = Case(surplus.without(case.binaries), facts, catalog, policy)
+        case = Case(surplus.without(list(case.loader.objects)), facts, catalog, policy)
         plan_dropping(case, surplus)
 
     groups = case.loader.groups(lambda binary: _carries_objects(case, binary))
@@ -60,7 +65,7 @@ def _diagnose(
     doubted = report_doubts(case)
     plan_isolation(case, shared, groups, doubted)
     plan_static_runtime(case)
-    plan_probes(case)
+    plan_weak_imports(case)
     plan_guards(case)
     plan_links(case)
     plan_rpaths(case)

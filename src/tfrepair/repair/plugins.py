@@ -33,7 +33,7 @@ def plan_guards(case: Case) -> None:
 
 
 def _guard(case: Case, binary: Binary, names: Names) -> None:
-    repairable = case.loader.has_resolvers
+    repairable = case.rules.has_resolvers
     listed = ", ".join(sorted(names & binary.exports))
     finding = Finding(
         "plugin-double-load",

@@ -14,7 +14,7 @@ _SYSTEM_FOLDER = re.compile(r"/(?:usr|opt|lib|lib64|System|Library|Applications)
 def plan_rpaths(case: Case) -> None:
     """Plan the rpaths of each library that links TensorFlow. Links must be planned by now."""
     loader = case.loader
-    if loader.origin is None:
+    if case.rules.origin is None:
         return
     for binary in case.binaries:
         edit = case.edit_of(binary)
@@ -29,14 +29,17 @@ def plan_rpaths(case: Case) -> None:
         dead = [rpath for rpath in binary.rpaths if _is_dead(case, binary, rpath)]
         kept = [rpath for rpath in dict.fromkeys(binary.rpaths) if rpath not in dead]
         missing = sorted(folders.difference(loader.rpath_folder(binary, rpath) for rpath in kept))
-        added = [f"{loader.origin}/{'../' * binary.path.count('/')}{folder}" for folder in missing]
+        added = [
+            f"{case.rules.origin}/{'../' * binary.path.count('/')}{folder}" for folder in missing
+        ]
         finding = Finding(
             "missing-rpath",
             Severity.WARNING,
             binary.member,
             _message(binary, unreachable=bool(added), stale=bool(dead)),
             repair="rewrite its rpath",
-            at_source=f"link with -Wl,-rpath,'{loader.origin}/<path to site-packages>/tensorflow'",
+            at_source="link with"
+            f" -Wl,-rpath,'{case.rules.origin}/<path to site-packages>/tensorflow'",
         )
         if (added or dead) and case.report(finding):
             case.edit(binary, rpaths=(*kept, *added))

@@ -9,7 +9,9 @@ from tfrepair.diagnose import symptoms
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.compatibility import sharing_conflict
 from tfrepair.diagnose.crossing import Crossing
+from tfrepair.diagnose.global_libraries import may_be_global
 from tfrepair.diagnose.labels import of_copies
+from tfrepair.loader.windows import ORDINAL
 from tfrepair.model import (
     NO_NAMES,
     Binary,
@@ -23,7 +25,6 @@ from tfrepair.model import (
     mark,
     refusal,
 )
-from tfrepair.repair.lookups import is_opened_globally
 from tfrepair.symbols import msvc
 from tfrepair.symbols.names import scope
 
@@ -70,7 +71,7 @@ def _moved_imports(case: Case, binary: Binary, moved: Names, group_shares: bool)
     loader = case.loader
     # The tie is the sibling's name, or its symbol version.
     names = ((binary.imports | binary.optional_imports) & moved).intersection(binary.qualifiers)
-    if loader.searches:
+    if case.rules.searches:
         return names - loader.from_tensorflow[binary] if group_shares else NO_NAMES
 
     def is_shared(name: str) -> bool:
@@ -161,15 +162,17 @@ def _share(
 
 def _edit(case: Case, binary: Binary, share: Share) -> None:
     """Record the plan to share, with the provider of each name that it makes an import."""
-    if not case.loader.marks_inline:
+    if not case.rules.marks_inline:
         share = _with_functions(case, binary, share)
     rebind = case.providers(share.exported, share.hidden)
     if imported := share.hidden & binary.imports:  # a linker map lists an import's thunk as well
         rebind = {name: provider for name, provider in rebind.items() if name not in imported}
     case.edit(binary, share=share, rebind=rebind)
-    for user in case.loader.ordinal_importers(binary) if share.exported else ():
-        reason = f"{user.file_name} imports from it by ordinal, which may mean the copy"
-        case.report(refusal(binary.member, reason, "import by name"))
+    by_ordinal = case.rules.key(binary.file_name) + ORDINAL
+    for user in case.loader.loaded_by[binary] if share.exported and case.format == "pe" else ():
+        if any(name.startswith(by_ordinal) for name in user.imports):
+            reason = f"{user.file_name} imports from it by ordinal, which may mean the copy"
+            case.report(refusal(binary.member, reason, "import by name"))
 
 
 def _with_functions(case: Case, binary: Binary, share: Share) -> Share:
@@ -210,10 +213,10 @@ def _obstacle(
 def _would_expose_tensorflow(case: Case, binary: Binary) -> bool:
     """Return whether a library that loads it globally does not load TensorFlow yet."""
     loader = case.loader
-    return loader.protecting_isolates and any(
+    return not case.rules.two_level and any(
         not loader.scopes[root].tensorflow
         and root not in loader.users
-        and is_opened_globally(case, root)
+        and may_be_global(case, root)
         for root in loader.loaded_by[binary]
     )
 
@@ -245,7 +248,7 @@ def _plan(
     roots = (own & case.loader.exported).union(*(own & sibling.replaceable for sibling in siblings))
     shared = catalog.within(libraries, frozenset(hidden))
     others = (copy.strong for c, copy in contents.copies.items() if c not in components)
-    inline = _inline(binary, exported, strong) if case.loader.marks_inline else NO_NAMES
+    inline = _inline(binary, exported, strong) if case.rules.marks_inline else NO_NAMES
     return Share(
         exported,
         shared,

@@ -10,7 +10,7 @@ from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.labels import theirs
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.model.binary import Release
-from tfrepair.repair.lookups import kept, outside_preloads
+from tfrepair.repair.isolation import kept
 from tfrepair.symbols.libraries import libraries_of
 from tfrepair.symbols.names import examples, is_cxx
 
@@ -21,7 +21,7 @@ _ZLIB = "libz.so.1"
 _IN_ZLIB = re.compile(r"adler32|crc32|(?:un)?compress|(?:de|in)flate|get_crc_table|gz|z[El]")
 
 
-def plan_probes(case: Case) -> None:
+def plan_weak_imports(case: Case) -> None:
     """Report the weak imports that only TensorFlow answers, and plan names that nothing has.
 
     Isolation must be planned by now.
@@ -58,7 +58,6 @@ def _captured(case: Case, binary: Binary) -> Names:
     if not loader.users.isdisjoint(roots):  # its C++ may count on the TensorFlow that they load
         names = frozenset(name for name in names & parts[Component.OTHER] if not is_cxx(name))
     foreign = {name for root in roots for name in loader.scopes[root].foreign}
-    foreign.update(outside_preloads(case) if names else ())
-    if foreign - {_ZLIB}:
+    if foreign - {_ZLIB} or case.facts.openings.asks_for_global:  # anything may answer
         return NO_NAMES
     return frozenset(n for n in names - kept(case, names) if not (foreign and _IN_ZLIB.match(n)))

@@ -48,11 +48,13 @@ def _weight(change: ChangeReport) -> tuple[int, bool]:
 def _cure(cure: CureReport) -> Iterator[Block]:
     changes = sorted(cure["changes"], key=_weight, reverse=True)
     edited = {name for change in changes for name in (change["library"], change.get("moved_to"))}
+    edited.update(stub for change in changes for stub in change.get("links", ()))
     rows = [(c["library"], [": ".join(line) for line in change_lines(c)]) for c in changes]
     rows += [(file, ["file: removed"]) for file in cure["files"] if file not in edited]
     yield Table(("File", "Before and after"), rows)
     yield from (Text("cost", cost) for cost in cure["costs"])
     for change in changes:
         yield Symbols(f"{change['library']}: renamed", list(change["renamed"]))
-        for key in ("shared", "hidden", "protected"):
+        yield Symbols(f"{change['library']}: withdrawn", change.get("withdrawn", change["hidden"]))
+        for key in ("shared", "protected"):
             yield Symbols(f"{change['library']}: {key}", change[key])

@@ -140,7 +140,8 @@ def _changes(changes: list[ChangeReport]) -> Iterator[Block]:
     yield Table(("Library", "Repair", "Before and after"), rows)
     for change in changes:
         yield Symbols(f"{change['library']}: renamed", list(change["renamed"]))
-        for key in ("shared", "hidden", "protected", "retired"):
+        yield Symbols(f"{change['library']}: withdrawn", change.get("withdrawn", change["hidden"]))
+        for key in ("shared", "protected", "retired"):
             yield Symbols(f"{change['library']}: {key}", change[key])
 
 

@@ -185,9 +185,14 @@ def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
     if after is None:
         return [("file", "removed")]
     lines = []
-    if name := change.get("new_name"):
-        kept = "; its old path still opens it" * change.get("forwarded", False)
-        lines.append(("name", f"{name}, so that no other package's copy is taken for it{kept}"))
+    if name := change.get("lost_name"):
+        lines.append(("name", f"no longer {name}, so that no other package takes it for its own"))
+    elif name := change.get("new_name"):
+        lines.append(("name", name))
+    if change.get("forwarded"):
+        lines.append(("file", f"it now leads to {change.get('moved_to') or after['needed'][0]}"))
+    for stub, library in change.get("links", {}).items():
+        lines.append(("added", f"{stub}, which leads it to this very {library.rpartition('/')[2]}"))
     for label, old, new in (
         ("needed", before["needed"], after["needed"]),
         ("rpath", before["rpaths"], after["rpaths"]),
@@ -199,7 +204,7 @@ def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
         lines += [(label, "  ".join(parts))] if parts else []
     edits = {
         "shared": change["shared"],
-        "hidden": change["hidden"],
+        "withdrawn": change.get("withdrawn", change["hidden"]),
         "protected": change["protected"],
         "renamed": change["renamed"],
         "guarded": change["guarded"],

@@ -98,7 +98,10 @@ class Renaming(TypedDict, total=False):
     """Reports that earlier releases stored lack these."""
 
     aliased: list[str]  # renamed symbols that are still exported under their old names too
+    withdrawn: list[str]  # exports that no longer answer under their names
     new_name: str | None  # the library's new soname or install name
+    lost_name: str | None  # the soname that it no longer answers to
+    links: dict[str, str]  # each new stub that it asks for, and the library to which that leads
     moved_to: str | None  # its new path in the wheel
     forwarded: bool  # its old path holds a library that only loads it
 

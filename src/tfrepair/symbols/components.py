@@ -15,6 +15,8 @@ _NAMESPACES = {
     **dict.fromkeys(("grpc", "grpc_core", "grpc_impl", "grpc_event_engine"), Component.GRPC),
     **dict.fromkeys(("std", "__gnu_cxx", "__cxxabiv1"), Component.RUNTIME),
 }
+# Each of these is isolated whole, or not at all.
+WHOLE_COMPONENTS = (Component.PROTOBUF, Component.ABSEIL, Component.GRPC, Component.LLVM)
 _FILE_SYMBOL = r"(?:descriptor_table|TableStruct|AddDescriptors|scc_info(?:_\w+?)?)_"
 _PLAIN_NAMES = tuple(
     (re.compile(pattern), component)

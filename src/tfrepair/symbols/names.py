@@ -25,6 +25,8 @@ _STRING = re.compile(
 )
 _INTERNAL = re.compile(r"_GLOBAL__|\$_\d|[^W]\.[a-z]|^__cxx_|__static_init|^__tcf_|^__tls_|^_ZStL")
 _NESTED = re.compile(r"_Z(?:GV|T[VIS])?Z*(?:NK?)?")
+_ABI_TAG = re.compile(r"\[abi:\w+\]")
+_STRUCTOR = re.compile(r"[a-zE][CD][012]E")
 _PART = re.compile(r"\d{1,5}")
 ISOLATED = re.compile(r"\.tfr[0-9a-f]+$")  # what renaming adds: see `Case.private`
 _DEEPEST = 6  # scopes; enough for a nested message in a nested package, and a bound on the work
@@ -135,3 +137,15 @@ def examples(names: Iterable[str], count: int = 3) -> str:
     shown = list(dict.fromkeys(demangle(name) for name in ordered[:count]))
     more = f" and {len(ordered) - count:,} more" if len(ordered) > count else ""
     return ", ".join(shown) + more
+
+
+def class_of(name: str) -> str:
+    """Return the class or namespace of a C++ function, as written; nothing for other names."""
+    if not name.startswith("_ZN"):
+        return ""
+    return _ABI_TAG.sub("", demangle(name)).partition("(")[0].rpartition("::")[0]
+
+
+def is_method(name: str) -> bool:
+    """Return whether the name shows a constructor, a destructor or a const member of a class."""
+    return name.startswith("_ZNK") or bool(_STRUCTOR.search(name))

@@ -1,15 +1,11 @@
 """The names by which a copy of libstdc++ is known."""
 
-import re
 from collections.abc import Iterable
 
 from tfrepair.model import NO_NAMES, Component, Names
 from tfrepair.symbols.components import classify
 from tfrepair.symbols.names import is_cxx
 
-# Only libstdc++ itself defines these: no header does, nor Red Hat's libstdc++_nonshared.a.
-LANDMARKS = ("_ZNSt6locale7classicEv", "_ZNSt6locale5_ImplC2Em", "_ZNKSt6locale2id5_M_idEv")
-FACET_ID = re.compile(r"_ZNSt.*2idE$")
 AT_SOURCE = "link libstdc++ dynamically, or hide it with -Wl,--exclude-libs,libstdc++.a"
 SYMPTOM = "A regular expression or a stream can crash, or raise `std::bad_cast`"
 # Of the old C++ ABI. A string is freed unless it has this address, so its users need one copy.

@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 
 from tests.differential.neighbours.designs import Design
-from tests.support.host import original_name, slots_under
+from tests.support.host import original_file, original_name, slots_under
 from tests.support.mini import FRAMEWORK
 from tests.support.wheels import unpack
 
@@ -108,7 +108,7 @@ def _checks(design):
 
 def stem(file):
     """A library's name without the hashes and versions that a repair may change."""
-    return re.match(r"_?[a-z+]*", file.rpartition("/")[2])[0]
+    return re.match(r"_?[a-z+]*", original_file(file))[0]
 
 
 def _place(file):

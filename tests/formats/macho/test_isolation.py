@@ -10,6 +10,7 @@ from tests.formats.macho.repair import assert_settled, repaired
 from tests.formats.macho.tools import objdump
 from tests.support.cache import run
 from tests.support.command import codes, findings, fix, report
+from tests.support.wheels import unpack
 
 slow = pytest.mark.slow
 TENSORFLOW = f"tensorflow/{FRAMEWORK}"
@@ -89,7 +90,7 @@ def test_a_flat_namespace_library_keeps_its_own_functions(build, tmp_path):
     process = Process()
     framework, op = process.open(after / TENSORFLOW), process.open(after / OP)
     assert [process.call(op, "both"), process.call(framework, "add_hook")] == [1, 1]
-    assert "OnShutdownRun" not in objdump(after / OP, "--exports-trie")
+    assert "OnShutdownRun" in objdump(after / OP, "--exports-trie")
 
 
 @slow
@@ -156,10 +157,12 @@ def test_a_neighbours_library_of_the_same_install_name_stays_its_own(tmp_path):
 
 
 @slow
-def test_a_weak_name_that_python_mentions_stays_exported(tmp_path):
+def test_a_weak_name_that_is_kept_stays_exported(tmp_path):
     library = ARM.link("shutdown.cc", name="libcore.dylib")
     exports = objdump(library, "--exports-trie").splitlines()
     name = next(line.split()[1] for line in exports if "Hooks" in line and "weak" in line)
-    wheel = ARM.wheel(tmp_path, {CORE: library, "demo/api.py": f"lib.{name[1:]}()"})
-    after, _ = repaired(wheel, ARM.tensorflow(), tmp_path, apple=True)
+    wheel = ARM.wheel(tmp_path, {CORE: library})
+    after = unpack(
+        fix(wheel, ARM.tensorflow(), tmp_path / "out", "--keep", name[1:])[0], tmp_path / "site"
+    )
     assert name in Process().open(after / CORE).exports

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import mode
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -18,8 +19,9 @@ from tfrepair.commands.common.workers import Workers
 from tfrepair.hosts.download import pip_for
 from tfrepair.hosts.requirement import python_build
 from tfrepair.model import Platform
-from tfrepair.packages.installed import Package, find_packages
+from tfrepair.packages.installed import Installed, find_packages
 from tfrepair.packages.interpreter import Interpreter, describe_interpreter
+from tfrepair.packages.package import Package
 from tfrepair.packages.unpacked import unpack
 from tfrepair.packages.wheel.archive import Wheel, open_wheel
 from tfrepair.support.errors import InputError, TargetError
@@ -32,7 +34,8 @@ from tfrepair.support.progress import Progress
 class Company:
     """What stands beside the wheels of one platform and Python."""
 
-    packages: list[Package] = field(default_factory=list)
+    home: Path  # where a wheel would be installed among them
+    packages: list[Installed] = field(default_factory=list)
     wheels: list[Wheel] = field(default_factory=list)  # those that are not in an environment
     environments: list[Interpreter] = field(default_factory=list)
     named: set[str] = field(default_factory=set)  # the keys of those asked for by name or file
@@ -54,7 +57,7 @@ class Gatherer:
         self._lock = threading.Lock()
         self._known: dict[tuple[Platform, str], Company] = {}
 
-    def company(self, wheel: Wheel, platform: Platform) -> Company:
+    def company(self, wheel: Package, platform: Platform) -> Company:
         key = platform, python_build(wheel) or "{}.{}".format(*sys.version_info)
         with self._lock:
             if key not in self._known:
@@ -62,23 +65,26 @@ class Gatherer:
         return self._known[key]
 
     def _gather(self, platform: Platform, python: str) -> Company:
-        company, folder = Company(), new_folder(self._scratch)
+        folder = new_folder(self._scratch)
         files = [given for given in self._given if isinstance(given, Path)]
-        company.environments = [given for given in self._given if isinstance(given, Interpreter)]
+        environments = [given for given in self._given if isinstance(given, Interpreter)]
+        installed = [package for each in environments for package in find_packages(each.paths)]
+        home = mode([package.site for package in installed] or [folder / "site-packages"])
+        company = Company(home, environments=environments)
         company.named = {canonicalize_name(file.name.partition("-")[0]) for file in files}
         if requirements := [given for given in self._given if isinstance(given, Requirement)]:
             company.named.update(canonicalize_name(each.name) for each in requirements)
             files += self._download(requirements, platform, python, folder / "wheels")
-        unread: dict[str, Package] = {}  # of two with one name, the first that was given
+        unread: dict[str, Installed] = {}  # of two with one name, the first that was given
         for file in files:
             try:
                 wheel = open_wheel(file)
                 if wheel.name not in unread and (wheel.is_portable or platform in wheel.platforms):
-                    unread[wheel.name] = unpack(wheel, folder / "site-packages")
+                    unread[wheel.name] = unpack(wheel, folder / "site-packages", home)
                     company.wheels.append(wheel)
             except InputError as error:
                 raise TargetError(f"--beside {file.name}: {error}") from None
-        for package in (p for each in company.environments for p in find_packages(each.paths)):
+        for package in installed:
             unread.setdefault(package.key, package)
         if not unread:
             raise TargetError(f"the wheel is for {platform}, and nothing that --beside names is")

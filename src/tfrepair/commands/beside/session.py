@@ -11,8 +11,10 @@ from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Options, WheelResult
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.examination import Examiner
-from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import Finding, Platform, Severity
+from tfrepair.packages.loose import Loose
+from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.repair.plan import Host
 from tfrepair.support.folders import new_folder
 from tfrepair.support.progress import Progress
 
@@ -30,9 +32,9 @@ class Beside:
         """Return None for a wheel that has no library for Linux, which the result is told."""
         platforms: set[Platform] = {binary.platform for binary in loaded.all_binaries()}
         if platform := min((each for each in platforms if each.format == "elf"), default=None):
-            self.progress(f"{examiner.wheel.path.name}: comparing it with its neighbours")
+            self.progress(f"{examiner.package.path.name}: comparing it with its neighbours")
             arguments = (self.gatherer, examiner.policy, examiner.needs_tensorflow, self.scratch)
-            return meet(examiner.wheel, platform, *arguments)
+            return meet(examiner.package, platform, *arguments)
         message = "It was not compared with other packages: --beside works for Linux wheels only."
         finding = Finding("not-examined", Severity.INFO, None, message)
         is_told = finding in result.findings or examiner.policy.ignores(finding.code, None)
@@ -40,11 +42,11 @@ class Beside:
         return None
 
     def examine(
-        self, examiner: Examiner, loaded: Loaded, result: WheelResult, catalogs: list[Catalog]
+        self, examiner: Examiner, loaded: Loaded, result: WheelResult, hosts: list[Host]
     ) -> Meeting | None:
         """Add the neighbours to the wheel's targets."""
         if meeting := self.meet(examiner, loaded, result):
-            catalogs.append(meeting.examine(loaded, result, self.options))
+            hosts.append(meeting.examine(loaded, result, self.options))
         return meeting
 
     def verify_alone(self, meeting: Meeting, result: WheelResult) -> None:
@@ -58,7 +60,8 @@ class Beside:
 
         `loaded` takes on their requirements, so that those are installed there with its own.
         """
-        loaded.wheel = replace(loaded.wheel, requirements=trial.requirements_of(meeting))
+        assert isinstance(loaded.package, Wheel | Loose)
+        loaded.package = replace(loaded.package, requirements=trial.requirements_of(meeting))
 
         def prepare(python: Path, site: Path) -> None:
             trial.add_neighbours(meeting, python, site)

@@ -15,12 +15,12 @@ from tfrepair import observe
 from tfrepair.commands.beside.comparison import Meeting
 from tfrepair.commands.common.document import tensorflow_report
 from tfrepair.commands.common.results import Verifying
-from tfrepair.commands.verify.install import new_environment, pip_install, see_also
+from tfrepair.commands.verify.install import new_environment, pip_install, put_in, see_also
 from tfrepair.hosts.requirement import python_version
-from tfrepair.loader.global_scope import is_tensorflow
 from tfrepair.loader.import_names import import_name, module_name
 from tfrepair.observe.script import run_python
-from tfrepair.packages.installed import Package
+from tfrepair.packages.installed import Installed
+from tfrepair.packages.loose import Loose
 from tfrepair.report.types import RunReport, VerificationReport
 from tfrepair.support.errors import TargetError
 from tfrepair.support.progress import Progress
@@ -45,7 +45,7 @@ def verify_alone(
 ) -> VerificationReport:
     """For a wheel that needs no TensorFlow."""
     python, site = new_environment(_python_for(meeting), scratch)
-    pip_install(python, "installing it", "--no-deps", "--no-index", meeting.wheel.path.absolute())
+    put_in(meeting.wheel, python, site, "installing it")
     add_neighbours(meeting, python, site)
     needed = [str(each) for each in requirements_of(meeting) if "extra ==" not in str(each.marker)]
     if choices.dependencies and needed:
@@ -81,19 +81,16 @@ def add_neighbours(meeting: Meeting, python: Path, site: Path) -> None:
 def try_both_orders(
     meeting: Meeting, python: Path, site: Path, choices: Verifying, progress: Progress
 ) -> VerificationReport:
-    scratch, installation = python.parent.parent, meeting.installation
+    scratch, is_loose = python.parent.parent, isinstance(meeting.wheel, Loose)
     own = [
         library
-        for library in installation.of[meeting.package]
-        if library.is_module or not installation.dependents.get(library)
+        for library in meeting.loads.roots[meeting.package]
         if not any(
             fnmatchcase(n, p) for p in choices.skip for n in (library.member, library.file_name)
         )
     ]
-    modules = (
-        [] if meeting.wheel.is_loose else [import_name(meeting.package), *map(module_name, own)]
-    )
-    files = (x.member for x in own if meeting.wheel.is_loose or not module_name(x))
+    modules = [] if is_loose else [import_name(meeting.package), *map(module_name, own)]
+    files = (x.member for x in own if is_loose or not module_name(x))
     plan = {
         "tensorflow": meeting.has_tensorflow,
         "neighbours": [name for each in _chosen(meeting) for name in _modules(meeting, each)],
@@ -122,7 +119,7 @@ def try_both_orders(
     return {"tensorflow": target, "passed": passed, "ops": {}, "runs": runs}
 
 
-def _chosen(meeting: Meeting) -> Iterator[Package]:
+def _chosen(meeting: Meeting) -> Iterator[Installed]:
     """Yield those that were named, and those of an environment that have libraries or open some."""
     downloaded = {wheel.name for wheel in meeting.company.wheels}
     for package in (p for p in meeting.installation.packages if p is not meeting.package):
@@ -131,8 +128,8 @@ def _chosen(meeting: Meeting) -> Iterator[Package]:
             yield package
 
 
-def _modules(meeting: Meeting, package: Package) -> list[str]:
+def _modules(meeting: Meeting, package: Installed) -> list[str]:
     """A package may load its libraries only when they are used, so each is imported as well."""
-    libraries = () if is_tensorflow(package) else meeting.installation.of[package]
+    libraries = () if package.is_tensorflow else meeting.installation.of[package]
     names = [import_name(package), *map(module_name, libraries)]
     return [name for name in names if name and ".tests." not in name]

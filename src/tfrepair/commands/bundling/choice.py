@@ -14,7 +14,7 @@ _TOOLS = {
 
 
 def bundler_for(wheel: Wheel, choices: Bundling, system: str = sys.platform) -> str | None:
-    if choices.wanted is False or wheel.is_loose or not (kind := wheel.binary_format):
+    if choices.wanted is False or not (kind := wheel.binary_format):
         return None
     tool, home = _TOOLS[kind]
     if choices.wanted or {"elf": choices.plat, "macho": choices.require_archs}.get(kind):

@@ -1,22 +1,24 @@
-"""Two small edits to a whole wheel's ELF libraries: auditwheel's `.data` rpaths, and stripping."""
+"""Two small edits to a package's ELF libraries: auditwheel's `.data` rpaths, and stripping."""
 
 import posixpath
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tfrepair import formats
 from tfrepair.commands.common.loading import native_members
 from tfrepair.commands.common.results import Bundling
-from tfrepair.commands.common.tasks import Reading
+from tfrepair.commands.common.tasks import Reading, pack_file
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.model import Binary, Edit
+from tfrepair.packages.loose import Loose
+from tfrepair.packages.package import Package
 from tfrepair.packages.wheel.archive import Wheel, open_wheel
-from tfrepair.packages.wheel.writer import pack, write_wheel
+from tfrepair.packages.wheel.writer import write_wheel
 from tfrepair.repair.audit import unplanned_change
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import InputError, ToolError, UnsafeRepair
+from tfrepair.support.folders import new_folder
 from tfrepair.support.programs import complaint, run_program
 
 _ORIGIN = "$ORIGIN/"
@@ -41,12 +43,15 @@ def correct_data_rpaths(wheel: Wheel, added: Sequence[str], choices: Bundling) -
         return edit
 
     moved = [name for name in wheel.members if wheel.installed_path(name) not in (name, None)]
-    path, changed = _rewrite(wheel, moved, correct, choices, "correcting the rpath of")
-    return open_wheel(path) if changed else wheel
+    scratch = new_folder(wheel.path.parent)
+    files = _changed(wheel, moved, correct, "correcting the rpath of", scratch)
+    return _with_files(wheel, files, choices, scratch)
 
 
-def strip(wheel: Wheel, choices: Bundling) -> tuple[Path, list[str]]:
-    """The stripped wheel, and the libraries that changed."""
+def strip(
+    package: Wheel | Loose, choices: Bundling, scratch: Path
+) -> tuple[Wheel | Loose, list[str]]:
+    """The stripped package, and the libraries that changed."""
 
     def run_strip(file: Path, binary: Binary) -> Edit | None:
         if binary.stripped:
@@ -62,38 +67,48 @@ def strip(wheel: Wheel, choices: Bundling) -> tuple[Path, list[str]]:
                 raise UnsafeRepair("strip misaligned a segment; use a newer binutils")
         return Edit()
 
-    return _rewrite(wheel, wheel.members, run_strip, choices, "stripping")
+    folder = new_folder(scratch)
+    files = _changed(package, package.members, run_strip, "stripping", folder)
+    if isinstance(package, Loose):
+        return package.with_files(files), list(files)
+    return _with_files(package, files, choices, folder), list(files)
 
 
-def _rewrite(
-    wheel: Wheel,
+def _changed(
+    package: Package,
     members: Iterable[str],
     change: Callable[[Path, Binary], Edit | None],
-    choices: Bundling,
     doing: str,
-) -> tuple[Path, list[str]]:
-    """`wheel` is in a scratch folder. `change` edits a file in place, and says what it did."""
-    scratch = Path(tempfile.mkdtemp(dir=wheel.path.parent))
-    native, file = native_members(wheel), scratch / "library"
-    changed = {}
+    scratch: Path,
+) -> dict[str, Path]:
+    """Return the members' new files. `change` edits a file in place, and says what it did."""
+    native, changed = native_members(package), {}
     for number, name in enumerate(members):
         if name not in native or native[name][0].format != "elf":
             continue
-        reading = Reading(name, wheel.installed_path(name), native[name], (), ())
-        wheel.members[name].extract(file)
+        reading, file = (
+            Reading(name, package.installed_path(name), native[name], (), ()),
+            scratch / str(number),
+        )
+        package.members[name].extract(file)
         for listing in reading.read(file.read_bytes()):
             before = listing.binary()
             try:
                 if (edit := change(file, before)) is None:
                     continue
-                data = file.read_bytes()
-                if surprise := unplanned_change(before, reading.read(data)[0].binary(), edit):
+                after = reading.read(file.read_bytes())[0].binary()
+                if surprise := unplanned_change(before, after, edit):
                     raise UnsafeRepair(surprise)
             except (UnsafeRepair, InputError) as error:
                 raise ToolError(f"{doing} {name} failed: {error.args[0]}") from None
-            changed[name] = pack(data, scratch / f"{number}.z", choices.compression)
-    if not changed:
-        return wheel.path, []
+            changed[name] = file
+    return changed
+
+
+def _with_files(wheel: Wheel, files: dict[str, Path], choices: Bundling, scratch: Path) -> Wheel:
+    if not files:
+        return wheel
+    changed = {name: pack_file(file, choices.compression) for name, file in files.items()}
     with atomic_write(scratch / wheel.path.name) as output:
         write_wheel(wheel, output, changed, (), scratch)
-    return scratch / wheel.path.name, list(changed)
+    return open_wheel(scratch / wheel.path.name)

@@ -17,21 +17,21 @@ def write_repaired(
     output: BinaryIO,
     changes: Sequence[Change],
     edited: Mapping[str, Packed],
-    forwarders: Mapping[str, bytes],
     examinations: Sequence[Examination],
     scratch: Path,
 ) -> None:
-    """`edited` and `forwarders` are by the names that the libraries have in `wheel`."""
+    """`edited` has the libraries and stubs, by the names that they are to have."""
     removed = [change.before.member for change in changes if change.after is None]
-    moved = {c.before.member: c.moved_to for c in changes if c.moved_to}
-    changed = {moved.get(name, name): packed for name, packed in edited.items()}
-    small = updated_sboms(wheel, removed, moved)
-    small |= forwarders
+    moved = {c.before.member: c.edit.moved_to for c in changes if c.edit.moved_to}
+    small = updated_sboms(wheel, removed)
     if changes:
         targets = [str(examination.target) for examination in examinations]
         planned = strategies(examination.diagnosis for examination in examinations)
         chosen = {moved.get(name, name): copies for name, copies in planned.items()}
-        small[marker_name(wheel)] = marker(wheel, targets, [*changed, *removed], chosen)
-    for number, (name, content) in enumerate(small.items()):
-        changed[name] = pack(content, scratch / f"small{number}.z")
-    write_wheel(wheel, output, changed, [*removed, *moved.keys() - changed.keys()], scratch, moved)
+        small[marker_name(wheel)] = marker(wheel, targets, [*edited, *removed], chosen)
+    changed = {
+        name: pack(text, scratch / f"small{n}.z") for n, (name, text) in enumerate(small.items())
+    }
+    beside = {stub: library for change in changes for stub, library in change.links.items()}
+    beside |= {new: old for old, new in moved.items()}
+    write_wheel(wheel, output, {**edited, **changed}, removed, scratch, beside)

@@ -12,6 +12,7 @@ from tfrepair.facts.tensorflow import library_role
 from tfrepair.hosts.target import Target
 from tfrepair.model import Finding, Names, Severity
 from tfrepair.model.binary import Release
+from tfrepair.model.remedy import Remedy
 from tfrepair.repair.remedies import Neighbours
 from tfrepair.report import types
 from tfrepair.version import __version__
@@ -96,14 +97,21 @@ def _pin(pin: Pin) -> types.PinReport:
     }
 
 
-def tensorflow_report(target: Target) -> types.TensorFlowReport:
+def tensorflow_report(target: Target | Neighbours) -> types.TensorFlowReport:
+    if isinstance(target, Neighbours):
+        name, version = target.releases[0] if len(target.releases) == 1 else (str(target), "")
+        is_global = any(demand.remedy is Remedy.ISOLATE for demand in target.demands)
+        location, reason = ".", "--beside"
+    else:
+        name, version, is_global = target.distribution, target.version, target.loads_globally
+        location, reason = str(target.location), target.reason
     return {
-        "distribution": target.distribution,
-        "version": target.version,
+        "distribution": name,
+        "version": version,
         "platform": str(target.platform),
-        "mode": "global" if target.loads_globally else "local",
-        "location": str(target.location),
-        "reason": target.reason,
+        "mode": "global" if is_global else "local",
+        "location": location,
+        "reason": reason,
     }
 
 
@@ -111,12 +119,14 @@ def _target(examination: Examination) -> types.TargetReport:
     target, diagnosis = examination.target, examination.diagnosis
     findings = [finding_report(finding) for finding in diagnosis.findings]
     remaining = examination.remaining
+    host = target if isinstance(target, Target) else None
+    releases = target.releases if isinstance(target, Neighbours) else ()
     return {
         **tensorflow_report(target),
-        "beside": list(target.releases) if isinstance(target, Neighbours) else [],
-        "protobuf": target.protobuf,
-        "abseil": target.index.abseil,
-        "cxx_abi": target.index.cxx_abi,
+        "beside": [" ".join(release) for release in releases],
+        "protobuf": host.protobuf if host else None,
+        "abseil": host.index.abseil if host else None,
+        "cxx_abi": host.index.cxx_abi if host else None,
         "copies": [
             {
                 "library": member,
@@ -187,7 +197,7 @@ def change_report(change: Change) -> types.ChangeReport:
         "shrink": outcome.saved,
         "guard": edit.guard,
         "link": links or (edit.rebind and not edit.share),
-        "rename": edit.name,
+        "rename": edit.name is not None or edit.forward,
         "separate": edit.registries,
         "rpath": edit.rpaths is not None,
     }
@@ -201,8 +211,11 @@ def change_report(change: Change) -> types.ChangeReport:
         "protected": sorted(edit.protect),
         "renamed": dict(sorted(edit.rename.items())),
         "aliased": sorted(edit.alias),
-        "new_name": edit.name,
-        "moved_to": change.moved_to,
+        "withdrawn": _in_order(change.withdrawn),
+        "new_name": edit.name or None,
+        "lost_name": None if edit.name is None else change.before.name,
+        "links": dict(change.links),
+        "moved_to": edit.moved_to,
         "forwarded": edit.forward,
         "shared": [name for name in shared if name not in outcome.kept],
         "guarded": sorted(edit.guard),

@@ -6,13 +6,13 @@ from functools import partial
 
 from tfrepair.commands.common.workers import Workers
 from tfrepair.model import Platform
-from tfrepair.packages.installed import Package, read_package
+from tfrepair.packages.installed import Installed, read_package
 from tfrepair.support.progress import Progress, Step
 
 
 def read_packages(
-    unread: Iterable[Package], platform: Platform, workers: Workers, progress: Progress
-) -> list[Package]:
+    unread: Iterable[Installed], platform: Platform, workers: Workers, progress: Progress
+) -> list[Installed]:
     """Return them with what their files show, by name. The largest are read first."""
     found = sorted(((_weight(p), p) for p in unread), key=lambda pair: -pair[0])
     results = workers.start([(p.name, partial(read_package, p, platform)) for _, p in found])
@@ -23,7 +23,7 @@ def read_packages(
     return sorted(packages, key=lambda package: package.key)
 
 
-def _weight(package: Package) -> int:
+def _weight(package: Installed) -> int:
     with suppress(OSError):
         return (package.info / "RECORD").stat().st_size if package.info else 0
     return 0

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from tfrepair.model import Finding, Policy, Severity
+from tfrepair.packages.package import Package
 from tfrepair.packages.wheel.archive import Wheel
 
 _MOST_EXAMPLES = 5
 
 
-def metadata_findings(wheel: Wheel, unexamined: bool, policy: Policy) -> list[Finding]:
+def metadata_findings(wheel: Package, unexamined: bool, policy: Policy) -> list[Finding]:
     """`wheel` must have been loaded, since a wrong hash shows only in the content."""
     found = []
-    if wheel.record_faults:
+    if isinstance(wheel, Wheel) and wheel.record_faults:
         found.append(
             Finding(
                 "faulty-metadata",
@@ -23,7 +24,7 @@ def metadata_findings(wheel: Wheel, unexamined: bool, policy: Policy) -> list[Fi
                 evidence=_examples(wheel.record_faults),
             )
         )
-    if wheel.requirement_faults:
+    if isinstance(wheel, Wheel) and wheel.requirement_faults:
         found.append(
             Finding(
                 "faulty-metadata",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import posixpath
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +11,19 @@ from tfrepair.diagnose.case import Diagnosis
 from tfrepair.diagnose.pins import Pin
 from tfrepair.hosts.project import Project
 from tfrepair.hosts.target import Target
-from tfrepair.model import Binary, Edit, Finding, Outcome, Platform, Policy, Severity
+from tfrepair.model import (
+    NO_NAMES,
+    Binary,
+    Edit,
+    Finding,
+    Names,
+    Outcome,
+    Platform,
+    Policy,
+    Severity,
+)
 from tfrepair.model.binary import DebugMatch
+from tfrepair.repair.remedies import Neighbours
 from tfrepair.report.types import BundlingReport, VerificationReport
 
 
@@ -89,19 +100,15 @@ class Change:
     after: Summary | None  # None if it was removed
     edit: Edit  # as planned: it still shares what `outcome` kept
     outcome: Outcome
-
-    @property
-    def moved_to(self) -> str | None:
-        """Its member's new name, if it has one."""
-        folder = posixpath.dirname(self.before.member)
-        return self.edit.file_name and posixpath.join(folder, self.edit.file_name)
+    withdrawn: Names = NO_NAMES  # exports that no longer answer under their names
+    links: Mapping[str, str] = field(default_factory=dict)  # its new stubs, and where each leads
 
 
 @dataclass
 class Examination:
     """A wheel beside one target."""
 
-    target: Target
+    target: Target | Neighbours
     diagnosis: Diagnosis  # of the wheel as it came
     remaining: list[Finding] | None = None  # after `fix`
 

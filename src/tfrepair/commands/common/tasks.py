@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ from tfrepair.formats.listing import Listing
 from tfrepair.hosts.exports import ExportsOf
 from tfrepair.hosts.target import Target
 from tfrepair.model import Edit, Outcome, Platform
-from tfrepair.model.mentions import Mentions
+from tfrepair.packages.openings import Openings, is_python, openings_in
+from tfrepair.packages.package import File
 from tfrepair.packages.wheel.members import Member
-from tfrepair.packages.wheel.mentions import is_python, mentions_in, words_in
 from tfrepair.packages.wheel.writer import Packed, pack
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError, UnsafeRepair, naming
@@ -62,51 +62,49 @@ def _naming(member: str) -> Iterator[None]:
         raise InputError(f"{member}: there is not enough memory to read it") from None
 
 
-def read_library(member: Member, reading: Reading, keep: Path | None) -> list[Listing]:
+def read_library(member: File, reading: Reading, keep: Path | None = None) -> list[Listing]:
     """With `keep`, the content is written there."""
     if member.size > limits.LIBRARY_BYTES:
         raise InputError(f"{member.name}: a library of 4 GiB or more is over the limit")
-    data = member.unchecked()
 
-    def check_and_keep() -> None:
+    def check_and_keep(data: formats.Data) -> None:
         member.check(data)
         if keep:
             keep.write_bytes(data)
 
     # Hashing and writing leave the interpreter free. If they fail, theirs is the better error.
-    with ThreadPoolExecutor(1) as thread:
-        checked = thread.submit(check_and_keep)
+    with member.opened() as data, ThreadPoolExecutor(1) as thread:
+        checked = thread.submit(check_and_keep, data)
         try:
             return reading.read(data)
         finally:
             checked.result()
 
 
-def check_files(members: Sequence[Member]) -> tuple[Mentions, dict[str, str]]:
-    """What Python files mention, and the digests that RECORD has wrong or lacks."""
-    mentions = []
-    digests = {}
+def lacks_digest(member: File) -> bool:
+    return isinstance(member, Member) and not member.has_strong_digest
+
+
+def check_files(members: Sequence[File], stems: Collection[str]) -> tuple[Openings, dict[str, str]]:
+    """Return what Python files show of these libraries, and the digests that RECORD has wrong."""
+    openings, digests = [], {}
     for member in members:
-        if member.size > limits.METADATA_BYTES:
-            digest = member.verify()
+        if member.size <= limits.METADATA_BYTES:
+            with member.opened() as data:
+                digest = member.check(data)
+                if is_python(member.name, data[: formats.HEAD]):
+                    openings.append(openings_in(bytes(data), stems))
         else:
-            digest = member.check(data := member.unchecked())
-            if is_python(member.name, bytes(data[: formats.HEAD])):
-                mentions.append(mentions_in(member.name, bytes(data)))
-        if digest != member.digest:
+            digest = member.verify()
+            if is_python(member.name, member.head(formats.HEAD)):  # it may do anything
+                openings.append(Openings(True, True, *[frozenset(stems)] * 3))
+        if digest and isinstance(member, Member) and digest != member.digest:
             digests[member.name] = digest
-    return Mentions.of_all(mentions), digests
-
-
-def read_declarations(members: Sequence[Member]) -> Mentions:
-    """The words of those that are text: cffi and ctypes can be given names from any file."""
-    small = (member for member in members if member.size <= limits.METADATA_BYTES)
-    texts = (member.read() for member in small if b"\0" not in member.head(formats.HEAD))
-    return Mentions.of_all([Mentions(words_in(bytes(text))) for text in texts])
+    return Openings.of_all(openings), digests
 
 
 def edit_library(
-    source: Path, original: Member | None, result: Path, reading: Reading, arch: str, edit: Edit
+    source: Path, original: File | None, result: Path, reading: Reading, arch: str, edit: Edit
 ) -> Outcome | UnsafeRepair:
     """Make `result` from `source`, which is used up if it can be had again from `original`."""
     if not original:

@@ -14,14 +14,13 @@ from tfrepair.commands.doctor.treatment import Consent, Treatment
 from tfrepair.commands.doctor.upgrades import NotSearched, clean_release
 from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.install.access import managed_by
-from tfrepair.loader.global_scope import is_tensorflow
 from tfrepair.model import Severity
 from tfrepair.model.remedy import SEPARATION_COST, Remedy
-from tfrepair.packages.installed import Package
+from tfrepair.packages.installed import Installed
 from tfrepair.report.types import Advice
 
 
-def pin_advice(environment: Environment, package: Package) -> Advice:
+def pin_advice(environment: Environment, package: Installed) -> Advice:
     """For a package that was built for another TensorFlow."""
     assert environment.source
     (distribution, version), wanted = environment.source.distribution(), environment.wanted(package)
@@ -30,7 +29,8 @@ def pin_advice(environment: Environment, package: Package) -> Advice:
         text = f"{other}; tfrepair check --matrix on its wheel finds the TensorFlow that it fits"
     else:
         specifier = (wanted.requirement or "").removeprefix(wanted.names[0])
-        text = f'pip install "{distribution}{specifier}", as {package} asks, or {other}'
+        command = shlex.join(["pip", "install", distribution + specifier])
+        text = f"{command}, as {package} asks, or {other}"
     return {"action": "pin", "text": text}
 
 
@@ -43,7 +43,7 @@ class Adviser:
     search: bool = False  # download newer releases
     may_repair: bool = True  # False once `--fix` has done what it can
 
-    def advice(self, package: Package) -> list[Advice]:
+    def advice(self, package: Installed) -> list[Advice]:
         """Return it for the package that is harmed, the best first."""
         findings = self.examined.findings.get(package, [])
         found = list(self._upgrades(package)) if self.search else []
@@ -59,11 +59,11 @@ class Adviser:
             found += order_advice(self.examined, package)
         return found
 
-    def _collisions(self, package: Package, examined: Examined | None = None) -> list[Collision]:
+    def _collisions(self, package: Installed, examined: Examined | None = None) -> list[Collision]:
         collisions = (examined or self.examined).collisions
         return [each for each in collisions if each.harmed.package.key == package.key]
 
-    def _faults(self, package: Package, examined: Examined) -> int:
+    def _faults(self, package: Installed, examined: Examined) -> int:
         """Count those that `--fix` sets out to repair."""
         collisions = self._collisions(package, examined)
         severities = [c.severity for c in collisions if c.harmed.remedy is not Remedy.SEPARATE]
@@ -89,7 +89,7 @@ class Adviser:
     def _local(self) -> Treatment:
         return self._tried(replace(self.consent, local_tensorflow=True))
 
-    def _repair(self, package: Package) -> Iterator[Advice]:
+    def _repair(self, package: Installed) -> Iterator[Advice]:
         if not (faults := self._faults(package, self.examined)):
             remedies = {side.remedy for each in self._collisions(package) for side in each.sides}
             if remedies - {None, Remedy.SEPARATE}:
@@ -105,15 +105,16 @@ class Adviser:
             text = f"{refused} cannot be repaired here: {reason}"
             yield {"action": "rebuild", "text": text}
 
-    def _how(self, package: Package) -> str:
+    def _how(self, package: Installed) -> str:
         environment = self.doctor.environment
         if environment.is_curable:
             return self._command(self._plain)
         assert environment.source
-        download = f"pip download --no-deps -d broken {package.name}=={package.version}"
+        release, location = f"{package.name}=={package.version}", str(environment.source.location)
+        download = f"pip download --no-deps -d broken {shlex.quote(release)}"
         return (
             f"{download if package.is_from_index else 'put its wheel in broken/'},"
-            f' then tfrepair fix broken/*.whl --tensorflow "{environment.source.location}", then'
+            f" then tfrepair fix broken/*.whl --tensorflow {shlex.quote(location)}, then"
             " pip install --force-reinstall --no-deps wheelhouse/*.whl"
         )
 
@@ -127,7 +128,7 @@ class Adviser:
             words.append("--break-system-packages")
         return shlex.join(words)
 
-    def _opt_ins(self, package: Package) -> Iterator[Advice]:
+    def _opt_ins(self, package: Installed) -> Iterator[Advice]:
         """The cures that have a cost, for what no other cure reaches."""
         own = self._collisions(package)
         if any(each.harmed.remedy is Remedy.SEPARATE for each in own):
@@ -135,13 +136,13 @@ class Adviser:
                 package, self._separating, "--separate-pybind11", SEPARATION_COST
             )
         if any(
-            c.harmed.remedy is None and is_tensorflow(c.other.package) and c.code == "exposed-copy"
+            c.harmed.remedy is None and c.other.package.is_tensorflow and c.code == "exposed-copy"
             for c in own
         ):
             yield from self._offer(package, self._local, "--local-tensorflow", local_mode.COST)
 
     def _offer(
-        self, package: Package, tried: Treatment, option: str, cost: str
+        self, package: Installed, tried: Treatment, option: str, cost: str
     ) -> Iterator[Advice]:
         if any(cost in cure.costs for cure in tried.cures.values()):
             yield {"action": "opt-in", "text": f"{self._command(tried, option)}; the cost: {cost}"}
@@ -150,7 +151,7 @@ class Adviser:
                 text = f"{refused} cannot be changed to suit {package.name}: {reason}"
                 yield {"action": "rebuild", "text": text}
 
-    def _upgrades(self, package: Package) -> Iterator[Advice]:
+    def _upgrades(self, package: Installed) -> Iterator[Advice]:
         errors = [each for each in self._collisions(package) if each.severity is Severity.ERROR]
         if not self._faults(package, self.examined) and not errors:
             return

@@ -16,9 +16,8 @@ from tfrepair.install import journal
 from tfrepair.install.access import managed_by
 from tfrepair.install.entry import Entry
 from tfrepair.install.review import review
-from tfrepair.loader.global_scope import is_tensorflow
 from tfrepair.observe.script import run_python
-from tfrepair.packages.installed import Package
+from tfrepair.packages.installed import Installed
 from tfrepair.report.types import CureReport, DoctorReport, TreatmentReport
 from tfrepair.support.errors import OutputError, TargetError
 
@@ -53,7 +52,7 @@ def fix(environment: Environment, options: Options, consent: Consent) -> DoctorR
         report = state(Adviser(doctor, examined, consent, scratch, options.search, False), folders)
     has_failed = any(run["outcome"] != "passed" for run in told["script"][-1:])
     if consent.local_tensorflow:  # it was asked for, whether or not an error needs it
-        has_failed |= any(is_tensorflow(package) for package, _ in treatment.refusals)
+        has_failed |= any(package.is_tensorflow for package, _ in treatment.refusals)
     return {**report, "treatment": told, "exit_code": max(report["exit_code"], int(has_failed))}
 
 
@@ -110,7 +109,7 @@ def undo(environment: Environment, options: Options, consent: Consent) -> Doctor
     return {**report, "treatment": told, "exit_code": 0}
 
 
-def _restore(entries: Iterable[tuple[Package, Entry]], told: TreatmentReport) -> None:
+def _restore(entries: Iterable[tuple[Installed, Entry]], told: TreatmentReport) -> None:
     for verdict in review(entries):
         name, version = verdict.package.name, verdict.package.version
         if file := verdict.overtaken_by:

@@ -11,23 +11,28 @@ from tfrepair.commands.doctor.environment import Environment
 from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.diagnose.collisions.find import find_collisions
 from tfrepair.hosts.catalog import Catalog
-from tfrepair.loader.global_scope import GLOBAL_MODE_SWITCH, is_tensorflow, uses_tensorflow
+from tfrepair.loader.global_loads import GLOBAL_MODE_SWITCH
 from tfrepair.loader.installation import Installation
+from tfrepair.loader.loads import Loads
 from tfrepair.model import Finding, Policy, Severity
-from tfrepair.packages.installed import Package
+from tfrepair.packages.installed import Installed
 from tfrepair.repair.plan import diagnose
-from tfrepair.support.errors import InputError
+from tfrepair.support.errors import InputError, TargetError
 
 
 @dataclass
 class Examined:
-    installation: Installation
+    loads: Loads
     collisions: list[Collision]
     # Of each package that is built on TensorFlow, as `check` would report its wheel.
-    findings: dict[Package, list[Finding]] = field(default_factory=dict)
-    unreadable: dict[Package, str] = field(default_factory=dict)
+    findings: dict[Installed, list[Finding]] = field(default_factory=dict)
+    unreadable: dict[Installed, str] = field(default_factory=dict)
 
-    def has_error(self, package: Package) -> bool:
+    @property
+    def installation(self) -> Installation:
+        return self.loads.installation
+
+    def has_error(self, package: Installed) -> bool:
         involved = (c for c in self.collisions if any(s.package is package for s in c.sides))
         severities = {each.severity for each in involved}
         severities.update(finding.severity for finding in self.findings.get(package, ()))
@@ -41,7 +46,7 @@ class Doctor:
     environment: Environment
     policy: Policy
     workers: Workers
-    _known: dict[tuple[Package, bool], list[Finding]] = field(default_factory=dict)
+    _known: dict[tuple[Installed, bool], list[Finding]] = field(default_factory=dict)
 
     @property
     def tensorflow_policy(self) -> Policy:
@@ -54,28 +59,31 @@ class Doctor:
 
     def examine(self, installation: Installation) -> Examined:
         self.environment.progress("comparing the packages")
-        users = list(self.tensorflow_users(installation))
-        collisions = find_collisions(installation, self.policy, users, self.workers.start)
-        examined = Examined(installation, collisions)
+        loads = Loads(installation)
+        users = list(self._tensorflow_users(loads))
+        collisions = find_collisions(loads, self.policy, users, self.workers.start)
+        examined = Examined(loads, collisions)
         examined.unreadable = {p: p.error for p in installation.packages if p.error}
         # Each release of TensorFlow is tested with what it requires.
-        tensorflows = filter(is_tensorflow, installation.packages)
+        tensorflows = [package for package in installation.packages if package.is_tensorflow]
         tested = set().union(*map(installation.required_by, tensorflows))
         for package in (user for user in users if not user.error and user not in tested):
+            if any(each in examined.unreadable for each in tensorflows):
+                break
             try:
                 examined.findings[package] = self._beside_tensorflow(installation, package)
             except InputError as error:
                 examined.unreadable[package] = str(error)
+            except TargetError as error:
+                examined.unreadable |= dict.fromkeys(tensorflows, str(error))
         return examined
 
-    def tensorflow_users(self, installation: Installation) -> Iterator[Package]:
+    def _tensorflow_users(self, loads: Loads) -> Iterator[Installed]:
         """Outside Linux, all are taken for users: there nothing else examines them."""
+        is_linux, installation = self.environment.platform.format == "elf", loads.installation
         for package in installation.packages if self.environment.source else ():
-            if package.libraries and not is_tensorflow(package):
-                is_linux = self.environment.platform.format == "elf"
-                if not is_linux or any(
-                    uses_tensorflow(installation, x) for x in installation.of[package]
-                ):
+            if package.libraries and not package.is_tensorflow:
+                if not is_linux or any(map(loads.uses_tensorflow, installation.of[package])):
                     yield package
 
     def catalog(self, installation: Installation) -> Catalog:
@@ -85,12 +93,12 @@ class Doctor:
             return Catalog(replace(catalog.target, loads_globally=False))
         return catalog
 
-    def _beside_tensorflow(self, installation: Installation, package: Package) -> list[Finding]:
+    def _beside_tensorflow(self, installation: Installation, package: Installed) -> list[Finding]:
         catalog = self.catalog(installation)
         key = package, catalog.target.loads_globally
         if key not in self._known:
             self.environment.progress(f"examining {package}")
-            loaded = load_package(self.environment, package, [catalog.target], self.workers)
+            loaded = load_package(package, self.environment.platform, self.workers, [catalog])
             found = diagnose(loaded.all_binaries(), loaded.facts, catalog, self.tensorflow_policy)
             self._known[key] = [f for f in found.findings if f.severity is not Severity.INFO]
         return self._known[key]

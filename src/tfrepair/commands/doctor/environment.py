@@ -5,24 +5,23 @@ from __future__ import annotations
 import platform
 import shutil
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from tfrepair.commands.common.installed import read_packages
 from tfrepair.commands.common.workers import Workers
-from tfrepair.facts.tensorflow import PACKAGE
-from tfrepair.formats.elf.linkage import Linkage, read_linkage
+from tfrepair.formats.elf.linkage import LibraryFile
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.choose import installed_tensorflow
 from tfrepair.hosts.requirement import Wanted, wanted_by
 from tfrepair.hosts.sources import Source
 from tfrepair.hosts.target import Target
-from tfrepair.loader.drivers import driver_libraries
-from tfrepair.loader.global_scope import is_tensorflow
-from tfrepair.loader.installation import PYTHON, Installation
+from tfrepair.loader.drivers import driver_roots
+from tfrepair.loader.installation import Installation
+from tfrepair.loader.process import Load
 from tfrepair.model import Platform
-from tfrepair.packages.installed import Package, find_packages
+from tfrepair.packages.installed import Installed, find_packages, read_package
 from tfrepair.packages.interpreter import Interpreter, describe_interpreter
 from tfrepair.report.types import TensorFlowReport
 from tfrepair.support.errors import InputError, TargetError
@@ -45,11 +44,14 @@ class Environment:
         interpreter = describe_interpreter(python)
         if source := installed_tensorflow(interpreter.paths):
             try:
-                if not (platforms := source.platforms()):
+                if not (platforms := source.platforms):
                     raise InputError("it is for neither x86_64 nor 64-bit Arm")
+                return Environment(interpreter, source, platforms[0], progress)
             except InputError as error:
-                raise TargetError(f"{source.location}: {error}") from None
-            return Environment(interpreter, source, platforms[0], progress)
+                if sys.platform != "linux":
+                    raise TargetError(f"{source.location}: {error}") from None
+            # The other packages can still be compared, and this one is reported as unreadable.
+            return Environment(interpreter, source, Platform("elf", platform.machine()), progress)
         if sys.platform != "linux":
             raise TargetError(
                 f"{python} has no TensorFlow, and other packages are compared on Linux only;"
@@ -87,9 +89,9 @@ class Environment:
             "reason": "installed",
         }
 
-    def wanted(self, package: Package) -> Wanted:
+    def wanted(self, package: Installed) -> Wanted:
         """Return the TensorFlow that a package requires."""
-        return wanted_by(package.parsed_requirements(), self.platform, self.interpreter.version)
+        return wanted_by(package.requirements, self.platform, self.interpreter.version)
 
     def read(self, workers: Workers) -> Installation:
         arch = self.platform.arch
@@ -98,31 +100,19 @@ class Environment:
         packages = read_packages(
             find_packages(self.interpreter.paths), self.platform, workers, self.progress
         )
-        if self.source and not any(map(is_tensorflow, packages)):
+        if self.source and not any(package.is_tensorflow for package in packages):
             packages.append(self._unlisted_tensorflow(self.source))
         return Installation(packages, arch, self.interpreter, read=next(system))
 
-    def _unlisted_tensorflow(self, source: Source) -> Package:
+    def _unlisted_tensorflow(self, source: Source) -> Installed:
         """One that was built in place has no RECORD."""
         site = next(Path(p) for p in self.interpreter.paths if installed_tensorflow([p]))
-        members = tuple(f"{PACKAGE}/{path}" for path in source.libraries)
-        package = Package(
-            *source.distribution(),
-            site,
-            site / PACKAGE,
-            libraries=members,
-            tops=frozenset([PACKAGE]),
-        )
-        if self.platform.format != "elf":
-            return package
-        try:
-            read = {member: read_linkage(site / member) for member in members}
-        except InputError as error:
-            raise TargetError(f"{source.location}: {error}") from None
-        return replace(package, linkages={member: found for member, found in read.items() if found})
+        package = Installed(source.name, source.version, site, listed=tuple(source.members))
+        return read_package(package, self.platform)
 
 
-def _read_system(interpreter: Interpreter, arch: str) -> dict[str, Linkage]:
+def _read_system(interpreter: Interpreter, arch: str) -> dict[str, LibraryFile]:
     """Return what Python's own modules and the graphics drivers load, whatever is installed."""
     bare = Installation([], arch, interpreter)
-    return {x.member: x.linkage for x in (*bare.loads[PYTHON], *driver_libraries(bare))}
+    process = bare.bind(map(Load, (*bare.python_modules, *driver_roots(bare))))
+    return {library.member: library.file for library in process.libraries}

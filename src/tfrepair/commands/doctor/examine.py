@@ -17,9 +17,8 @@ from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.facts.tensorflow import PLUGIN_FOLDER
 from tfrepair.install import journal
 from tfrepair.install.access import locked
-from tfrepair.loader.global_scope import is_tensorflow
 from tfrepair.model import Policy, Severity
-from tfrepair.packages.installed import Package
+from tfrepair.packages.installed import Installed
 from tfrepair.report.types import DoctorReport, FindingReport, PackageReport, PluginFolderReport
 from tfrepair.support.folders import scratch_folder
 
@@ -69,7 +68,7 @@ def state(adviser: Adviser, folders: list[PluginFolderReport]) -> DoctorReport:
         "settings_file": None,
         "environment": str(environment.interpreter.location),
         "tensorflow": environment.tensorflow_report(),
-        "examined": [str(package) for package in packages if not is_tensorflow(package)],
+        "examined": [str(package) for package in packages if not package.is_tensorflow],
         "packages": reports,
         "plugin_folders": folders,
         "unfinished": unfinished,
@@ -87,7 +86,7 @@ def package_reports(examined: Examined, adviser: Adviser | None = None) -> list[
         ranked += [
             (f.severity, 85 if f.repair else 30, package, finding_report(f)) for f in findings
         ]
-    found: dict[Package, list[FindingReport]] = {}
+    found: dict[Installed, list[FindingReport]] = {}
     for _, _, package, finding in sorted(ranked, key=lambda r: (r[0] is not Severity.ERROR, -r[1])):
         found.setdefault(package, []).append(finding)
     reports: list[PackageReport] = []

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from tfrepair.commands.doctor.diagnosis import Examined
 from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.facts.tensorflow import PACKAGE
-from tfrepair.loader.import_names import import_name, imported_with, loading_import
+from tfrepair.loader.import_names import import_name, loading_import
 from tfrepair.model import Severity
-from tfrepair.packages.installed import Package
+from tfrepair.packages.import_time import imported_with
+from tfrepair.packages.installed import Installed
 from tfrepair.report.types import Advice
 from tfrepair.support.words import listed
 
 
-def order_advice(examined: Examined, package: Package) -> Iterator[Advice]:
+def order_advice(examined: Examined, package: Installed) -> Iterator[Advice]:
     """Python binds an extension's symbols as it loads it, and glibc never binds them again."""
     if {finding.code for finding in examined.findings.get(package, ())} == {"missing-rpath"}:
         if name := import_name(package):
@@ -23,7 +24,7 @@ def order_advice(examined: Examined, package: Package) -> Iterator[Advice]:
         return
     first, unsure = [], []
     for library in (each.harmed.library for each in own):
-        sure = package.info and loading_import(examined.installation, package, library)
+        sure = package.info and loading_import(examined.loads, package, library)
         if not sure and library.package is not package:  # such as a driver, opened on first use
             return
         first.append(sure or import_name(package, library.member))
@@ -42,7 +43,7 @@ def order_advice(examined: Examined, package: Package) -> Iterator[Advice]:
 def _is_avoidable(examined: Examined, collision: Collision) -> bool:
     """Return whether loading the harmed package first is safe, and harms no other in its turn."""
     package, other = collision.harmed.package, collision.cause
-    if not collision.safe_first or examined.installation.are_linked(package, other):
+    if not collision.safe_first or examined.loads.are_linked(package, other):
         return False
     grave = [
         each

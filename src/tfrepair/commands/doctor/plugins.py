@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfrepair import formats
-from tfrepair.commands.common.tasks import Reading
-from tfrepair.commands.doctor.contents import read_file
+from tfrepair.commands.common.tasks import Reading, read_library
 from tfrepair.commands.doctor.environment import Environment
 from tfrepair.facts.tensorflow import PLUGIN_ENTRY_POINTS, PLUGIN_FOLDER
 from tfrepair.model import GUARDED, Policy
+from tfrepair.packages.package import PlainFile
 from tfrepair.report.types import Advice, PluginFolderReport
 
 _ADVICE: list[Advice] = [
@@ -56,5 +56,5 @@ def _starts_twice(environment: Environment, file: Path) -> bool:
         ):
             return False
     reading = Reading(file.name, file.name, [platform], [environment.catalog.target], ())
-    binaries = (listing.binary() for listing in read_file(file, reading))
+    binaries = (listing.binary() for listing in read_library(PlainFile(file.name, file), reading))
     return any(b.exports & PLUGIN_ENTRY_POINTS and GUARDED not in b.marks for b in binaries)

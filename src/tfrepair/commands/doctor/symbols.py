@@ -1,5 +1,7 @@
 """`doctor --symbol`: who provides a symbol, or what stands in its place."""
 
+import os
+import posixpath
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -12,8 +14,9 @@ from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.environment import Environment
 from tfrepair.facts.tensorflow import NAMESPACES, PACKAGE, library_role
 from tfrepair.hosts.index import read_exports
-from tfrepair.loader.global_scope import is_tensorflow
-from tfrepair.packages.installed import Package
+from tfrepair.loader.installation import Installation
+from tfrepair.loader.loads import Loads
+from tfrepair.packages.installed import Installed
 from tfrepair.report.types import Advice, NearMatch, SymbolPlace, SymbolReport
 from tfrepair.support.errors import InputError, TfrepairError
 from tfrepair.symbols.names import abseil_releases, demangle
@@ -49,14 +52,15 @@ def look_up(name: str, environment: Environment, jobs: int | None) -> SymbolRepo
         release = " ".join(source.distribution()) if source else ""
         query.offer({"package": release, "library": f"{PACKAGE}/{path}"}, list(exports.names))
     needed_by: list[SymbolPlace] = []
-    users: dict[Package, None] = {}
+    users: dict[Installed, None] = {}
     with Workers(jobs) as workers:
-        for package in environment.read(workers).packages:
-            if not package.libraries or is_tensorflow(package):
+        installation = environment.read(workers)
+        for package in installation.packages:
+            if not package.libraries or package.is_tensorflow:
                 continue
             environment.progress(f"searching {package}")
             with suppress(InputError):
-                for binary in load_package(environment, package, [], workers).all_binaries():
+                for binary in load_package(package, environment.platform, workers).all_binaries():
                     place: SymbolPlace = {"package": str(package), "library": binary.member}
                     query.offer(place, binary.exports)
                     if query.name in binary.imports:
@@ -73,12 +77,30 @@ def look_up(name: str, environment: Environment, jobs: int | None) -> SymbolRepo
         "providers": query.providers,
         "needed_by": needed_by,
         "near_matches": matches,
-        "advice": list(_advice(environment, query, list(users), matches)),
+        "advice": list(_replaced(installation, list(users), query.providers))
+        or list(_advice(environment, query, list(users), matches)),
     }
 
 
+def _replaced(
+    installation: Installation, users: list[Installed], providers: list[SymbolPlace]
+) -> Iterator[Advice]:
+    """Yield each file that the loader takes in place of a library that has the symbol."""
+    libraries = (library for own in installation.of.values() for library in own)
+    meant = [x for x in libraries if {"package": str(x.package), "library": x.member} in providers]
+    loads = Loads(installation) if users and meant else None
+    for process in (loads.alone[user] for user in users if loads and user in loads.alone):
+        for library in meant:
+            if (taken := process.names.get(library.name, library)) not in meant:
+                folder = posixpath.dirname(taken.path)
+                text = f"the loader takes {taken.path} in place of {library}"
+                is_listed = folder in map(os.path.realpath, installation.library_path)
+                text += f"; take {folder} out of LD_LIBRARY_PATH" * is_listed
+                yield {"action": "search-path", "text": text}
+
+
 def _advice(
-    environment: Environment, query: "_Query", users: list[Package], matches: list[NearMatch]
+    environment: Environment, query: "_Query", users: list[Installed], matches: list[NearMatch]
 ) -> Iterator[Advice]:
     if query.in_tensorflow:
         library = query.providers[0]["library"].rpartition("/")[2]

@@ -14,26 +14,23 @@ from tfrepair.commands.doctor import local_mode
 from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
 from tfrepair.commands.repair import Repair
-from tfrepair.diagnose.collisions.aftermath import harm_done
 from tfrepair.diagnose.collisions.collision import Collision, Side
-from tfrepair.diagnose.collisions.unique import shares_state
-from tfrepair.formats.elf.linkage import read_linkage
+from tfrepair.formats.elf.linkage import read_library_file
 from tfrepair.hosts.catalog import Catalog
-from tfrepair.hosts.target import Target
 from tfrepair.install import journal
 from tfrepair.install.access import managed_by
-from tfrepair.loader.dependents import dependents_mentions, own_mentions
-from tfrepair.loader.global_scope import GLOBAL_MODE_SWITCH, is_tensorflow
-from tfrepair.model import Policy, Severity
-from tfrepair.model.mentions import Mentions
-from tfrepair.model.remedy import SEPARATION_COST, Remedy
-from tfrepair.packages.installed import Package
-from tfrepair.repair.plan import diagnose
+from tfrepair.loader.global_loads import GLOBAL_MODE_SWITCH
+from tfrepair.model import Policy, Severity, Strategy
+from tfrepair.model.remedy import SEPARATION_COST, TAKE_NAMES, Remedy
+from tfrepair.packages.installed import Installed
+from tfrepair.repair.other_packages import Trial
+from tfrepair.repair.plan import Host, diagnose
 from tfrepair.repair.remedies import Neighbours
 from tfrepair.support.errors import InputError, UnsafeRepair
 from tfrepair.support.folders import new_folder
 
 Files = dict[str, Path | None]  # by member: its new content, or None if it is to go
+_Option = list[tuple[Collision, Side]]  # what one package would be asked
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,7 @@ class Consent:
     separate_pybind11: bool = False
     local_tensorflow: bool = False
     managed: bool = False  # changing a Python that a distribution manages
+    scripted: bool = False  # a script tries the cure, so it may withdraw what ctypes could look up
     plugins: frozenset[str] = frozenset()  # members that must be guarded
 
 
@@ -51,7 +49,7 @@ class Consent:
 class Cure:
     """Everything that changes in one package."""
 
-    package: Package  # as it is installed
+    package: Installed  # as it is installed
     files: Files = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     codes: list[str] = field(default_factory=list)
@@ -64,7 +62,7 @@ class Treatment:
     def __init__(self, doctor: Doctor, examined: Examined, consent: Consent, scratch: Path) -> None:
         self.doctor, self.examined, self.consent, self.scratch = doctor, examined, consent, scratch
         self.cures: dict[str, Cure] = {}
-        self.refusals: list[tuple[Package, str]] = []
+        self.refusals: list[tuple[Installed, str]] = []
         self._installed = {package.key: package for package in examined.installation.packages}
 
     def plan(self) -> Treatment:
@@ -87,7 +85,7 @@ class Treatment:
 
     def _load_locally(self) -> None:
         installation = self.examined.installation
-        package = next(filter(is_tensorflow, installation.packages), None)
+        package = next((each for each in installation.packages if each.is_tensorflow), None)
         if not package or not package.has(GLOBAL_MODE_SWITCH):
             return
         try:
@@ -100,7 +98,7 @@ class Treatment:
         except UnsafeRepair as refusal:
             self.refusals.append((package, refusal.reason))
 
-    def _repair_user(self, package: Package) -> None:
+    def _repair_user(self, package: Installed) -> None:
         """Repair a package that is built on TensorFlow, just as `fix` would its wheel."""
         codes = [
             finding.code
@@ -119,9 +117,9 @@ class Treatment:
                 self.refusals.append((package, refusal.reason))
 
     def _end(self, collision: Collision) -> list[Collision]:
-        """End all collisions of its kind between its two packages, by editing one of them.
+        """End all collisions of its kind between its two packages, and return them.
 
-        Returns those collisions. The side with the fewest bytes to rewrite is tried first.
+        Edits that keep every name are tried first, and the side with the fewest bytes to rewrite.
         """
         pair = {side.package for side in collision.sides}
         group = [
@@ -129,72 +127,58 @@ class Treatment:
             for each in self.examined.collisions
             if each.code == collision.code and {side.package for side in each.sides} == pair
         ]
-        options: dict[Package, list[tuple[Collision, Side]]] = {}
-        for each in group:
-            for side in (side for side in each.sides if side.remedy):
-                options.setdefault(side.package, []).append((each, side))
-        refusals = []
         needed = [each for each in self._wanted() if each in group]
-        for package in sorted(
-            options, key=lambda p: (self._left(needed, options[p]), self._cost(options[p]))
-        ):
-            demands = [c.demand(side, separating=True) for c, side in options[package]]
-            platform = self.doctor.environment.platform
-            others = [(other.name, other.version) for other in pair - {package}]
-            host = Neighbours.of(others, demands, platform, "installed")
+        refusals, policy = [], self.doctor.policy
+        if self.consent.scripted:
+            policy = replace(policy, strategy=Strategy.ISOLATE)
+        for option in sorted(_options(group, needed), key=lambda o: self._cost(o, needed)):
+            package = option[0][1].package
+            demands = tuple(each.demand(side, separating=True) for each, side in option)
+            others = tuple((other.name, other.version) for other in pair - {package})
+            host = Neighbours(others, demands, self.doctor.environment.platform)
             try:
-                cure = self._edit(package, Catalog(host), self.doctor.policy, [collision.code])
+                cure = self._edit(package, host, policy, [collision.code])
                 cure.costs += [SEPARATION_COST] * (collision.harmed.remedy is Remedy.SEPARATE)
-                self._adopt(package, cure, [c for c, _ in options[package] if c in needed])
+                self._adopt(package, cure, [each for each, _ in option if each in needed])
             except UnsafeRepair as refusal:
                 refusals.append((package, refusal.reason))
                 continue
-            if not self._left(needed, options[package]):
-                return group
-            return self._end_rest(group)
-        self.refusals += refusals
+            keys = {each.key for each in group}  # what one side did not end, the other still may
+            rest = next((each for each in self._wanted() if each.key in keys), None)
+            return group + (self._end(rest) if rest else [])
+        self.refusals += dict(refusals).items()
         return group
 
-    def _end_rest(self, group: list[Collision]) -> list[Collision]:
-        """What one side could not end, the other still may."""
-        keys = {each.key for each in group}
-        rest = next((each for each in self._wanted() if each.key in keys), None)
-        return group + (self._end(rest) if rest else [])
-
-    @staticmethod
-    def _left(needed: list[Collision], option: list[tuple[Collision, Side]]) -> int:
-        return len(set(needed).difference(collision for collision, _ in option))
-
-    def _cost(self, option: list[tuple[Collision, Side]]) -> tuple[bool, bool, int]:
-        """Whether others were built against it or may share its state, and the bytes to edit."""
-        installation, package = self.examined.installation, option[0][1].package
-        libraries = {side.library for _, side in option}
+    def _cost(self, option: _Option, needed: list[Collision]) -> tuple[bool, int, bool, int]:
+        """Whether it takes names, what it leaves, whether others are built on it, and its bytes."""
+        loads, package = self.examined.loads, option[0][1].package
+        libraries, own = {side.library for _, side in option}, loads.installation.of[package]
         if option[0][1].remedy is Remedy.SEPARATE:
-            libraries = {x for x in installation.of[package] if x.linkage.registries}
-        users = {user for library in libraries for user in installation.dependents.get(library, ())}
-        is_base = any(user.package is not package for user in users)
-        pair = {side.package for side in option[0][0].sides}
-        is_shared = option[0][1].remedy is Remedy.UNMERGE and any(
-            shares_state(installation, library, but=pair) for library in libraries
+            libraries = {library for library in own if library.file.registries}
+        names = {library.name for library in libraries}
+        libraries.update(user for user in own if not names.isdisjoint(user.linkage.needed))
+        return (
+            any(side.remedy in TAKE_NAMES for _, side in option),
+            len(set(needed).difference(collision for collision, _ in option)),
+            any(loads.is_built_on(other, package) for other in loads.alone),
+            sum(library.file.size for library in libraries),
         )
-        return is_base, is_shared, sum(library.linkage.size for library in libraries | users)
 
-    def _edit(self, package: Package, catalog: Catalog, policy: Policy, codes: list[str]) -> Cure:
+    def _edit(self, package: Installed, host: Host, policy: Policy, codes: list[str]) -> Cure:
         """Make and check the edits in the scratch folder, or raise UnsafeRepair."""
-        doctor, folder = self.doctor, new_folder(self.scratch)
-        doctor.environment.progress(f"working out a repair of {package}")
-        fields = {name: vars(catalog.target)[name] for name in Target.__dataclass_fields__}
+        if package.error or package.unread:
+            file = next(iter(package.unread), "its RECORD")
+            raise UnsafeRepair(f"{file} cannot be read, so no edit is known to be safe")
+        doctor, environment = self.doctor, self.doctor.environment
+        environment.progress(f"working out a repair of {package}")
+        catalogs = [host] if isinstance(host, Catalog) else []
         try:
-            others = dependents_mentions(self.examined.installation, package)
-            mentions = Mentions.of_all([own_mentions(package), others])
-            loaded = load_package(
-                doctor.environment, package, [Target(**fields)], doctor.workers, folder, mentions
-            )
-            found = diagnose(loaded.all_binaries(), loaded.facts, catalog, policy)
-            result = WheelResult(package.site, examinations=[Examination(catalog.target, found)])
-            repair = Repair(
-                loaded, result, [catalog], policy, doctor.workers, doctor.environment.progress
-            )
+            arguments = (doctor.workers, catalogs, new_folder(self.scratch))
+            loaded = load_package(package, environment.platform, *arguments)
+            found = diagnose(loaded.all_binaries(), loaded.facts, host, policy)
+            target = host.target if isinstance(host, Catalog) else host
+            result = WheelResult(package.site, examinations=[Examination(target, found)])
+            repair = Repair(loaded, result, [host], policy, doctor.workers, environment.progress)
             repair.run(packing=False)
         except InputError as error:
             raise UnsafeRepair(str(error)) from None
@@ -203,18 +187,9 @@ class Treatment:
             unrepaired = (f for f in standing if not f.repair and f.severity is not Severity.INFO)
             stuck = (f"{finding.member}: {finding.message}" for finding in unrepaired)
             raise UnsafeRepair(next(stuck, "no edit of it would help"))
-        cure = Cure(package, changes=result.changes, codes=codes)
-        for change in result.changes:
-            member = change.before.member
-            cure.files[member] = None
-            if change.after:
-                cure.files[change.moved_to or member] = repair.files[member]
-        for number, (member, content) in enumerate(repair.forwarders().items()):
-            stub = cure.files[member] = folder / f"forwarder{number}"
-            stub.write_bytes(content)
-        return cure
+        return Cure(package, repair.contents, result.changes, codes)
 
-    def _obstacle(self, package: Package, cure: Cure) -> str | None:
+    def _obstacle(self, package: Installed, cure: Cure) -> str | None:
         """Return why its files cannot be replaced. Outside Linux the repair is of its wheel."""
         environment = self.doctor.environment
         if not environment.is_curable:
@@ -227,18 +202,20 @@ class Treatment:
             return f"{marker} claims it for the system; --break-system-packages overrides that"
         for other in self._installed.values():
             is_beside = other.key != package.key and other.site == package.site
-            if is_beside and (both := cure.files.keys() & other.linkages.keys()):
+            if is_beside and (both := cure.files.keys() & other.elf_files.keys()):
                 return f"{min(both)} is a file of {other} too; install only one of the two"
         return journal.obstacle(package.info, cure.files)
 
-    def _adopt(self, package: Package, cure: Cure, ended: list[Collision]) -> None:
+    def _adopt(self, package: Installed, cure: Cure, ended: list[Collision]) -> None:
         """Examine the environment with the edited files in it, and keep them if it is better."""
         before = self.examined
         if reason := self._obstacle(package, cure):
             raise UnsafeRepair(reason)
         new = _with_files(package, cure.files, self.doctor.environment.platform.format == "elf")
         installation = before.installation.replacing(package, new)
-        if harm := harm_done(before.installation, installation, package, new):
+        arguments = (package, new, ended, not ended, self.consent.warnings)
+        trial = Trial(before.loads, installation, *arguments)
+        if cure.changes and (harm := trial.harm()):
             raise UnsafeRepair(harm)
         after = self.doctor.examine(installation)
         was = {each.key for each in before.collisions if each.severity is Severity.ERROR}
@@ -257,12 +234,23 @@ class Treatment:
         whole.costs = list(dict.fromkeys([*whole.costs, *cure.costs]))
 
 
-def _with_files(package: Package, files: Files, is_elf: bool) -> Package:
+def _options(group: list[Collision], needed: list[Collision]) -> Iterator[_Option]:
+    """Yield each package's remedies that keep every name, and then with those that are needed."""
+    sides = [(each, side) for each in group for side in each.sides if side.remedy]
+    for package in dict.fromkeys(side.package for _, side in sides):
+        own = [(each, side) for each, side in sides if side.package is package]
+        keeping = [(each, side) for each, side in own if side.remedy not in TAKE_NAMES]
+        taking = [pair for pair in own if pair not in keeping and pair[0] in needed]
+        yield from [keeping] * any(each in needed for each, _ in keeping)
+        yield from [keeping + taking] * bool(taking)
+
+
+def _with_files(package: Installed, files: Files, is_elf: bool) -> Installed:
     """Return the package as it would be. Only an ELF package can be followed to other files."""
-    linkages = {member: found for member, found in package.linkages.items() if member not in files}
+    linkages = {member: found for member, found in package.elf_files.items() if member not in files}
     for member, file in files.items() if is_elf else ():
-        if file and (linkage := read_linkage(file)):
+        if file and (linkage := read_library_file(file)):
             linkages[member] = linkage
     gone = package.gone.union(member for member, file in files.items() if file is None)
     libraries = tuple(linkages) if is_elf else ()
-    return replace(package, libraries=libraries, linkages=linkages, gone=gone)
+    return replace(package, libraries=libraries, elf_files=linkages, gone=gone.difference(linkages))

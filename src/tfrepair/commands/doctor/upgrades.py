@@ -7,8 +7,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
-from tfrepair.loader.global_scope import is_tensorflow
-from tfrepair.packages.installed import Package, read_package
+from tfrepair.packages.installed import Installed, read_package
 from tfrepair.packages.interpreter import download_for
 from tfrepair.packages.unpacked import unpack
 from tfrepair.packages.wheel.archive import open_wheel
@@ -22,32 +21,33 @@ class NotSearched(Exception):
 
 
 def clean_release(
-    doctor: Doctor, examined: Examined, package: Package, scratch: Path
+    doctor: Doctor, examined: Examined, package: Installed, scratch: Path
 ) -> str | None:
     """Return the newest version that the other packages admit, if it would have no error here.
 
     One that did not come from an index is not looked up: its name may be someone else's there.
     """
-    if not package.is_from_index or is_tensorflow(package):
+    if not package.is_from_index or package.is_tensorflow:
         return None
     folder = new_folder(scratch)
     if not (file := _download(doctor, examined, package, folder)):
         return None
     try:
-        newer = read_package(unpack(open_wheel(file), folder / "site"), doctor.environment.platform)
+        unpacked = unpack(open_wheel(file), folder / "site", package.site)
+        newer = read_package(unpacked, doctor.environment.platform)
     except InputError as error:
         raise NotSearched(f"{file.name}: {error}") from None
     after = doctor.examine(examined.installation.replacing(package, newer))
     return None if after.has_error(newer) else newer.version
 
 
-def _download(doctor: Doctor, examined: Examined, package: Package, folder: Path) -> Path | None:
+def _download(doctor: Doctor, examined: Examined, package: Installed, folder: Path) -> Path | None:
     try:
         admitted = SpecifierSet(f">{package.version}")
     except InvalidSpecifier:
         return None
     for other in examined.installation.packages:
-        for requirement in other.parsed_requirements() if package.key in other.requires else ():
+        for requirement in other.requirements if package.key in other.requires else ():
             if canonicalize_name(requirement.name) == package.key:
                 # One that the installed release does not meet is for another platform or Python.
                 if requirement.specifier.contains(package.version, prereleases=True):

@@ -14,7 +14,8 @@ from tfrepair.facts.tensorflow import DISTRIBUTIONS, TOO_NEW_NUMPY
 from tfrepair.hosts.cache import cache_folder
 from tfrepair.hosts.target import Target
 from tfrepair.packages.interpreter import describe_interpreter, interpreter_in, pip_in
-from tfrepair.packages.wheel.archive import Wheel
+from tfrepair.packages.loose import Loose
+from tfrepair.packages.package import Package
 from tfrepair.support.cleanup import temporary
 from tfrepair.support.errors import TargetError, ToolError
 from tfrepair.support.programs import complaint, run_program
@@ -24,7 +25,7 @@ _QUIET = ("--quiet", "--no-compile", "--no-warn-script-location", "--no-warn-con
 
 
 def install(
-    wheel: Wheel, target: Target, dependencies: bool, scratch: Path, progress: Progress
+    wheel: Package, target: Target, dependencies: bool, scratch: Path, progress: Progress
 ) -> tuple[Path, Path]:
     """The new environment's interpreter and site-packages."""
     base, package = _runnable(target, scratch, progress)
@@ -35,8 +36,7 @@ def install(
         sites += [path for path in found.paths if path in found.site]
     see_also(site / "tfrepair-target.pth", sites)
 
-    options = ("--no-deps", "--no-index", "--ignore-installed")
-    pip_install(python, f"installing it beside {target}", *options, wheel.path.absolute())
+    put_in(wheel, python, site, f"installing it beside {target}")
     needed = [
         str(requirement)
         for requirement in wheel.requirements
@@ -52,6 +52,15 @@ def install(
     if target.platform.format != "pe":
         (site / "tensorflow").symlink_to(package, target_is_directory=True)
     return python, site
+
+
+def put_in(package: Package, python: Path, site: Path, doing: str) -> None:
+    """Install it without its requirements."""
+    if isinstance(package, Loose):
+        package.write(site)
+    else:
+        options = ("--no-deps", "--no-index", "--ignore-installed")
+        pip_install(python, doing, *options, package.path.absolute())
 
 
 def new_environment(base: Path, scratch: Path) -> tuple[Path, Path]:

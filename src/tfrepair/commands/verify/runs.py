@@ -24,8 +24,12 @@ from tfrepair.formats import mapped
 from tfrepair.formats.elf.slots import Slot, slots
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.target import Target
+from tfrepair.loader import rules_for
+from tfrepair.loader.layout import Layout
 from tfrepair.model import Binary, Platform, Policy
 from tfrepair.observe.process import Ending, run_probe
+from tfrepair.packages.loose import Loose
+from tfrepair.packages.package import Package
 from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.packages.wheel.marker import recorded_strategies
 from tfrepair.repair.plan import diagnose
@@ -34,7 +38,7 @@ from tfrepair.support.errors import TargetError
 from tfrepair.support.progress import Progress
 
 
-def host_platform(wheel: Wheel) -> Platform:
+def host_platform(wheel: Package) -> Platform:
     machine = platform.machine().lower()
     arch = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
     host = Platform({"darwin": "macho", "win32": "pe"}.get(sys.platform, "elf"), arch)
@@ -54,12 +58,14 @@ def verify_beside(
     prepare: Callable[[Path, Path], None] | None = None,
 ) -> VerificationReport:
     """`prepare` is given the scratch environment's Python and site-packages, before any run."""
-    wheel = loaded.wheel
-    binaries = [binary for binary in loaded.all_binaries() if binary.platform == target.platform]
+    wheel, is_loose = loaded.package, isinstance(loaded.package, Loose)
+    files_read = [binary for binary in loaded.all_binaries() if binary.platform == target.platform]
+    layout = Layout(files_read, rules_for(target.platform.format, loaded.facts.libc))
+    binaries = layout.binaries
     python, site = install(wheel, target, choices.dependencies, scratch, progress)
     if prepare:
         prepare(python, site)
-    libraries = _roots(binaries, choices.skip)
+    libraries = _roots(layout, choices.skip)
     modes: list[Mode] = ["local", "global"] if target.platform.format == "elf" else ["local"]
     readable = target.platform.format == "elf"
     tables = _slots(binaries, site) if readable else {}
@@ -68,10 +74,10 @@ def verify_beside(
     plan = {
         "slots": str(scratch / "slots") if tables else None,
         "modes_differ": len(modes) > 1,
-        "loose": wheel.is_loose and {b.member: str(site / b.member) for b in binaries},
+        "loose": is_loose and {b.member: str(site / b.member) for b in binaries},
         "timeout": choices.timeout,
         "script": choices.script and str(choices.script.absolute()),
-        "packages": [] if wheel.is_loose else _packages(wheel, binaries),
+        "packages": [] if is_loose else _packages(wheel, binaries),
         "libraries": [
             {
                 "name": binary.member,
@@ -103,8 +109,9 @@ def verify_beside(
     bindings = None
     if readable:
         catalog = Catalog(target)
-        findings = diagnose(binaries, loaded.facts, catalog, policy).findings
-        meant = intentions(binaries, tables, findings, recorded_strategies(wheel), catalog)
+        findings = diagnose(files_read, loaded.facts, catalog, policy).findings
+        recorded = recorded_strategies(wheel) if isinstance(wheel, Wheel) else {}
+        meant = intentions(binaries, tables, findings, recorded, catalog)
         seen = Bindings(meant, site / PACKAGE)
         for ending in endings.values():
             _require_bindings(ending, seen, files)
@@ -165,14 +172,13 @@ def _defines_ops(binary: Binary) -> bool:
     return any(map(defines_op, binary.imports))
 
 
-def _roots(binaries: Sequence[Binary], skip: Sequence[str]) -> list[Binary]:
+def _roots(layout: Layout, skip: Sequence[str]) -> list[Binary]:
     """A library that others link is loaded by them, and may need their search paths."""
-    linked = {name.rpartition("/")[2].lower() for binary in binaries for name in binary.needed}
     return [
         binary
-        for binary in binaries
+        for binary in layout.binaries
         if binary.path and not binary.executable
-        if _module(binary) or binary.file_name.lower() not in linked or _defines_ops(binary)
+        if _module(binary) or not layout.dependents[binary] or _defines_ops(binary)
         if not any(fnmatchcase(n, p) for p in skip for n in (binary.member, binary.file_name))
         if not library_role(binary.file_name)
     ]
@@ -184,7 +190,7 @@ def _module(binary: Binary) -> str | None:
     return name if f"PyInit_{name}" in binary.exports else None
 
 
-def _packages(wheel: Wheel, binaries: Sequence[Binary]) -> list[str]:
+def _packages(wheel: Package, binaries: Sequence[Binary]) -> list[str]:
     """The outermost packages that hold libraries; if none does, all the outermost ones."""
     paths = set(filter(None, map(wheel.installed_path, wheel.members)))
 

@@ -8,18 +8,18 @@ from tfrepair.loader.installation import Library
 from tfrepair.model import NO_NAMES, Component, Finding, Names, Severity
 from tfrepair.model.binary import Release
 from tfrepair.model.remedy import SEPARATION_COST, Demand, Remedy
-from tfrepair.packages.installed import Package
+from tfrepair.packages.installed import Installed
 
 
 @dataclass(frozen=True)
 class Side:
     library: Library
     remedy: Remedy | None  # None if no edit of this library would do
-    user: Package | None = None  # what loads it, if it is the system's
+    user: Installed | None = None  # what loads it, if it is the system's
     names: Names = NO_NAMES  # those that its remedy must cover, besides the collision's
 
     @property
-    def package(self) -> Package:
+    def package(self) -> Installed:
         return self.user or self.library.package
 
 
@@ -39,10 +39,10 @@ class Collision:
     # The harmed library is safe if it is loaded before the other.
     safe_first: bool = False
     embedded: tuple[Release, ...] = ()
-    host: Package | None = None  # whose import loads the other library, if not the other side's
+    host: Installed | None = None  # whose import loads the other library, if not the other side's
 
     @property
-    def cause(self) -> Package:
+    def cause(self) -> Installed:
         """The package that does the harm if it is imported first."""
         return self.host or self.other.package
 

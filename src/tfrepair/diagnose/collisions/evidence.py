@@ -9,10 +9,10 @@ import numpy as np
 
 from tfrepair.facts.interfaces import STABLE_NAME, STABLE_NAMESPACES, TOLERANT_NAME
 from tfrepair.formats.elf.comparison import Difference, compare
-from tfrepair.formats.elf.linkage import WEAK, Rows
 from tfrepair.loader.installation import Library
 from tfrepair.model import NO_NAMES, Component
 from tfrepair.model.binary import Release
+from tfrepair.model.linkage import STATE, WEAK, Rows
 from tfrepair.symbols.components import classify
 from tfrepair.symbols.libraries import libraries_of
 from tfrepair.symbols.names import demangle, is_cxx, scope, variable_of
@@ -50,13 +50,10 @@ class Pairs:
         flags = self.ours.linkage.flags[self.rows] | self.theirs.linkage.flags[self.their_rows]
         return flags & flag != 0  # type: ignore[no-any-return]
 
-    @cached_property
+    @property
     def are_state(self) -> np.typing.NDArray[np.bool_]:
         """Which of them are writable variables in either library."""
-        found = np.zeros(len(self), bool)
-        for library, rows in self._sides if len(self) else ():
-            found |= library.contents.some(rows).state(library.contents.elf)
-        return found
+        return self.having(STATE)
 
     @property
     def differ_in_state(self) -> bool:
@@ -91,8 +88,8 @@ class Pairs:
     def difference(self, least: Difference = Difference.CODE) -> tuple[Difference, str]:
         """Return the most telling difference that is at least `least`, and a line that shows it."""
         sizes, their_sizes = (
-            self.ours.linkage.sizes[self.rows],
-            self.theirs.linkage.sizes[self.their_rows],
+            self.ours.file.sizes[self.rows],
+            self.theirs.file.sizes[self.their_rows],
         )
         resized = (sizes != their_sizes) & (sizes > 0) & (their_sizes > 0)
         is_data = np.zeros(len(self), bool)

@@ -10,8 +10,8 @@ from tfrepair.diagnose.collisions.collision import Collision, Side
 from tfrepair.diagnose.collisions.evidence import some
 from tfrepair.formats.elf.bound_types import registered, type_names
 from tfrepair.formats.elf.contents import Contents
-from tfrepair.loader.global_scope import is_tensorflow
-from tfrepair.loader.installation import Installation, Library
+from tfrepair.loader.installation import Library
+from tfrepair.loader.loads import Loads
 from tfrepair.model import Severity
 from tfrepair.model.remedy import Remedy
 from tfrepair.support.starting import Start
@@ -24,22 +24,23 @@ _Modules = list[tuple[str, Path]]
 _Common = list[tuple[int, int, set[str]]]
 
 
-def find_registries(installation: Installation, start: Start) -> Iterator[Collision]:
+def find_registries(loads: Loads, start: Start) -> Iterator[Collision]:
     """Start reading the modules at once. The result waits for that only when it is iterated."""
+    installation = loads.installation
     by_key: dict[str, list[Library]] = defaultdict(list)
     for library in chain.from_iterable(installation.of.values()):
-        for key in library.linkage.registries:
+        for key in library.file.registries:
             by_key[key].append(library)
     shared = {key: own for key, own in by_key.items() if len({m.package for m in own}) > 1}
     is_read = installation.arch == "x86_64"
-    files = [[(m.package.key, m.linkage.file) for m in modules] for modules in shared.values()]
+    files = [[(m.package.key, m.file.file) for m in modules] for modules in shared.values()]
     # It is one task, since the caller has work for a core of its own meanwhile.
     results = start([("the pybind11 modules", partial(_in_each, files, is_read))] if files else [])
     return (
         _collision(modules[one], modules[other], key, types, is_read)
         for (key, modules), pairs in zip(shared.items(), chain.from_iterable(results), strict=True)
         for one, other, types in pairs
-        if is_read or not installation.are_linked(modules[one].package, modules[other].package)
+        if is_read or not loads.are_linked(modules[one].package, modules[other].package)
     )
 
 
@@ -63,7 +64,7 @@ def _in_common(modules: _Modules, is_read: bool) -> _Common:
 
 
 def _collision(one: Library, other: Library, key: str, types: set[str], is_read: bool) -> Collision:
-    one, other = sorted((one, other), key=lambda library: is_tensorflow(library.package))
+    one, other = sorted((one, other), key=lambda library: library.package.is_tensorflow)
     names = [demangle(f"_ZTS{name}").removeprefix("typeinfo name for ") for name in types]
     fails, register = ("fails", "register") if is_read else ("can fail", "may register")
     return Collision(

@@ -1,121 +1,129 @@
-"""A second libstdc++ that is exported: linked in statically, or bundled under another name.
-
-Each copy numbers the locale's facets with a counter of its own. The numbers are STB_GNU_UNIQUE
-variables, and so are merged with the system's, while the tables that they index are not.
-"""
+"""A library with a C++ runtime or an allocator of its own, which another's takes over in part."""
 
 from collections.abc import Iterator
-
-import numpy as np
+from itertools import islice
 
 from tfrepair.diagnose.collisions.collision import Collision, Side
-from tfrepair.diagnose.collisions.evidence import Pairs, some
+from tfrepair.diagnose.collisions.evidence import some
+from tfrepair.diagnose.collisions.meetings import Meeting, Names, as_pairs
 from tfrepair.facts.interfaces import CXX_RUNTIME
-from tfrepair.formats.elf.linkage import EXPORT, LOOKED_UP, UNIQUE, Linkage
-from tfrepair.loader.global_scope import Host
-from tfrepair.loader.import_names import is_first_to_load
-from tfrepair.loader.installation import PYTHON, Installation, Library
+from tfrepair.loader.global_loads import GlobalLoad
+from tfrepair.loader.installation import Library
+from tfrepair.loader.loads import Loads
+from tfrepair.loader.process import Load
 from tfrepair.model import Severity
+from tfrepair.model.linkage import EXPORT, LOOKED_UP, STATE, UNIQUE, WEAK
 from tfrepair.model.remedy import Remedy
-from tfrepair.symbols.runtime import AT_SOURCE, FACET_ID, LANDMARKS, SYMPTOM, runtime_names
+from tfrepair.packages.installed import Installed
+from tfrepair.symbols.runtime import AT_SOURCE, SYMPTOM, runtime_names
 
-# Of the pieces that Red Hat's toolsets link in for an old system, this class has changed what its
-# members mean (GCC 10). libstdc++'s constructor for the old ABI calls the one for the new.
-_RANDOM = "St13random_device"
-_OLD_INIT = "_ZNSt13random_device7_M_initERKSs"
-_NEW_INIT = "_ZNSt13random_device7_M_initERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+_DELETE = "_ZdlPv"
+_OPERATORS = ("_Znw", "_Zna", "_Zdl", "_Zda")
 
 
-def holds_runtime(linkage: Linkage) -> bool:
-    """Return whether a library exports a libstdc++."""
-    return len(linkage.rows(UNIQUE)) > 0 and any(map(linkage.exported_row, LANDMARKS))
+def find_runtimes(loads: Loads, names: Names) -> Iterator[Collision]:
+    """Describe the variables that an exported libstdc++ gets from another one.
 
-
-def find_runtimes(installation: Installation, hosts: list[Host]) -> Iterator[Collision]:
-    copies = [library for library in installation.loaded_by if holds_runtime(library.linkage)]
-    copies.sort(key=lambda library: library.name != CXX_RUNTIME)
-    for library in (x for x in copies if x.package.info and x.name != CXX_RUNTIME):
-        others = (
-            Side(other, None, user)
-            for other in copies
-            for user in installation.loaded_by[other]
-            if user is not library.package and other is not library
-            if not installation.gives_way(library, [other.name])
-        )
-        found = (runtime_collision(library, other) for other in others)
-        if collision := next(filter(None, found), None):
-            yield collision
-    if copies and copies[0].name == CXX_RUNTIME:
-        # A global piece serves its callers whole, and a global libstdc++ is ahead of every piece.
-        lent = {library for host in hosts for library in host.libraries}
-        if any(host.package is PYTHON and copies[0] in host.libraries for host in hosts):
-            return
-        ahead = (x for x in installation.above(copies[0]) if x.package.info)
-        ahead = (x for x in ahead if x not in copies and x not in lent)
-        yield from filter(None, (_fragment(installation, x, copies[0]) for x in ahead))
-
-
-def _fragment(installation: Installation, library: Library, runtime: Library) -> Collision | None:
-    """The library that first loads libstdc++ is ahead of it, in libstdc++'s own lookups too.
-
-    Another package's std::random_device is then set up by that piece, and read by libstdc++.
+    Those that the other does not export, and any that glibc does not merge, stay its own.
     """
-    row, package = runtime.linkage.exported_row(_NEW_INIT), library.package
-    if not (
-        row and runtime.linkage.flags[row] & LOOKED_UP and library.linkage.exported_row(_NEW_INIT)
-    ):
-        return None
-    difference, proof = Pairs.between(runtime, library, np.array([row])).difference()
-    tested = {package, *installation.required_by(package)}
-    callers = (x for x in installation.dependents[runtime] if x.package not in tested)
-    caller = next((x for x in callers if x.package.info and x.linkage.imports(_OLD_INIT)), None)
-    is_built_on = any(
-        x.package.info and x.package is not package for x in installation.scope(library)
-    )
-    if is_built_on or not (
-        difference and caller and is_first_to_load(installation, package, runtime)
-    ):
-        return None
-    shared = Pairs.between(library, runtime, library.linkage.rows(EXPORT)).names
-    names = frozenset(name for name in shared if _RANDOM in name)
-    # Many programs import one of its requirements first, and that may load libstdc++.
-    is_sheltered = any(each in tested - {package} for each in installation.loaded_by[runtime])
-    return Collision(
-        "static-libstdcxx",
-        Severity.WARNING if is_sheltered else Severity.ERROR,
-        Side(caller, None),
-        Side(library, Remedy.HIDE_PIECE),
-        f"If {package.name} is imported first, {caller.package.name} can crash, hang or fail with"
-        f" `random_device could not be read`: {library} exports part of std::random_device,"
-        f" which replaces that of {runtime}.",
-        (proof,),
-        AT_SOURCE,
-        55,
-        names,
-        names,
-        safe_first=True,
-    )
+    copies = sorted(names.runtimes, key=lambda library: library.name != CXX_RUNTIME)
+    for library in (x for x in copies if x.package.is_package and x.name != CXX_RUNTIME):
+        # One package stands for all that load another copy locally.
+        firsts = [
+            (user, other)
+            for other in copies
+            for user in loads.loaded_by[other]
+            if user is not library.package and not loads.is_built_on(user, library.package)
+        ]
+        plain = (user for user, other in firsts if loads.is_plain(user, other))
+        lenders = {each.package for each in loads.globals}
+        others = [
+            *islice(plain, 1),
+            *(u for n, (u, _) in enumerate(firsts) if u in lenders or not n),
+        ]
+        chosen = dict.fromkeys(others)
+        found = filter(None, (_mixed(loads, first, library, copies) for first in chosen))
+        if collision := min(found, key=lambda c: c.severity is not Severity.ERROR, default=None):
+            yield collision
 
 
-def runtime_collision(library: Library, other: Side) -> Collision | None:
-    """Return what goes wrong between a library's own libstdc++ and another's."""
-    rows = library.linkage.rows(UNIQUE | LOOKED_UP)
-    merged = Pairs.between(library, other.library, rows, any_version=True)
-    if not (ids := [name for name in merged.names if FACET_ID.match(name)]):
+def _meeting(
+    loads: Loads, first: Installed, before: list[Load[Library]], library: Library
+) -> Meeting:
+    root = Load(loads.roots_for(library.package, library)[0])
+    alone = loads.installation.bind([root], program=False)
+    return Meeting(first, library.package, alone, loads.installation.bind([*before, root]))
+
+
+def _mixed(
+    loads: Loads, first: Installed, library: Library, copies: list[Library]
+) -> Collision | None:
+    if library.package not in loads.loaded_by[library]:
         return None
-    return Collision(
-        "static-libstdcxx",
-        Severity.ERROR,
-        Side(library, Remedy.HIDE_RUNTIME),
-        other,
-        f"{SYMPTOM}: {library} exports a libstdc++ of its own, whose state gets mixed with that of"
-        f" {other.library}.",
-        (
-            f"{some(ids)} are merged, while each copy keeps its own table of locale facets",
-            f"{other.package} loads that one",
-        ),
-        AT_SOURCE,
-        55,
-        frozenset(ids),
-        runtime_names(library.linkage.names(library.linkage.rows(EXPORT))),
-    )
+    meeting = _meeting(loads, first, loads.of.get(first, []), library)
+    for pairs in as_pairs(meeting.moves({library: library.linkage.rows(STATE | LOOKED_UP)})):
+        other, moved = pairs.theirs, runtime_names(pairs.names)
+        if pairs.ours is library and other in copies and moved:
+            # Behind a global one nearly all of it moves, and that often works.
+            is_merged = bool(library.linkage.has(pairs.rows, UNIQUE).any())
+            if not is_merged and CXX_RUNTIME in meeting.alone.names:
+                continue  # it was built to run with the shared one
+            is_plain = loads.is_plain(library.package, library) and loads.is_plain(first, other)
+            return Collision(
+                "static-libstdcxx",
+                Severity.ERROR if is_merged and is_plain else Severity.WARNING,
+                Side(library, Remedy.HIDE_RUNTIME),
+                Side(other, None, first),
+                f"{SYMPTOM}: {library} exports a libstdc++ of its own, whose state gets mixed with"
+                f" that of {other}.",
+                (
+                    f"{some(sorted(moved))} become one, while the rest of their state stays apart",
+                    f"{first} loads that one",
+                ),
+                *(AT_SOURCE, 55, moved),
+            )
+    return None
+
+
+def find_allocators(loads: Loads) -> Iterator[Collision]:
+    """Describe a library whose own `new` and `delete` a global libstdc++ takes over.
+
+    Only the calls that go through the loader move. Those that were inlined, and direct calls of the
+    allocator, then meet memory from malloc.
+    """
+    for library in (x for x in loads.loaded_by if loads.globals and x.package.is_package):
+        if library.package in loads.loaded_by[library] and _has_own_allocator(library):
+            for host in (each for each in loads.globals if each.package is not library.package):
+                yield from _replaced_allocator(loads, host, library)
+
+
+def _has_own_allocator(library: Library) -> bool:
+    rows = library.linkage.named([_DELETE], EXPORT)
+    if not len(rows) or library.linkage.flags[rows[0]] & (LOOKED_UP | WEAK) != LOOKED_UP:
+        return False
+    return library.contents.callees(int(rows[0])) != {"free"}
+
+
+def _replaced_allocator(loads: Loads, host: GlobalLoad, library: Library) -> Iterator[Collision]:
+    meeting = _meeting(loads, host.package, host.loads, library)
+    # One that is loaded with libstdc++ shares its objects with that, and has to follow it.
+    if CXX_RUNTIME in meeting.alone.names:
+        return
+    for move in meeting.moves({library: library.linkage.named([_DELETE], EXPORT)}):
+        if move.old is library and move.new and move.new.name == CXX_RUNTIME:
+            exports = library.linkage.names(library.linkage.rows(EXPORT))
+            operators = frozenset(name for name in exports if name.startswith(_OPERATORS))
+            is_plain = host.is_plain and loads.is_plain(library.package, library)
+            yield Collision(
+                "captured-symbols",
+                Severity.ERROR if is_plain else Severity.WARNING,
+                Side(library, Remedy.ISOLATE),
+                Side(move.new, None, host.package),
+                f"Once {host.package.name} is imported, {library.package.name} can abort with"
+                f" `invalid pointer`: calls meant for the operator new and delete of {library} go"
+                f" to {move.new}.",
+                ("its own operator delete does not just call free, as that one does", host.cause),
+                "do not export operator new and delete: leave them out of the version script",
+                *(60, operators, operators),
+                safe_first=True,
+            )

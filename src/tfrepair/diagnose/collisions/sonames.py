@@ -2,139 +2,141 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import permutations
-
-import numpy as np
+from dataclasses import replace
+from typing import NamedTuple
 
 from tfrepair.diagnose.collisions.collision import Collision, Side
 from tfrepair.diagnose.collisions.evidence import TOLERANT_FAMILY, Pairs, some
+from tfrepair.diagnose.collisions.meetings import Meeting, meet, namesake_pairs
 from tfrepair.facts.interfaces import BASE_LIBRARY
 from tfrepair.facts.tensorflow import library_role
 from tfrepair.formats.elf.comparison import Difference
-from tfrepair.formats.elf.linkage import EXPORT
-from tfrepair.loader.installation import Installation, Library, unresolved
+from tfrepair.loader.installation import SYSTEM, Library
+from tfrepair.loader.loads import Loads
+from tfrepair.loader.moves import replaced_dependencies
 from tfrepair.model import NO_NAMES, Names, Severity
+from tfrepair.model.linkage import EXPORT, IMPORT, WEAK, Table
 from tfrepair.model.remedy import Remedy
 
 _AT_SOURCE = "give the bundled library a soname of its own, as auditwheel does"
+_NO_PATH = "take its folder out of LD_LIBRARY_PATH"
 
 
-def find_sonames(installation: Installation) -> Iterator[Collision]:
-    namesakes: dict[str, list[Library]] = defaultdict(list)
-    for library in installation.loaded_by:
-        if not library.is_module and not library_role(library.name):
-            namesakes[library.name].append(library)
-    for found in (found for found in namesakes.values() if len(found) > 1):
-        # A wheel cannot hold symbolic links, so it may have one library under several file names.
-        found.sort(key=lambda library: bool(installation.dependents.get(library)))
-        libraries = {(library.package, library.linkage.size): library for library in found}.values()
-        for own, other in permutations(libraries, 2):
-            if own.package is not other.package and (own.package.info or other.package.info):
-                if collision := _replaced(installation, own, other):
-                    yield collision
+class _Harm(NamedTuple):
+    severity: Severity
+    likelihood: int
+    proof: str
+    missing: Names = NO_NAMES
+    user: Library | None = None  # that lacks them
 
 
-def _side(installation: Installation, library: Library, but: Library) -> Side | None:
-    """Return None for a system library that only the other side's package loads."""
-    if library.package.info:
-        return Side(library, Remedy.RENAME)
-    users = (user for user in installation.loaded_by[library] if user is not but.package)
-    return next((Side(library, None, user) for user in users), None)
+def find_sonames(loads: Loads) -> Iterator[Collision]:
+    """Describe each dependency that gets another file behind some package, or LD_LIBRARY_PATH."""
+    meetings = [meet(loads, *pair) for pair in namesake_pairs(loads)]
+    if loads.installation.library_path:
+        bare = loads.installation.without_library_path()
+        meetings += [
+            Meeting(SYSTEM, p, bare.bind(loads.of[p]), loads.alone[p]) for p in loads.alone
+        ]
+    found: dict[tuple[Library, Library], list[Collision]] = defaultdict(list)
+    compared: dict[tuple[Library, Library], _Harm | None] = {}
+    for meeting in meetings:
+        users: dict[tuple[Library, Library], list[Library]] = defaultdict(list)
+        for user, own, other in replaced_dependencies(meeting.alone, meeting.together):
+            # LD_LIBRARY_PATH is there to replace the system's libraries.
+            is_outside = not own.package.is_package
+            is_meant = meeting.first is SYSTEM if is_outside else own.package is other.package
+            if not (is_meant or library_role(own.name)):
+                users[own, other].append(user)
+        for (own, other), asking in users.items():
+            harm = _missing(meeting, own, other)
+            if not harm and (own, other) not in compared:
+                compared[own, other] = _difference(meeting, own, other)
+            if harm := harm or compared[own, other]:
+                found[own, other].append(_collision(loads, meeting, own, other, asking, harm))
+    for collisions in found.values():
+        # One package stands for the users of a file. If its own is harmed, that is the one.
+        yield min(collisions, key=lambda c: (-c.likelihood, c.harmed.user is not None))
 
 
-def _replaced(installation: Installation, own: Library, other: Library) -> Collision | None:
-    """Return the harm to the users of `own` when `other` is loaded first."""
-    harmed, first = _side(installation, own, other), _side(installation, other, own)
-    if not (harmed and first and installation.dependents.get(own)):
+def _missing(meeting: Meeting, own: Library, other: Library) -> _Harm | None:
+    """Return what the users of `own` take from it or its dependencies, and would not find."""
+    alone, gone = meeting.alone, meeting.alone.search_list(own)
+    theirs = meeting.together.search_list(other)
+    lost_files = (x for x in gone if x not in theirs)
+    offered, wanted = Table.of(x.linkage.hashes[x.linkage.rows(EXPORT)] for x in lost_files), {}
+    for user in (x for x in alone.libraries if x not in gone and own in alone.search_list(x)):
+        rows = user.linkage.rows(IMPORT, WEAK)
+        wanted[user] = rows[offered.has(user.linkage.hashes[rows])]
+    lost = [move for move in meeting.moves(wanted) if move.old in gone and not move.new]
+    if not (names := NO_NAMES.union(*(move.names for move in lost))):
         return None
-    if not other.linkage.soname and not installation.dependents.get(other):
-        return None  # opened by its path, it answers to no name
-    is_packaged = bool(own.package.info and other.package.info)
-    lacking = _missing(installation, own, other)
-    if missing := NO_NAMES.union(*lacking.values()):
-        users = (p for x in lacking for p in installation.loaded_by[x] if p is not other.package)
-        if not own.package.info and (user := next(users, None)):
-            harmed = Side(own, None, user)
-        severity, likelihood = Severity.ERROR, 95
-        proof = f"that one lacks {some(sorted(missing))}"
-    else:
-        difference, proof, is_own = _difference(installation, own, other)
-        # A library that versions its symbols keeps its interface through changes of its code.
-        is_versioned = bool(own.linkage.versions[own.linkage.rows(EXPORT)].any())
-        if not difference or (is_versioned and difference < Difference.SIZE):
-            return None
-        is_sure = difference > Difference.CODE or (is_packaged and is_own)
-        severity = Severity.ERROR if is_sure and not is_versioned else Severity.WARNING
-        likelihood = 50 + 10 * difference
-    symptom = "fails with `undefined symbol`" if missing else "can crash or go wrong"
-    message = (
-        f"Once {first.package.name} is imported, {harmed.package.name} {symptom}: in place of {own}"
-        f" it gets {other}, which has the same soname."
-    )
-    return Collision(
-        *(
-            "soname-clash",
-            severity,
-            harmed,
-            first,
-            message,
-            (proof,),
-            _AT_SOURCE,
-            likelihood,
-            missing,
-        ),
-        safe_first=True,
-    )
+    return _Harm(Severity.ERROR, 95, f"that one lacks {some(sorted(names))}", names, lost[0].user)
 
 
-def _missing(installation: Installation, own: Library, other: Library) -> dict[Library, Names]:
-    """Return what each user of `own` takes from it or its dependencies, and would not find."""
-    missing, theirs = {}, installation.scope(other)
-    gone = [library for library in installation.scope(own) if library not in theirs]
-    replaced = {library.name for library in theirs}
-    for user in (user for user in installation.above(own) if user.name not in replaced):
-        taken = np.setdiff1d(unresolved(user, []), unresolved(user, gone), assume_unique=True)
-        if len(lost := unresolved(user, theirs, taken)):
-            if len(lost := unresolved(user, _without(installation, user, own), lost)):
-                missing[user] = frozenset(user.linkage.names(lost))
-    return missing
-
-
-def _without(installation: Installation, user: Library, skipped: Library) -> list[Library]:
-    """Return what a library loads by other ways than through `skipped`."""
-    order, seen = [user], {user, skipped}
-    for library in order:
-        new = {found for found in installation.links(library).values() if found} - seen
-        seen |= new
-        order += new
-    return order
-
-
-def _difference(
-    installation: Installation, own: Library, other: Library
-) -> tuple[Difference, str, bool]:
-    """Compare the two, and then each dependency with what stands in for it on the other side.
-
-    Returns the difference, its proof, and whether it is in the library itself.
-    """
-    theirs = installation.scope(other)
-    for library in installation.scope(own):
+def _difference(meeting: Meeting, own: Library, other: Library) -> _Harm | None:
+    """Compare the two, and then each dependency with what stands in for it on the other side."""
+    theirs = meeting.together.search_list(other)
+    # A library that versions its symbols keeps its interface through changes of its code.
+    is_versioned = bool(own.linkage.versions[own.linkage.rows(EXPORT)].any())
+    for library in meeting.alone.search_list(own):
         if library in theirs or BASE_LIBRARY.match(library.name):
             continue
+        # The package goes on using this one itself, and so would hand objects between the two.
+        is_split = library is not own and library in meeting.together.numbers
         for counterpart in [other] if library is own else theirs[1:]:
-            if not _may_differ(library, counterpart):
+            if not (is_split or _may_differ(library, counterpart)):
                 continue
             pairs = Pairs.between(library, counterpart, library.linkage.rows(EXPORT))
-            families = (pairs if library is own else pairs.strong).families()
-            for family in (found for name, found in families.items() if name != TOLERANT_FAMILY):
-                difference, proof = family.difference()
-                if difference:
+            for name, family in (pairs if library is own else pairs.strong).families().items():
+                is_tolerant = name == TOLERANT_FAMILY
+                difference, proof = (Difference.NONE, "") if is_tolerant else family.difference()
+                if difference and (difference is Difference.SIZE or not is_versioned):
+                    is_packaged = own.package.is_package and other.package.is_package
+                    is_sure = difference > Difference.CODE or (is_packaged and library is own)
                     where = f"its dependency {library.file_name} is replaced too, and "
-                    return difference, where * (library is not own) + proof, library is own
-    return Difference.NONE, "", False
+                    severity = Severity.ERROR if is_sure and not is_versioned else Severity.WARNING
+                    return _Harm(
+                        severity, 50 + 10 * difference, where * (library is not own) + proof
+                    )
+                if is_split and len(own.linkage.named(family.names, IMPORT)):
+                    proof = (
+                        f"that one uses {counterpart}, while the rest of {meeting.second.name} uses"
+                        f" {library}, so objects would pass between two copies"
+                    )
+                    return _Harm(Severity.WARNING, 60, proof)
+    return None
 
 
 def _may_differ(library: Library, other: Library) -> bool:
     """A build ID outlasts the edits that bundling makes."""
     build = library.contents.elf.build_id
     return not build or build != other.contents.elf.build_id
+
+
+def _collision(
+    loads: Loads, meeting: Meeting, own: Library, other: Library, users: list[Library], harm: _Harm
+) -> Collision:
+    first, second = meeting.first, meeting.second
+    can_pin = own.package.is_package and all(user.package is own.package for user in users)
+    # Once it is pinned, its own dependencies are asked for too.
+    below = meeting.alone.search_list(own)
+    taken = (x.name for x in below if meeting.together.names.get(x.name, x) is not x)
+    harmed = Side(own, Remedy.PIN, names=frozenset(taken)) if can_pin else Side(own, None, second)
+    captor = Side(other, Remedy.UNNAME) if other.package.is_package else Side(other, None, first)
+    is_plain = loads.is_plain(second, harm.user or own)
+    is_plain &= bool(harm.missing) if first is SYSTEM else loads.is_plain(first, other)
+    symptom = "fails with `undefined symbol`" if harm.missing else "can crash or go wrong"
+    same = own.file_name == other.file_name or own.package is other.package
+    names = [x.path if same and not x.package.is_package else str(x) for x in (own, other)]
+    when = "With this LD_LIBRARY_PATH" if first is SYSTEM else f"Once {first.name} is imported"
+    collision = Collision(
+        *("soname-clash", harm.severity if is_plain else Severity.WARNING, harmed, captor),
+        f"{when}, {harmed.package.name} {symptom}: in place of {names[0]} it gets {names[1]},"
+        " which has the same soname.",
+        *((harm.proof,), _AT_SOURCE, harm.likelihood, harm.missing),
+        safe_first=True,
+    )
+    return (
+        replace(collision, at_source=_NO_PATH, safe_first=False) if first is SYSTEM else collision
+    )

@@ -13,14 +13,26 @@ import numpy as np
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile
-from tfrepair.formats.elf.linkage import Rows
+from tfrepair.formats.elf.functions import unwound
 from tfrepair.formats.elf.mentions import Addresses
 from tfrepair.formats.elf.strings import names_at
 from tfrepair.formats.elf.symbols import Symbols
+from tfrepair.isa.listing import Instruction, instructions
+from tfrepair.model.linkage import Rows
 
 _LONGEST_TEXT = 1024
 _PRINTABLE = re.compile(rb"([ -~]*)\0")
+_BRANCH = re.compile(r"(?:\w+ )?(?:call|j\w+)|bl?")
 _IN_PLACE = -1  # DT_RELR leaves a pointer's target in the word itself
+
+
+class FileCode:
+    """A `model.references.Code` for a file as it lies on disk."""
+
+    exact_adr = False
+
+    def __init__(self, elf: ElfFile) -> None:
+        self.read = elf.read
 
 
 class Contents:
@@ -39,6 +51,37 @@ class Contents:
 
     def some(self, rows: Rows) -> Symbols:
         return Symbols(self.symbols.entries[rows], self.symbols.strings)
+
+    def callees(self, row: int) -> set[str]:
+        """Return the symbols that a function reaches through slots, itself or in static helpers."""
+        *_, first, size = self.symbols.entries[row].item()
+        found: set[str] = set()
+        sizes, order = {**self._function_sizes, first: size}, [first]
+        for start in order:
+            own = range(start, start + sizes[start])
+            for each in instructions(self.elf.arch, self.elf.read(start, len(own)), start):
+                is_helper = each.target in sizes and _BRANCH.fullmatch(each.mnemonic)
+                found.update(() if is_helper else self.called_by(each, own))
+                order += [each.target] if is_helper and each.target not in order else []
+        return found
+
+    @cached_property
+    def _function_sizes(self) -> dict[int, int]:
+        functions = unwound(self.elf)
+        return dict(zip(functions.starts.tolist(), functions.sizes.tolist(), strict=True))
+
+    def called_by(self, instruction: Instruction, own: range = range(0)) -> list[str]:
+        """Return the symbol that a branch reaches through a slot, if it leaves `own` code."""
+        from tfrepair.isa.machines import MACHINES  # slow to import
+
+        slot = instruction.target
+        if slot is None or slot in own or not _BRANCH.fullmatch(instruction.mnemonic):
+            return []
+        if "rip" not in instruction.operands:
+            slot = MACHINES[self.elf.arch].stub_slot(FileCode(self.elf), slot)
+        tables = self.dynamic.relocations if slot else ()
+        rows = [row for table in tables for row in table["sym"][table["offset"] == slot].tolist()]
+        return self.names(np.array(rows, np.intp))
 
     def text(self, address: int) -> str | None:
         """Return the printable C string at an address, if there is one."""

@@ -69,7 +69,7 @@ class Dynamic:
 
     def _symbol_count(self) -> int:
         referenced = max((int(t["sym"].max()) + 1 for t in self.relocations if len(t)), default=1)
-        if referenced == 1 and self._is_forwarder():
+        if referenced == 1 and self._is_stub():
             return 1
         least = max(self._hashed_count(), referenced)
         section = self.elf.section(c.SHT_DYNSYM)
@@ -79,7 +79,7 @@ class Dynamic:
             raise damaged("its sections and its dynamic segment disagree about the symbols")
         return section.size // c.Sym.itemsize
 
-    def _is_forwarder(self) -> bool:
+    def _is_stub(self) -> bool:
         """Return whether its hash table is one empty bucket: its symbols are for linkers alone."""
         if c.DT_GNU_HASH in self.tags or c.DT_HASH not in self.tags:
             return False
@@ -152,11 +152,16 @@ class Dynamic:
         count = len(self.symbols.entries) if c.DT_VERSYM in self.tags else 0
         return self.elf.table_at(c.Half, self.tags.get(c.DT_VERSYM, 0), count, "the versions")
 
-    def version_names(self) -> dict[int, str]:
-        names = {}
+    def defined_versions(self) -> list[tuple[int, int, int, str]]:
+        """Return the flags, index, hash and name of each."""
         definitions = self._chain(self.tags.get(c.DT_VERDEF), _VERDEF)
-        for address, (_, _, index, _, _, aux, _) in definitions:
-            names[index] = self.strings.path(self._word(address + aux))
+        return [
+            (flags, index, digest, self.strings.path(self._word(address + aux)))
+            for address, (_, flags, index, _, digest, aux, _) in definitions
+        ]
+
+    def version_names(self) -> dict[int, str]:
+        names = {index: name for _, index, _, name in self.defined_versions()}
         for address, (*_, aux, _) in self._chain(self.tags.get(c.DT_VERNEED), _VERNEED):
             for _, (_, _, index, name, _) in self._chain(address + aux, _VERNAUX):
                 if index & _MOST_VERSIONS in names:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfrepair.formats import Table, mapped
+from tfrepair.formats import mapped
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf import patchelf
 from tfrepair.formats.elf.dynamic import Dynamic
@@ -15,7 +15,6 @@ from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.registry import replace_keys
 from tfrepair.formats.elf.rpath import overwrite_rpath
 from tfrepair.formats.elf.sections import with_sections
-from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.formats.elf.tables import Tables
 from tfrepair.formats.elf.vacated import dropping_vacated
 from tfrepair.model import GUARDED, Edit, Names
@@ -50,13 +49,17 @@ def _apply(file: Path, edit: Edit) -> None:
         edit = replace(edit, rename={**edit.rename, **_add_aliases(file, edit.alias)})
     with mapped(file, writable=True) as data:
         dynamic = Dynamic(ElfFile(data))
-        old_style_rpath = c.DT_RPATH in dynamic.tags and c.DT_RUNPATH not in dynamic.tags
+        old_style_rpath = c.DT_RUNPATH not in dynamic.tags and (
+            c.DT_RPATH in dynamic.tags or bool(edit.replace_needed)
+        )
         _set_visibility(dynamic, edit.hide, c.STV_HIDDEN)
         _set_visibility(dynamic, edit.protect, c.STV_PROTECTED)
         _drop_versions(dynamic, edit.rebind)
         replace_keys(dynamic, edit.registries)
         if edit.rpaths is not None and overwrite_rpath(dynamic, edit.rpaths):
             edit = replace(edit, rpaths=None)
+        if edit.name == "":
+            _drop_soname(dynamic)
     if patchelf.is_needed(edit):
         patchelf.run(file, edit, old_style_rpath=old_style_rpath)
     if edit.add_needed:
@@ -72,33 +75,34 @@ def _set_visibility(dynamic: Dynamic, names: Names, visibility: int) -> None:
         symbols = dynamic.symbols
         chosen = symbols.named(names) & symbols.defined
         symbols.entries["other"][chosen] = symbols.entries["other"][chosen] & 0xFC | visibility
-        if visibility == c.STV_PROTECTED:
-            symbols.entries["info"][chosen] = _not_unique(symbols)[chosen]
-
-
-def _not_unique(symbols: Symbols) -> Table:
-    """Each symbol's st_info, with weak for STB_GNU_UNIQUE, which glibc merges by name alone."""
-    weak = c.STB_WEAK << 4 | symbols.type
-    return np.where(symbols.binding == c.STB_GNU_UNIQUE, weak, symbols.entries["info"])
 
 
 def _add_aliases(file: Path, names: Names) -> dict[str, str]:
-    """Give each export a second symbol that no relocation names, and return what to call each."""
+    """Give each export a second symbol that no relocation names, and return what to call each.
+
+    That of a variable is weak. glibc then does not merge it with a namesake, and a linker that
+    copies the variable into a program takes its private name along, so it stays one variable.
+    """
     renames = {}
     with mapped(file, writable=True) as data:
         dynamic = Dynamic(ElfFile(data))
         symbols, tables, extension = dynamic.symbols, Tables(dynamic), Extension(dynamic)
-        chosen = symbols.named(names) & symbols.exported
-        # Of several versions of a name, dlsym finds the default one, which is listed last here.
-        older = dynamic.version_indices >> 15 if len(dynamic.version_indices) else chosen
-        indices = sorted(np.flatnonzero(chosen).tolist(), key=lambda index: not older[index])
-        info = _not_unique(symbols)
-        for name, index in sorted({symbols.names[index]: index for index in indices}.items()):
+        info = np.where(symbols.data, c.STB_WEAK << 4 | symbols.type, symbols.entries["info"])
+        versions = dynamic.version_indices.tolist() or [c.VER_NDX_GLOBAL] * len(info)
+        for row in np.flatnonzero(symbols.named(names) & symbols.exported).tolist():
+            name, rest = symbols.names[row], symbols.entries[row].item()[2:]
             renames[f"{name}.alias"] = name
-            tables.add_symbol(f"{name}.alias", int(info[index]), *symbols.entries[index].item()[2:])
+            tables.add_symbol(f"{name}.alias", int(info[row]), *rest, version=versions[row])
         tail = _finish(tables, extension, frozenset())
     _append(file, tail)
     return renames
+
+
+def _drop_soname(dynamic: Dynamic) -> None:
+    """Without one, it satisfies only a dependency that finds this very file."""
+    entries = dynamic.entries
+    kept = entries[entries["tag"] != c.DT_SONAME]
+    entries[: len(kept)], entries[len(kept) :] = kept, (c.DT_NULL, 0)
 
 
 def _drop_versions(dynamic: Dynamic, names: Collection[str]) -> None:

@@ -18,7 +18,7 @@ from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.elf.functions import unwound
-from tfrepair.formats.elf.reader import looked_up
+from tfrepair.formats.elf.linkage import looked_up
 from tfrepair.formats.elf.records import Records
 from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.formats.elf.units import definitions, integers
@@ -173,7 +173,7 @@ class ElfImage(Image):
     @cached_property
     def _looked_up(self) -> frozenset[str]:
         symbols = self.dynamic.symbols
-        rows = symbols.exported & looked_up(self.dynamic)
+        rows = symbols.exported & looked_up(self.dynamic)[1]
         return compact([*compress(symbols.names, rows.tolist())])
 
     def exports(self) -> Iterable[tuple[str, int]]:

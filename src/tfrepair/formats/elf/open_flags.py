@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
 
 from tfrepair.formats.elf import constants as c
+from tfrepair.formats.elf.contents import FileCode
 from tfrepair.formats.elf.dynamic import Dynamic
-from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.functions import in_code, unwound
 from tfrepair.isa.listing import Instruction, instructions
 
 _GLOBAL = 0x100  # in glibc and musl
 _LARGEST = 8 << 20  # bytes of code, which take 0.1 s to search
+_SUFFIX, _NAME_MAX = re.compile(rb"\.so[.\0]"), 255
 _STUB = 16  # bytes of a PLT entry up to its jump
 # The register of a second argument, and an instruction that gives it a constant.
 _REGISTER = re.compile(r"\b(?:[re]?sil?|[wx]1)\b")
 _CONSTANT = re.compile(r"(?:[re]si|[wx]1), #?(0x[0-9a-f]+|\d+)")
 _BRANCH = re.compile(r"(?:\w+ )?(?:call|j\w+|ret)|bl?r?|b\.\w+|[ct]bn?z")
-
-
-class _Code:
-    exact_adr = False
-
-    def __init__(self, elf: ElfFile) -> None:
-        self.read = elf.read
 
 
 def opens_only_locally(dynamic: Dynamic) -> bool:
@@ -45,9 +40,9 @@ def opens_only_locally(dynamic: Dynamic) -> bool:
         references = machine.plain_references(elf.read(span.start, len(span)), span.start)
         jumps = (at for at, to in references if to in slots)
         near = (address for jump in jumps for address in range(jump - _STUB, jump + 1))
-        entries.update(a for a in near if machine.stub_slot(_Code(elf), a) in slots)
+        entries.update(a for a in near if machine.stub_slot(FileCode(elf), a) in slots)
     top, found = max(*slots, *(span.stop for span in spans)), [(np.zeros(0, np.int64),) * 2]
-    for sites, targets in machine.sweep(_Code(elf), spans):
+    for sites, targets in machine.sweep(FileCode(elf), spans):
         inside = (targets >= 0) & (targets <= top)
         found.append((sites[inside], targets[inside]))
     sites, targets = map(np.concatenate, zip(*found, strict=True))
@@ -63,6 +58,16 @@ def opens_only_locally(dynamic: Dynamic) -> bool:
         if not _is_local_call(body, site, entries, joins):
             return False
     return bool(uses)
+
+
+def named_libraries(dynamic: Dynamic, spans: Iterable[tuple[int, int]]) -> frozenset[str]:
+    """Return each library's file name in these parts of the file, if it calls dlopen."""
+    data, found = dynamic.elf.data, set()
+    for first, last in spans if dynamic.symbols.starting("dlopen\0").any() else ():
+        for end in (match.start() for match in _SUFFIX.finditer(data, first, last)):
+            before = bytes(data[max(first, end - _NAME_MAX) : end])
+            found.add(before.rpartition(b"\0")[2].rpartition(b"/")[2].decode("latin-1"))
+    return frozenset(found)
 
 
 def _slots(dynamic: Dynamic) -> set[int]:

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable
 
-import numpy as np
-
 from tfrepair.formats.elf.contents import Contents
-from tfrepair.formats.elf.linkage import Linkage
-from tfrepair.isa.listing import Instruction, instructions
+from tfrepair.formats.elf.linkage import LibraryFile
+from tfrepair.isa.listing import instructions
 
 # Code that preloads is a small shim. Searching all code would take longer than the rest together.
 _LARGEST = 2 << 20
@@ -19,12 +17,12 @@ _NEAR = 48  # bytes between setting an argument and the call
 _FEW = 3
 
 
-def global_openings(linkage: Linkage, contents: Callable[[], Contents]) -> set[str]:
+def global_openings(file: LibraryFile, contents: Callable[[], Contents]) -> set[str]:
     """Return the names that an x86_64 library may pass to dlopen with that flag.
 
     A path that is put together at run time is known if the library names only a few files.
     """
-    if linkage.arch != "x86_64" or linkage.size > _LARGEST:
+    if file.arch != "x86_64" or file.size > _LARGEST:
         return set()
     library, found = contents(), set()
     for start, end in library.spans(".text"):
@@ -32,18 +30,9 @@ def global_openings(linkage: Linkage, contents: Callable[[], Contents]) -> set[s
             address = library.address_of(flags.start())
             code = instructions("x86_64", library.elf.read(address, _NEAR), address)
             call = next((i for i in code if i.mnemonic in ("call", "jmp")), None)
-            if call and _is_dlopen(library, call):
+            if call and library.called_by(call) == ["dlopen"]:
                 found |= _argument(library, address - _NEAR, call.address) or _all_names(library)
     return found
-
-
-def _is_dlopen(library: Contents, call: Instruction) -> bool:
-    slot = call.target or 0
-    if "rip" not in call.operands:
-        stub = instructions("x86_64", library.elf.read(slot, 16), slot)
-        slot = next((i.target for i in stub if "rip" in i.operands and i.target), 0)
-    table = np.concatenate(library.dynamic.relocations)
-    return library.names(table["sym"][table["offset"] == slot]) == ["dlopen"]
 
 
 def _argument(library: Contents, start: int, end: int) -> set[str]:

@@ -23,6 +23,7 @@ def run(file: Path, edit: Edit, *, old_style_rpath: bool) -> None:
     arguments += ["--set-soname", edit.name] if edit.name else []
     if edit.rpaths is not None:
         # DT_RPATH is inherited by dependencies and DT_RUNPATH is not, so the kind is kept.
+        # A DT_RUNPATH would also end what a library without either inherits.
         arguments += ["--force-rpath"] * old_style_rpath + ["--set-rpath", ":".join(edit.rpaths)]
     # patchelf reads the file that an argument starting with @ names.
     if any(word.startswith("@") for word in arguments):

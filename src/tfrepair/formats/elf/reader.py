@@ -7,21 +7,22 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from tfrepair.facts.libraries import LOOKUP_FUNCTIONS, NO_WRAPPER
 from tfrepair.formats import LIBRARY_NAME, Data, Exports, origins, traces
 from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.debug import describe
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile, damaged
-from tfrepair.formats.elf.open_flags import opens_only_locally
+from tfrepair.formats.elf.linkage import linkage_of
+from tfrepair.formats.elf.open_flags import named_libraries, opens_only_locally
 from tfrepair.formats.elf.registry import registry_keys
 from tfrepair.formats.elf.symbols import Symbols, provenance
 from tfrepair.formats.listing import Listing, Mask
-from tfrepair.formats.texts import string_ends, string_pieces
 from tfrepair.isa.constants import LONGEST
-from tfrepair.model import NO_NAMES, Binary, Descriptor, Names, Platform
+from tfrepair.model import NO_NAMES, Binary, Descriptor, Platform
+from tfrepair.model.linkage import LOOKED_UP
 from tfrepair.symbols.interning import HashedNames
 from tfrepair.symbols.landmarks import landmarks_in_tables
 from tfrepair.symbols.packed import Bytes
@@ -60,15 +61,15 @@ def read(
     static = full or described.remnant or Symbols(symbols.entries[:0], symbols.strings)
     strings = _strings(elf)
     functions = [_plain_definitions(table) for table in (symbols, static)]
-    may_look_up = _may_look_up(dynamic)
+    linkage, is_local = linkage_of(dynamic), opens_only_locally(dynamic)
     header = Binary(
         member,
         path,
         Platform("elf", arch),
-        name=next(iter(dynamic.paths(c.DT_SONAME)), None),
-        needed=tuple(dynamic.paths(c.DT_NEEDED)),
-        rpaths=tuple(dynamic.rpaths),
-        executable=dynamic.is_program,
+        name=linkage.soname,
+        needed=linkage.needed,
+        rpaths=linkage.rpaths,
+        executable=linkage.executable,
         stripped=full is None,
         debug_matches=described.matches,
         type_names=NO_NAMES if full else traces.type_names(data),
@@ -78,9 +79,10 @@ def read(
             *(table.strings.raw.data for table in (symbols, full) if table)
         ),
         descriptors=_descriptors(elf),
-        texts=tuple(_texts(dynamic) if may_look_up else ()),
-        pieces=tuple(pieces_in(elf) if may_look_up else ()),
-        opens_only_locally=opens_only_locally(dynamic),
+        digest=xxh3_64_intdigest(elf.build_id.encode() if elf.build_id else data),
+        linkage=linkage,
+        opens_only_locally=is_local,
+        may_open=NO_NAMES if is_local else named_libraries(dynamic, strings),
         releases=origins.releases(data, strings, arch, partial(_code, elf, functions)),
         shows_bazel=origins.shows_bazel(data, strings),
         registries=frozenset(registry_keys(dynamic).values()),
@@ -101,6 +103,8 @@ def read(
     exported, everything = symbols.exported, np.ones(len(symbols.entries), bool)
     sizes = np.concatenate([table.entries["size"][table.data] for table in (static, symbols)])
     versioned, versions = _versions(dynamic)
+    addressed = ~everything
+    addressed[dynamic.relocations[0]["sym"]] = True
     return Listing(
         header,
         HashedNames.of(static.raw_names(listed) + symbols.raw_names(everything)),
@@ -108,7 +112,8 @@ def read(
             "exports": rows(exported),
             "weak": rows(exported & (symbols.binding != c.STB_GLOBAL)),
             "unique": rows(exported & (symbols.binding == c.STB_GNU_UNIQUE)),
-            "replaceable": rows(exported & looked_up(dynamic)),
+            "replaceable": rows(exported & (linkage.flags & LOOKED_UP != 0)),
+            "addressed": rows(exported & addressed),
             "hidden": rows(symbols.defined & ~exported),
             "imports": rows(undefined & ~optional),
             "optional_imports": rows(undefined & optional & ~marks),
@@ -121,30 +126,6 @@ def read(
         # A definition that a repair turned into an import is still listed there.
         static=rows(~everything, True),
     )
-
-
-def _may_look_up(dynamic: Dynamic) -> bool:
-    """Return whether it calls dlsym or dlopen, or links what could do so for it."""
-    symbols = dynamic.symbols
-    names = symbols.raw_names(symbols.starting("dl") & symbols.undefined)
-    looks_up = not LOOKUP_FUNCTIONS.isdisjoint(name.decode("latin-1") for name in names)
-    return looks_up or not all(map(NO_WRAPPER.search, dynamic.paths(c.DT_NEEDED)))
-
-
-def pieces_in(elf: ElfFile) -> Names:
-    """Return the pieces of the strings that its code puts together."""
-    code = [(s.addr, s.size) for s in elf.sections if s.flags & c.SHF_EXECINSTR]
-    code = code or [(load.vaddr, load.filesz) for load in elf.loads if load.flags & c.PF_X]
-    return string_pieces(elf.arch, code, elf.read)
-
-
-def _texts(dynamic: Dynamic) -> Names:
-    elf = dynamic.elf
-    # Without sections, the constants include the names of its symbols and dependencies.
-    start = elf.offset(dynamic.tags[c.DT_STRTAB], 0, "the names")
-    end = start + len(dynamic.strings.raw)
-    spans = (((a, min(b, start)), (max(a, end), b)) for a, b in _constants(elf))
-    return string_ends(elf.data, (span for pair in spans for span in pair))
 
 
 def _plain_definitions(table: Symbols) -> Symbols:
@@ -182,16 +163,6 @@ def _constants(elf: ElfFile) -> list[tuple[int, int]]:
         if not section.flags & c.SHF_EXECINSTR and not name.startswith((".eh_frame", ".gcc_except"))
     ]
     return spans or [(s.offset, s.offset + s.filesz) for s in elf.loads]
-
-
-def looked_up(dynamic: Dynamic) -> Mask:
-    """The symbols that the library's own references reach through the loader's search."""
-    referenced = np.zeros(len(dynamic.symbols.entries), bool)
-    if c.DT_SYMBOLIC not in dynamic.tags and not dynamic.tags.get(c.DT_FLAGS, 0) & c.DF_SYMBOLIC:
-        for table in dynamic.relocations:
-            referenced[table["sym"]] = True
-    referenced &= dynamic.symbols.visibility == c.STV_DEFAULT
-    return referenced
 
 
 def _versions(dynamic: Dynamic) -> tuple[Mask, list[str]]:

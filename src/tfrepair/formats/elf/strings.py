@@ -13,6 +13,7 @@ from xxhash import xxh3_64_digest
 from tfrepair.formats import Data, Table
 from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.listing import Mask
+from tfrepair.model.linkage import hash_bytes
 from tfrepair.support import limits
 from tfrepair.symbols.packed import Offsets, PackedNames
 
@@ -64,7 +65,7 @@ class Strings:
         return [bytes(text[start:end]) for start, end in zip(starts.tolist(), ends, strict=True)]
 
     def hashes(self, starts: Table) -> NDArray[np.uint64]:
-        """Return the `name_hash` of each of these names."""
+        """Return `hash_bytes` of these names."""
         order = starts.argsort()  # in order, the search stays in the processor's cache
         firsts, ends = starts[order].astype(np.intp), self._terminators
         numbers = self._locate(firsts)
@@ -77,8 +78,7 @@ class Strings:
         found[order] = lines[numbers]
         # A name may be stored as the end of another, and may itself hold a line break.
         is_no_line = (self.raw[firsts - 1] != 0) | (len(lines) != len(ends))
-        for row in order[is_no_line].tolist():
-            found[row] = name_hash(self._at(starts.item(row)))
+        found[order[is_no_line]] = hash_bytes(map(self._at, starts[order[is_no_line]].tolist()))
         return found
 
     def prefixed(self, starts: Table, prefixes: tuple[bytes, ...]) -> list[int]:
@@ -126,10 +126,6 @@ class Strings:
             raise damaged("a name lies outside its string table")
         found = _STRING.match(self.raw.data, start)
         return found[0] if found else b""
-
-
-def name_hash(name: bytes) -> int:
-    return int.from_bytes(xxh3_64_digest(name + b"\n"), "little")
 
 
 @cache

@@ -19,13 +19,15 @@ class Tables:
         self.dynamic = dynamic
         self._strings = bytearray()
         self._symbols: list[tuple[int, ...]] = []
+        self._versions: list[int] = []
         self._relocations: dict[int, Row] = {}
         symbols = dynamic.symbols
         indices = np.flatnonzero(symbols.undefined).tolist()
         self._imports = {symbols.names[index]: index for index in indices}
 
-    def add_symbol(self, name: str, info: int, *rest: int) -> int:
+    def add_symbol(self, name: str, info: int, *rest: int, version: int = c.VER_NDX_GLOBAL) -> int:
         """`rest` is st_other, st_shndx, st_value and st_size."""
+        self._versions.append(version)
         self._symbols.append((len(self.dynamic.strings.raw) + len(self._strings), info, *rest))
         self._strings += name.encode("latin-1") + b"\0"
         return len(self.dynamic.symbols.names) + len(self._symbols) - 1
@@ -58,8 +60,8 @@ class Tables:
         entries = dynamic.symbols.entries.tobytes() + np.array(self._symbols, c.Sym).tobytes()
         extension.replace_table(c.DT_SYMTAB, entries)
         if c.DT_VERSYM in dynamic.tags:
-            unversioned = struct.pack("<H", c.VER_NDX_GLOBAL) * new
-            extension.replace_table(c.DT_VERSYM, dynamic.version_indices.tobytes() + unversioned)
+            versions = struct.pack(f"<{new}H", *self._versions)
+            extension.replace_table(c.DT_VERSYM, dynamic.version_indices.tobytes() + versions)
         # Other tools count the symbols by the hash chains, so each new one ends a chain of its own.
         if address := dynamic.tags.get(c.DT_GNU_HASH):
             first, _, chains = dynamic.gnu_hash()

@@ -18,7 +18,6 @@ from tfrepair.formats.macho.file import MachOFile, within
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.signature import Signature
 from tfrepair.formats.macho.trie import is_weak, offset_of, read_trie
-from tfrepair.formats.texts import string_ends, string_pieces
 from tfrepair.isa.constants import LONGEST
 from tfrepair.model import NO_NAMES, SIGNED, Binary, Descriptor, Platform
 from tfrepair.support.errors import InputError
@@ -73,7 +72,6 @@ def read(
     text = b"" if full else macho.content(macho.text)
     routines = ((c.S_MOD_INIT_FUNC_POINTERS, 8), (c.S_INIT_FUNC_OFFSETS, 4))
     strings = _constants(data, macho)
-    code = [(section.addr, section.size) for section in macho.sections if section.is_code]
     binary = Binary(
         member,
         path,
@@ -100,19 +98,12 @@ def read(
         protobuf_generation=protobuf_generation(n for n in names if "6google8protobuf" in n),
         protobuf_landmarks=landmarks_in_names([*names, *imports]),
         descriptors=_descriptors(data, macho),
-        texts=tuple(string_ends(data, strings)),
-        pieces=tuple(string_pieces(arch, code, partial(_bytes_at, macho))),
         releases=origins.releases(data, strings, arch, partial(_code, macho, linkage)),
         shows_bazel=origins.shows_bazel(data, strings),
         initialisers=sum(s.size // width for kind, width in routines for s in macho.typed(kind)),
         marks=symbols.marks - {c.STRIPPED} | ({SIGNED} if Signature(macho).is_real else NO_NAMES),
     )
     return Listing.of(binary, sieve)
-
-
-def _bytes_at(macho: MachOFile, address: int, size: int) -> bytes:
-    offset = macho.offset_of(address, size)
-    return b"" if offset is None else macho.read(offset, size, "its code")
 
 
 def _code(macho: MachOFile, linkage: Linkage, function: str) -> bytes | None:

@@ -13,8 +13,7 @@ from packaging.requirements import Requirement
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from tfrepair.facts.tensorflow import PACKAGE, is_own_module
-from tfrepair.model import Platform
+from tfrepair.packages.package import Package
 from tfrepair.packages.requirements import read_requirement
 from tfrepair.packages.wheel.listing import as_member, list_zip
 from tfrepair.packages.wheel.members import Member
@@ -22,20 +21,12 @@ from tfrepair.packages.wheel.record import apply_record, unhashed
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError
 
-_FORMATS = {"linux": "elf", "macosx": "macho", "win": "pe"}
-_ARCHITECTURES = {
-    "x86_64": ("x86_64",),
-    "amd64": ("x86_64",),
-    "aarch64": ("aarch64",),
-    "arm64": ("aarch64",),
-    "universal2": ("aarch64", "x86_64"),
-}
 
-
-@dataclass(frozen=True)
-class Wheel:
+@dataclass(frozen=True, eq=False)
+class Wheel(Package):
     path: Path
     name: str
+    version: str
     tags: frozenset[Tag]
     dist_info: str
     entries: tuple[ZipInfo, ...]  # in the zip's order, folders included
@@ -43,28 +34,6 @@ class Wheel:
     requirements: tuple[Requirement, ...]
     record_faults: tuple[str, ...] = ()
     requirement_faults: tuple[str, ...] = ()
-    is_loose: bool = False  # it only wraps libraries that the user gave as files
-
-    @property
-    def is_portable(self) -> bool:
-        return all(tag.platform == "any" for tag in self.tags)
-
-    @property
-    def platforms(self) -> list[Platform]:
-        """The supported platforms among its tags."""
-        return sorted({found for tag in self.tags for found in tag_platforms(tag.platform)})
-
-    @property
-    def binary_format(self) -> str | None:
-        """That of its system, whatever the architecture."""
-        systems = (tag.platform.partition("_")[0] for tag in self.tags)
-        return min((f for s in systems for name, f in _FORMATS.items() if name in s), default=None)
-
-    @property
-    def is_tensorflow(self) -> bool:
-        """Whether it is a build of TensorFlow itself, under any name."""
-        paths = filter(None, map(self.installed_path, self.members))
-        return any(path.startswith(f"{PACKAGE}/") and is_own_module(path) for path in paths)
 
     def with_digests(self, digests: Mapping[str, str]) -> Wheel:
         """The wheel once its content is known: `digests` replace those that RECORD has wrong."""
@@ -77,7 +46,7 @@ class Wheel:
         )
 
     def installed_path(self, member: str) -> str | None:
-        """Where a member lands, relative to site-packages; None for scripts, data and headers."""
+        """Scripts, data and headers land outside site-packages."""
         top, _, rest = member.partition("/")
         if not (top.endswith(".data") and rest):
             return member
@@ -85,22 +54,11 @@ class Wheel:
         return inner if scheme in ("platlib", "purelib") else None
 
 
-def tag_platforms(tag: str) -> list[Platform]:
-    return [
-        Platform(binary_format, arch)
-        for system, binary_format in _FORMATS.items()
-        if system in tag.partition("_")[0]
-        for suffix, archs in _ARCHITECTURES.items()
-        if tag.endswith("_" + suffix)
-        for arch in archs
-    ]
-
-
 def open_wheel(path: Path) -> Wheel:
     """Read a wheel's structure. The members' contents are checked as they are read."""
     entries = list_zip(path)
     try:
-        name, _, _, tags = parse_wheel_filename(path.name)
+        name, release, _, tags = parse_wheel_filename(path.name)
     except (InvalidWheelFilename, ValueError):
         raise InputError(
             "not a wheel's file name, which is NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl"
@@ -121,7 +79,7 @@ def open_wheel(path: Path) -> Wheel:
     lines = _headers(members[f"{dist_info}/METADATA"]).get_all("Requires-Dist", [])
     read = [read_requirement(str(line)) for line in lines]
     return Wheel(
-        *(path, name, tags, dist_info, tuple(entries), members),
+        *(path, name, str(release), tags, dist_info, tuple(entries), members),
         requirements=tuple(requirement for requirement, _ in read if requirement),
         record_faults=tuple(faults),
         requirement_faults=tuple(fault for _, fault in read if fault),

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +14,7 @@ import deflate
 from zlib_ng import zlib_ng
 
 from tfrepair.facts.libraries import LIBRARY_NAME
-from tfrepair.formats import HEAD, identify
+from tfrepair.formats import HEAD, Data, identify
 from tfrepair.support.errors import InputError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -70,6 +71,9 @@ class Member:
         self.check(content)
         return content
 
+    def opened(self) -> AbstractContextManager[Data]:
+        return nullcontext(self.unchecked())
+
     def unchecked(self) -> bytes | bytearray:
         data: bytes | bytearray = self.stored()
         if self.method != ZIP_STORED and self.size:
@@ -79,7 +83,7 @@ class Member:
                 raise self._damaged("its compressed data is damaged") from None
         return data if self.size else b""
 
-    def check(self, content: bytes | bytearray) -> str:
+    def check(self, content: Data) -> str:
         """Returns the digest that a true RECORD would give."""
         return self._check(iter([content]))
 
@@ -114,7 +118,7 @@ class Member:
         except zlib_ng.error:  # type: ignore[misc]  # its stub says "instance"
             raise self._damaged("its compressed data is damaged") from None
 
-    def _check(self, pieces: Iterator[bytes | bytearray]) -> str:
+    def _check(self, pieces: Iterator[Data]) -> str:
         recorded = (self.digest or "sha256").partition("=")[0]
         strong = recorded if self.has_strong_digest else "sha256"
         hashers = {name: hashlib.new(name, usedforsecurity=False) for name in {recorded, strong}}

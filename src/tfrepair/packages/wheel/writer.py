@@ -6,6 +6,7 @@ import io
 import os
 import time
 import zipfile
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -73,19 +74,22 @@ def write_wheel(
     changed: Mapping[str, Packed],
     removed: Collection[str],
     scratch: Path,
-    moved: Mapping[str, str] | None = None,
+    beside: Mapping[str, str] | None = None,
 ) -> None:
     """Write `wheel` with `changed` members replaced or added, and a RECORD to match.
 
-    `moved` gives the new name of a member, which inherits its place, mode and date.
+    `beside` gives, for a new member, an old one whose place, mode and date it inherits.
     """
     record = f"{wheel.dist_info}/RECORD"
     # A signature covers RECORD, so none survives a change.
     dropped = {*removed, *unhashed(wheel.dist_info)}
+    followers = defaultdict(list)
+    for new, old in sorted((beside or {}).items()):
+        followers[old].append(new)
     originals = {
         name: entry
         for entry in wheel.entries
-        for name in (entry.filename, (moved or {}).get(entry.filename, entry.filename))
+        for name in (entry.filename, *followers[entry.filename])
     }
     names = [name for name in {**originals, **changed} if name not in dropped]
     rows = io.StringIO()

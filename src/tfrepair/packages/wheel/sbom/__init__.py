@@ -1,14 +1,13 @@
-"""Keeping the documents in `.dist-info/sboms` true as libraries go or are renamed."""
+"""Keeping the documents in `.dist-info/sboms` true as libraries are removed."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from posixpath import basename
 
 from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.packages.wheel.sbom import cyclonedx, spdx
-from tfrepair.packages.wheel.sbom.matching import FILE_NAME
 from tfrepair.support import limits
 
 # By the property that tells each kind of JSON document.
@@ -19,17 +18,13 @@ _REMOVERS = {
 }
 
 
-def updated_sboms(
-    wheel: Wheel, removed: Collection[str], moved: Mapping[str, str]
-) -> dict[str, bytes]:
-    """Return the new content of each document that changes. `moved` gives members' new names."""
+def updated_sboms(wheel: Wheel, removed: Collection[str]) -> dict[str, bytes]:
+    """Return the new content of each document that changes."""
     updated = {}
-    renamed = {basename(old): basename(new) for old, new in moved.items()}
     staying = [basename(n) for n in wheel.members if LIBRARY_NAME.search(n) and n not in removed]
-    for name, member in wheel.members.items() if removed or moved else ():
+    for name, member in wheel.members.items() if removed else ():
         if name.startswith(f"{wheel.dist_info}/sboms/") and member.size <= limits.METADATA_BYTES:
-            original = member.read().decode(errors="surrogateescape")
-            text = FILE_NAME.sub(lambda word: renamed.get(word[0], word[0]), original)
+            text = original = member.read().decode(errors="surrogateescape")
             for library in removed:
                 text = _without(text, basename(library), staying)
             if text != original:

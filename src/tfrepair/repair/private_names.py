@@ -1,0 +1,55 @@
+"""Binding a package's references to its own definitions, while every export keeps its name.
+
+A function that only its own library uses becomes STV_PROTECTED. Any other symbol gets a second,
+private name, in every library of the package that defines it or takes it from one of those. That
+changes no binding inside the package, in whatever order and with whatever flags it is loaded.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from tfrepair.diagnose.case import Draft
+from tfrepair.model import NO_NAMES, Binary, Names
+from tfrepair.symbols.names import ISOLATED
+
+ByLibrary = Mapping[Binary, Names]
+
+
+def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn: ByLibrary) -> None:
+    """Plan it for these exports, and for the imports that are `taken` from them.
+
+    The `withdrawn` exports are to answer no other package's references either.
+    """
+    counts = Counter(name for names in (*exports.values(), *taken.values()) for name in names)
+    tied = frozenset(name for name, count in counts.items() if count > 1).union(*taken.values())
+    looked_up = NO_NAMES.union(*(names & b.replaceable for b, names in exports.items()))
+    if case.rules.two_level:  # dyld makes one of a weak definition, whoever uses it
+        looked_up = looked_up.union(*(names & b.weak for b, names in exports.items()))
+    used = looked_up.union(*taken.values())
+    for binary in case.binaries:
+        edit, rules = case.edit_of(binary), case.rules
+        own = frozenset(n for n in exports.get(binary, NO_NAMES) if not ISOLATED.search(n))
+        gone = NO_NAMES if binary.executable else withdrawn.get(binary, NO_NAMES) & own
+        done = frozenset(name for name in own if case.private(name) in binary.exports)
+        # With STV_PROTECTED, a program's copy of a variable would be a second one. A unique symbol
+        # has to stay one too: glibc never unloads a library that has bound one.
+        renamed = (
+            own & used & (tied | binary.unique) | (own - gone).intersection(binary.sizes) & used
+        )
+        renamed |= NO_NAMES if rules.protects else own & used
+        # Nor can a program that is not position-independent take a protected function's address.
+        if binary.is_linkable and not rules.two_level:
+            renamed |= own & used - gone - binary.addressed
+        renamed |= NO_NAMES if rules.hides else gone
+        renamed -= done
+        hide = gone - renamed if rules.hides else NO_NAMES
+        names = {name: case.private(name) for name in renamed | taken.get(binary, NO_NAMES)}
+        if not rules.hides:  # the old name of a symbol that has its private one already
+            names |= {name: case.private(case.private(name)) for name in gone & done}
+        case.edit(
+            binary,
+            hide=edit.hide | hide,
+            protect=edit.protect | (own & binary.replaceable) - renamed - hide - names.keys(),
+            rename={**edit.rename, **names},
+            alias=edit.alias | renamed - gone,
+        )
