@@ -59,6 +59,19 @@ def test_two_packages_with_the_same_libraries(mark, tmp_path):
     assert fix(result["output"], mini.site, tmp_path / "again")[1]["status"] == "unchanged"
 
 
+def test_a_neighbour_whose_libraries_are_loaded_around_the_repaired_ones(tmp_path):
+    mini, build = mini_tensorflow(mode="global"), tmp_path / "build"
+    counter = "int Count() { static int calls; return ++calls; }"
+    codec = linked_library(build, "libcodec-0123abcd.so.1", CODEC + counter)
+    through = "int Count(); int Through() { return Count(); }"
+    middle = linked_library(build, "libmiddle-0123abcd.so.1", through, codec)
+    one = "int Count(), Through(); CHECK(one) { int n = Count(); return Through() == n + 1; }"
+    op = linked_library(build, "_op.so", CALLS + one, middle, codec)
+    other, after, _ = package(mini, tmp_path, "alpha", codec, middle, op)
+    words = (other / codec.name, after / op.name, "one", other / op.name, "one")
+    assert mini.run("local", *words) == {"one": "right right", "exit": 0}
+
+
 @pytest.mark.parametrize("tag", ["manylinux_2_28_x86_64", "manylinux2014_x86_64"])
 def test_two_packages_with_the_same_underlinked_helper(tag, tmp_path):
     """The helper names no dependency, yet its namesake is bound to the other package's copy."""

@@ -154,3 +154,16 @@ answer = lambda: _ext.answer() + reader.answer()"""
     env.pad("two")
     assert env.passes("one") and not env.passes("one", "two")
     assert cured(env) == ["two"] and env.passes("one") and env.passes("one", "two")
+
+
+def test_twins_whose_constructor_must_run_once_keep_one_instance(tmp_path):
+    text = """#include <stdlib.h>
+    __attribute__((constructor)) static void once() {
+      if (getenv("RAN")) abort(); setenv("RAN", "", 1); }
+    extern "C" int solve1() { return 42; }"""
+    library = p.native(text, "-Wl,-soname,libsolver.so.1")
+    module = p.calling("solve1", library)
+    twins = [package(tmp_path, n, module, {f"{n}/libsolver.so.1": library}) for n in ("a", "b")]
+    env = Env.of(tmp_path / "env", *twins, p.soname(tmp_path)[1])
+    assert env.passes("a", "b") and not env.passes("a", "two")
+    assert cured(env) == ["two"] and env.passes("a", "b", "two") and env.passes("two", "b", "a")

@@ -27,11 +27,20 @@ def plan_names(case: Draft, pinned: Iterable[Binary] = (), unnamed: Iterable[Bin
         return
     edited = [binary for binary in case.binaries if _is_set_apart(case.edit_of(binary))]
     harmful = [binary for binary in edited if _harms_namesakes_users(case, binary)]
-    nameless = _with_users(case, [*unnamed, *harmful], only_bundled=True)
+    # A package that took a pinned library in between for its own would get this package's copy
+    # through it, and could have loaded its own copy for its other libraries.
+    apart = _with_users(case, [*pinned, *edited])
+    between = [
+        user
+        for user in apart
+        if is_bundled(user.member) and case.loader.dependents[user] and not _is_quoted(case, user)
+        if any(_uses(case, user, library) for library in apart if library is not user)
+    ]
+    nameless = _with_users(case, [*unnamed, *harmful, *between], only_bundled=True)
     namesakes: dict[str, list[Binary]] = defaultdict(list)
     for binary in (binary for binary in case.binaries if not binary.executable):
         namesakes[binary.name or binary.member].append(binary)
-    for library in _with_users(case, [*pinned, *edited, *nameless]):
+    for library in _with_users(case, [*apart, *nameless]):
         if copies := namesakes.pop(library.name or library.member, None):
             pin = _pin_by_path if case.rules.two_level else _pin_by_stub
             pin(case, copies, keeps_name=not any(copy in nameless for copy in copies))
@@ -63,7 +72,12 @@ def _harms_namesakes_users(case: Draft, library: Binary) -> bool:
             parted & captured if _has_more(library, captured) or not loader.catalog else NO_NAMES
         )
     is_harmful = is_used_for_it or (is_bundled(library.member) and bool(lost or parted))
-    return is_harmful and stem(library.name or library.member) not in case.facts.openings.quoted
+    return is_harmful and not _is_quoted(case, library)
+
+
+def _is_quoted(case: Draft, library: Binary) -> bool:
+    """Return whether the package's Python may open it by its soname."""
+    return stem(library.name or library.member) in case.facts.openings.quoted
 
 
 def _has_more(library: Binary, captured: Names) -> bool:

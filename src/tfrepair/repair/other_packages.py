@@ -11,11 +11,12 @@ import numpy as np
 from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.diagnose.collisions.evidence import Pairs, family_of, some
 from tfrepair.facts.interfaces import CXX_RUNTIME
+from tfrepair.formats.elf import constants as c
 from tfrepair.loader.installation import Installation, Library
 from tfrepair.loader.loads import Loads
 from tfrepair.loader.moves import Move, changed_names, moves_by_edit
 from tfrepair.loader.process import Load, Process, bind
-from tfrepair.model.linkage import IMPORT, LOOKED_UP, STATE, WEAK
+from tfrepair.model.linkage import IMPORT, LOOKED_UP, STATE, UNIQUE, WEAK
 from tfrepair.model.remedy import Remedy
 from tfrepair.packages.installed import Installed
 
@@ -139,7 +140,8 @@ class Trial:
             elif move.old.package is move.new.package or move.old.package not in (other, self.old):
                 continue
             elif move.new.path not in loaded:  # a namesake had been taken for it
-                if _is_one_build(move.old, move.new) and other in self._related:
+                is_free = self.may_part or other in self.rivals or _can_exist_twice(move.old)
+                if _is_one_build(move.old, move.new) and (other in self._related or not is_free):
                     yield f"{move.old} is the same library, and the loader gives both packages one"
             else:
                 yield from self._parted(move, other)
@@ -189,6 +191,14 @@ def _lost_dependencies(old: Process[Library], new: Process[Library]) -> Iterator
 def _is_one_build(library: Library, other: Library) -> bool:
     build = library.contents.elf.build_id
     return build == other.contents.elf.build_id if build else library.file.size == other.file.size
+
+
+def _can_exist_twice(library: Library) -> bool:
+    """Return False if two instances would still meet: in constructors, variables or static TLS."""
+    tags = library.contents.dynamic.tags
+    has_constructors = tags.get(c.DT_INIT_ARRAYSZ, 0) > c.Xword.itemsize  # crtbegin.o has one
+    has_static_tls = tags.get(c.DT_FLAGS, 0) & c.DF_STATIC_TLS
+    return not (has_constructors or has_static_tls or len(library.linkage.rows(UNIQUE | STATE)))
 
 
 def _halves(process: Process[Library], move: Move[Library]) -> Iterator[str]:
