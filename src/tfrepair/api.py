@@ -49,6 +49,7 @@ def fix(
     wheels: Wheels,
     *,
     dry_run: bool = False,
+    matrix: bool = False,
     verbose: int = 0,
     config: StrPath | None = None,
     progress: Progress = quiet,
@@ -57,7 +58,7 @@ def fix(
     """Write a repaired copy of each wheel. Only `verify=True` runs anything in it."""
     from tfrepair.commands import run
 
-    options = replace(_options(_merged(config, settings), verbose), dry_run=dry_run)
+    options = replace(_options(_merged(config, settings), verbose), dry_run=dry_run, matrix=matrix)
     if options.verify:
         _require_script(options)
     results = run.fix(_paths(wheels), options, progress)
@@ -67,6 +68,7 @@ def fix(
 def verify(
     wheels: Wheels,
     *,
+    matrix: bool = False,
     config: StrPath | None = None,
     progress: Progress = quiet,
     **settings: Unpack[Settings],
@@ -74,7 +76,7 @@ def verify(
     """Install each wheel beside a real TensorFlow, and run its code there."""
     from tfrepair.commands import run
 
-    options = _options(_merged(config, settings))
+    options = replace(_options(_merged(config, settings)), matrix=matrix)
     _require_script(options)
     return _naming(config, build_report("verify", run.verify(_paths(wheels), options, progress)))
 

@@ -137,3 +137,6 @@ output = _together(
     ),
     click.option("-v", "--verbose", count=True, help="Show every step, and a bundler's output."),
 )
+matrix = click.option(
+    "--matrix", is_flag=True, help="Try each minor release that the wheel admits."
+)

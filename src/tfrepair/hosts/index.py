@@ -42,7 +42,7 @@ from tfrepair.symbols.names import abseil_releases, cxx_abi
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 9\n"
+FORMAT = b"tfrepair index 10.%d\n" % Provenance.FORMAT
 ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
 _NOT_FACTS = ("hashes", "rows", "sieve", "outline_text", "file")
@@ -109,8 +109,7 @@ class Index:
     def to_bytes(self) -> bytes:
         """Return its form on disk: `FORMAT`, a line of JSON, the arrays and a checksum."""
         facts = {key: value for key, value in self._fields().items() if key not in _NOT_FACTS}
-        built = self.provenance
-        facts["provenance"] = (built.sources, sorted(built.initialisers), built.dynamic_threads)
+        facts["provenance"] = self.provenance.to_json()
         facts["count"] = len(self.hashes)
         header = json.dumps(facts, default=asdict).encode()
         header += b" " * (-(len(FORMAT) + len(header) + 1) % 8)
@@ -135,8 +134,7 @@ class Index:
         start = data.find(b"\n", len(FORMAT)) + 1
         facts = json.loads(data[len(FORMAT) : start])
         facts["libraries"] = [Library(**library) for library in facts["libraries"]]
-        sources, initialisers, threads = facts["provenance"]
-        facts["provenance"] = Provenance(sources, frozenset(map(tuple, initialisers)), threads)
+        facts["provenance"] = Provenance.from_json(facts["provenance"])
         count = facts.pop("count")
         rest = np.frombuffer(data, np.uint8)[start + (8 + ROW.itemsize) * count : -_CHECKSUM]
         return Index(
