@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tfrepair.facts import protobuf, tensorflow
+from tfrepair.formats.outlines import declared
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names
 from tfrepair.model.binary import Release
@@ -32,6 +33,12 @@ class Contents:
     own_messages: bool
     own_protos: Names
     own_flags: Names
+    own_types: Names  # the full names that `own_protos` declare
+
+    @property
+    def registered(self) -> Names:
+        """What it adds to protobuf's registry, which aborts on a second entry of one name."""
+        return self.own_protos | self.own_types
 
 
 def _own_names(binary: Binary) -> Names:
@@ -80,7 +87,18 @@ def survey(binary: Binary, catalog: Catalog) -> Contents:
     protos = frozenset(filter(None, map(proto_file, own)))
     protos = frozenset(name for name in protos if not name.startswith("google/protobuf/"))
     flags = frozenset(name for name in own if name.lstrip("?").startswith("FLAGS_"))
-    return Contents(exported, hidden, copies, bool(protos or message_classes(own)), protos, flags)
+    classes = message_classes(own)
+    types = _declared(binary, protos, classes) if protos else NO_NAMES
+    return Contents(exported, hidden, copies, bool(protos or classes), protos, flags, types)
+
+
+def _declared(binary: Binary, protos: Names, classes: Names) -> Names:
+    """By their descriptors. Where one cannot be read, a class has the name of its message."""
+    descriptors = [d for d in binary.descriptors if d.file in protos]
+    names = NO_NAMES.union(*map(declared, descriptors))
+    if protos.issubset(descriptor.file for descriptor in descriptors):
+        return names
+    return names.union(name.replace("::", ".") for name in classes)
 
 
 def _traced(binary: Binary, catalog: Catalog) -> list[Component]:

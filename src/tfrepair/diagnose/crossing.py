@@ -168,8 +168,8 @@ def _despite_own_messages(case: Case, runtime: Runtime, exported: bool) -> Itera
     Once TensorFlow's symbols are global, an exported runtime is TensorFlow's already, and isolating
     it would break a library that works.
     """
-    counts = Counter(file for binary in case.binaries for file in case.contents[binary].own_protos)
-    if any(counts[file] > 1 for file in runtime.own_protos):
+    counts = Counter(name for binary in case.binaries for name in case.contents[binary].registered)
+    if any(counts[name] > 1 for name in runtime.registered):
         return  # one runtime would abort on the second, so the wheel only ever worked with its own
     if _must_stay_private(runtime):
         return

@@ -26,6 +26,7 @@ class Runtime:
     borrowed: Names  # parts of the runtime that it lacks, and takes from TensorFlow
     own_messages: bool  # the wheel has messages of its own for it
     own_protos: Names  # the files of those that it registers
+    registered: Names  # those files, and what they declare
     legible: bool  # if the wheel had, they would show
 
 
@@ -55,7 +56,7 @@ def _runtime(
     case: Case, holders: list[Binary], callers: list[Binary], users: list[Binary]
 ) -> Runtime:
     imported = case.catalog.split(imports_of(case, callers))
-    uses = frozenset(filter(_is_message_use, imported[Component.MESSAGES]))
+    uses = _uses(imported)
     if not case.rules.searches:  # then protobuf's own functions were asked of TensorFlow by name
         uses |= imported[Component.PROTOBUF]
     return Runtime(
@@ -65,6 +66,7 @@ def _runtime(
         _borrowed(case, holders),
         own_messages=any(_has_own_messages(case, user) for user in users),
         own_protos=NO_NAMES.union(*(case.contents[user].own_protos for user in users)),
+        registered=NO_NAMES.union(*(case.contents[user].registered for user in users)),
         legible=all(_shows_messages(case, holder) for holder in holders),
     )
 
@@ -90,8 +92,18 @@ def runtime_parts(names: Names) -> Names:
 def needing_its_runtime(case: Case, imports: Names) -> Names:
     """Return those of these imports from TensorFlow that work only with its protobuf."""
     parts = case.catalog.split(imports)
-    uses = filter(_is_message_use, parts[Component.MESSAGES])
-    return runtime_parts(parts[Component.PROTOBUF]).union(uses)
+    return runtime_parts(parts[Component.PROTOBUF]) | _uses(parts)
+
+
+def _uses(imported: dict[Component, Names]) -> Names:
+    """Return the imports that are a message's, or whose signature has one of protobuf's types."""
+    others = (
+        names
+        for component, names in imported.items()
+        if component not in (Component.PROTOBUF, Component.MESSAGES)
+    )
+    handing = (name for names in others for name in names if mentions_protobuf(name))
+    return frozenset([*filter(_is_message_use, imported[Component.MESSAGES]), *handing])
 
 
 def imports_of(case: Case, binaries: Iterable[Binary]) -> Names:

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from xxhash import xxh32_hexdigest
 
-from tfrepair.formats.wire import Malformed, fields
+from tfrepair.formats.wire import Malformed, fields, varint
 from tfrepair.model import Descriptor
 
 # For the file (under "") and for each message and enum, its members in order, as words of the form
@@ -39,6 +39,25 @@ def outline(descriptor: Descriptor) -> Outline | None:
         return {"": " ".join(members), **dict(_definitions(package, file[4], file[5], 0))}
     except Malformed:
         return None
+
+
+@lru_cache(maxsize=1024)
+def declared(descriptor: Descriptor) -> frozenset[str]:
+    """Return the full names that registering it takes: those of the file's own scope.
+
+    What is nested in them cannot collide unless they do. An enum's values are its siblings.
+    """
+    try:
+        file = _parse(descriptor.body)
+        values = (value for enum in file[5] for value in _parse(enum)[2])
+        names = [*map(_name, (*file[4], *file[5], *file[6], *file[7], *values))]
+        extended = ((_text(field[2]), field[3]) for field in map(_parse, file[7]))
+        numbers = [
+            f"extension {varint(n[-1], 0, len(n[-1]))[0]} of {of[1:]}" for of, n in extended if n
+        ]
+    except Malformed:
+        return frozenset()
+    return frozenset([*(f"{_text(file[2])}.{name}".lstrip(".") for name in names), *numbers])
 
 
 def first_difference(own: Outline, theirs: Outline) -> str | None:

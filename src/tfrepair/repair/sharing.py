@@ -288,14 +288,14 @@ def _classes(names: Names) -> frozenset[tuple[str, ...]]:
 def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, str]]:
     """Libraries that would add to one of TensorFlow's registries what a sibling adds too.
 
-    protobuf aborts on a second file of one name, and abseil on a second flag.
+    protobuf aborts on a second file or type of one name, and abseil on a second flag.
     """
     owners: dict[str, list[Binary]] = defaultdict(list)
     moving: set[tuple[Binary, str]] = set()
     for binary in (binary for binary in case.binaries if not binary.executable):
         contents = case.contents[binary]
         for component, entries in zip(
-            _REGISTRIES, (contents.own_protos, contents.own_flags), strict=True
+            _REGISTRIES, (contents.registered, contents.own_flags), strict=True
         ):
             holders = [
                 sibling
@@ -308,7 +308,14 @@ def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, 
             for entry in entries:
                 owners[entry].append(binary)
                 moving.update((holder, entry) for holder in holders)
-    for binary, entry in sorted(moving, key=lambda pair: (pair[0].member, pair[1]), reverse=True):
-        if len(owners[entry]) > 1:
+    for binary, entry in sorted(moving, key=_files_last):
+        if entry.replace(".", "::") in case.target.messages:
+            yield binary, f"it registers {entry}, which TensorFlow's registry has from another file"
+        elif len(owners[entry]) > 1:
             names = " and ".join(owner.file_name for owner in owners[entry][:2])
             yield binary, f"{names} both register {entry}, which one shared registry would reject"
+
+
+def _files_last(pair: tuple[Binary, str]) -> tuple[str, bool, str]:
+    """The last reason for a library is the one that is given, and a file says most."""
+    return pair[0].member, pair[1].endswith(".proto"), pair[1]
