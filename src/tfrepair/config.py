@@ -19,6 +19,7 @@ StrategyName = Literal["auto", "isolate", "share"]
 # `repair-refused` is not among them: a repair that cannot be shown safe is never made.
 IGNORABLE = (
     *("exposed-copy", "split-runtime", "missing-dependency", "unresolved-import", "missing-rpath"),
+    "grafted-host",
     *("private-copy", "grafted-tensorflow", "plugin-double-load", "version-mismatch", "loose-pin"),
     *("signature-replaced", "faulty-metadata", "not-examined", "unused-debug-file"),
     *("shared-registry", "other-distribution"),

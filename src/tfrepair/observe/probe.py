@@ -16,6 +16,7 @@ import types
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -57,39 +58,50 @@ class Probe:
                 reset_dlopen_flags=partial(sys.setdlopenflags, usual),
             )
 
-    def import_tensorflow(self) -> bool:
-        return self.step("importing tensorflow", partial(import_module, "tensorflow"))
+    def import_host(self) -> bool:
+        name = self.plan["host"]["module"]
+        return not name or self.step(f"importing {name}", partial(import_module, name))
+
+    def of_host(self, role: str) -> Any:
+        """Return the function that the host's profile names for this, if it names one."""
+        host = self.plan["host"]
+        return host[role] and attrgetter(host[role])(sys.modules[host["module"]])
+
+    def registered_ops(self) -> set[str]:
+        if self.plan["host"]["module"] == "tensorflow":
+            return _tensorflow_ops()
+        return set((self.of_host("list_ops") or set)())
 
     def libraries(self) -> None:
         first = self.plan["order"] == "wheel-first"
         for library in self.plan["libraries"] if first else ():
-            # Windows has no rpath, so there a library cannot find TensorFlow by itself.
+            # Windows has no rpath, so there a library cannot find its host by itself.
             # Nor can a loose one, which has no known place beside it.
-            if not (
-                library["links_tensorflow"] and (sys.platform == "win32" or self.plan["loose"])
-            ):
+            if not (library["links_host"] and (sys.platform == "win32" or self.plan["loose"])):
                 self.step(f"loading {library['name']}", partial(_open, library["file"]))
-        if not self.import_tensorflow():
+        if not self.import_host():
             return
-        known = _registered_ops()
+        known = self.registered_ops()
         for library in self.plan["libraries"]:
-            load = _open if library["extension"] else sys.modules["tensorflow"].load_op_library
+            load = _open if library["extension"] else self.of_host("load_ops") or _open
             if self.step(f"loading {library['name']}", partial(load, library["file"])):
-                before, known = known, _registered_ops()
+                before, known = known, self.registered_ops()
                 self.log(library=library["name"], ops=sorted(known - before))
         self.log(registered=sorted(known))
 
     def python(self) -> None:
-        if self.plan["order"] == "tensorflow-first" and not self.import_tensorflow():
+        if self.plan["order"] != "wheel-first" and not self.import_host():
             return
         for name in self.plan["packages"]:
             if not self.step(f"importing {name}", partial(import_module, name)):
                 return
-        if self.import_tensorflow() and (script := self.plan["script"]):
+        if self.import_host() and (script := self.plan["script"]):
             # Last, so that a source tree beside the script does not stand in for the wheel.
             sys.path.append(str(Path(script).parent))
             sys.argv[:] = [script]
-            names = {"tf": sys.modules["tensorflow"], "libraries": self.plan["loose"] or {}}
+            host, names = self.plan["host"], {"libraries": self.plan["loose"] or {}}
+            if host["alias"]:
+                names[host["alias"]] = sys.modules[host["module"]]
             self.step("running the script", partial(runpy.run_path, script, names, "__main__"))
 
     def read_bindings(self) -> None:
@@ -107,7 +119,7 @@ def _open(file: str) -> None:
     ctypes.CDLL(file)
 
 
-def _registered_ops() -> set[str]:
+def _tensorflow_ops() -> set[str]:
     api = import_module("tensorflow.python.client.pywrap_tf_session")
     ops = import_module("tensorflow.core.framework.op_def_pb2").OpList()
     buffer = api.TF_GetAllOpList()

@@ -3,7 +3,7 @@
 import re
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -59,6 +59,7 @@ def pip(
     *arguments: str | Path,
     program: Sequence[str | Path] = (),
     variables: Mapping[str, str] | None = None,
+    watch: Callable[[str], None] | None = None,
 ) -> PipRun:
     """The user's index settings apply, but not those of what pip prints or where it works."""
     program = program or (sys.executable, runner())
@@ -66,5 +67,6 @@ def pip(
     with scratch_folder() as folder:
         (log := Path(folder, "log")).touch()
         options = ("--disable-pip-version-check", "--no-color", "--log", log)
-        done = run_program(*program, *options, *arguments, variables={**own, **(variables or {})})
+        variables = {**own, **(variables or {})}
+        done = run_program(*program, *options, *arguments, variables=variables, watch=watch)
         return PipRun(done, log.read_text("utf-8", "replace"))

@@ -1,12 +1,13 @@
 """Finding and running the programs that tfrepair's dependencies install, whatever is on PATH."""
 
+import io
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -38,25 +39,38 @@ def find_program(name: str, distribution: str = "") -> str:
 
 
 def run_program(
-    *command: str | Path, variables: Mapping[str, str] | None = None
+    *command: str | Path,
+    variables: Mapping[str, str] | None = None,
+    watch: Callable[[str], None] | None = None,
 ) -> subprocess.CompletedProcess[str]:
+    """`watch` is given each line as it is printed. Errors then come in the same stream."""
     started: list[subprocess.Popen[str]] = []
     with running(lambda: list(map(_end, started))):
         process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=subprocess.STDOUT if watch else subprocess.PIPE,
             text=True,
             errors="replace",
             env={**os.environ, **(variables or {})},
         )
         try:
             started.append(process)
-            output, errors = process.communicate()
+            output, errors = _watched(process, watch) if watch else process.communicate()
         finally:
             _end(process)
     return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
+def _watched(process: subprocess.Popen[str], watch: Callable[[str], None]) -> tuple[str, str]:
+    lines = []
+    with process.stdout or io.StringIO() as stream:
+        for line in stream:
+            lines.append(line)
+            watch(line)
+    process.wait()
+    return "".join(lines), "".join(lines)
 
 
 def _end(process: subprocess.Popen[str]) -> None:

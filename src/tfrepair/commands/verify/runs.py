@@ -73,6 +73,7 @@ def verify_beside(
     (scratch / "slots").write_text(json.dumps({f: tables[member] for f, member in files.items()}))
     plan = {
         "slots": str(scratch / "slots") if tables else None,
+        "host": {"module": PACKAGE, "alias": "tf", "load_ops": "load_op_library", "list_ops": ""},
         "modes_differ": len(modes) > 1,
         "loose": is_loose and {b.member: str(site / b.member) for b in binaries},
         "timeout": choices.timeout,
@@ -83,7 +84,7 @@ def verify_beside(
                 "name": binary.member,
                 "file": str(site / str(binary.path)),
                 "extension": _module(binary) is not None,
-                "links_tensorflow": any(map(library_role, binary.needed)),
+                "links_host": any(map(library_role, binary.needed)),
             }
             for binary in libraries
         ],
