@@ -12,6 +12,7 @@ from tests.differential.workshop import miniature
 LINKS_PER_OP = 5
 RUNTIME, MESSAGES = ("runtime.cc", "arena.cc"), ("messages.cc",)
 COPIES = {"both": (*RUNTIME, *MESSAGES), "messages": MESSAGES, "runtime": RUNTIME}
+_UNITY = "unity_0_cxx.cxx"
 LEVELS = {"-O0": 15, "-O1": 10, "-O2": 45, "-O3": 18, "-Os": 12}
 
 
@@ -55,7 +56,7 @@ class Build:
         random = Random(f"{self.format} link {seed}")
         self.draw_linking(random)
         own = [("own", name) for name in self.op.files]
-        self.order = _interleave(random, own, [("copy", name) for name in self.copy])
+        self.order = interleave(random, own, [("copy", name) for name in self.copy])
 
     def draw_compiling(self, random):
         """Choose the compiler's options, and return the key of the copy to embed."""
@@ -83,11 +84,21 @@ class Build:
     def own_objects(self, compiler, name="own"):
         return self._compile(name, compiler, self.op.files, self.op.files)
 
-    def objects(self, compiler):
-        """The op's and the copy's object files in link order, each with "own" or "copy"."""
+    def objects(self, compiler, unity=False):
+        """The op's and the copy's object files in link order, each with "own" or "copy".
+
+        In a `unity` build, the op's last file holds the messages too.
+        """
         sources = [miniature() / name for name in self.copy]
         made = {"own": self.own_objects(compiler), "copy": self._compile("copy", compiler, sources)}
-        return {made[whose][name]: whose for whose, name in self.order}
+        order = self.order
+        if unity:
+            *_, last = self.op.files
+            text = f'#include "{MESSAGES[0]}"\n{self.op.files[last]}'
+            (joined,) = self._compile("unity", compiler, [_UNITY], {_UNITY: text}).values()
+            made["own"][last] = joined
+            order = [item for item in order if item != ("copy", MESSAGES[0])]
+        return {made[whose][name]: whose for whose, name in order}
 
     def _compile(self, name, compiler, sources, files=None):
         command = [*compiler, "-std=c++17", "-w", f"-I{miniature()}", "-c", *sources]
@@ -103,7 +114,7 @@ def some(random, chances):
     return tuple(item for item, chance in chances.items() if random.random() < chance)
 
 
-def _interleave(random, own, copy):
+def interleave(random, own, copy):
     """A link order. The op's own files keep theirs, so its initialisers run as in the oracle."""
     copy = random.sample(copy, len(copy))
     place = pick(random, {"last": 4, "first": 2, "mixed": 4})

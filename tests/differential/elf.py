@@ -13,13 +13,6 @@ from tests.support import mini
 from tests.support.toolchain import Toolchain
 
 _PATIENCE = 20  # seconds; a run takes a tenth of one
-_STRIP = {
-    "strip -x": "-x",
-    "strip -g": "-g",
-    "stripped+unstripped": "-s",
-    "stripped+debug": "-s",
-    "stripped+map": "-s",
-}
 _DEBUG_FILES = {"unstripped": "unstripped.so", "debug": "_op.debug", "map": "_op.map"}
 
 
@@ -43,7 +36,7 @@ def framework_site(arch):
     )
 
 
-def _linker_flags(linker):
+def linker_flags(linker):
     if linker == "mold":  # a cross gcc finds it only as the `ld` of a folder
         return [f"-B{Path(shutil.which('mold')).parents[1]}/libexec/mold", "-Wl,--no-threads"]
     if linker == "lld":
@@ -84,10 +77,13 @@ class ElfBuild(Build):
             *(f"copy={compiling.copy}", f"symbols={linking.symbols}"),
             *(*compiling.flags, *compiling.copy_flags, *linking.flags, *linking.runtimes),
             *["--emit-relocs"] * linking.records,
+            *["unity"] * compiling.unity + ["partial link"] * linking.partial,
         )
 
     @property
     def groups(self):
+        if self.compiling.unity:
+            return ("one file with the copy",)
         if self.compiling.lto:
             return ("link-time optimisation",)
         if self.compiling.model != "small":
@@ -110,8 +106,8 @@ class ElfBuild(Build):
             "unstripped": [["cp", "_op.so", "unstripped.so"]],
             "debug": [[self._tool("objcopy"), "--only-keep-debug", "_op.so", "_op.debug"]],
         }.get(kind, [])
-        if symbols in _STRIP:
-            after.append([self._tool("strip"), _STRIP[symbols], "_op.so"])
+        if symbols in elf_options.STRIP:
+            after.append([self._tool("strip"), elf_options.STRIP[symbols], "_op.so"])
         library = self._link_with_copy("input", self.linking.linker, flags, after)
         debug_files = (library.with_name(_DEBUG_FILES[kind]),) if kind else ()
         tag = f"manylinux_2_28_{self.arch}"
@@ -155,7 +151,7 @@ class ElfBuild(Build):
     def _link_command(self, linker, inputs):
         framework = mini.Mini(framework_site(self.arch), self.arch).link_flags
         output = ["-shared", "-Wl,--build-id", "-o", "_op.so"]
-        return [*self._driver, *_linker_flags(linker), *output, *inputs, *framework]
+        return [*self._driver, *linker_flags(linker), *output, *inputs, *framework]
 
     def _link_without_copy(self, name, linker, flags):
         folder = "own-for-oracle" if self.compiling.copy_flags else "own"
@@ -164,7 +160,8 @@ class ElfBuild(Build):
 
     def _link_with_copy(self, name, linker, flags, after=()):
         linking = self.linking
-        objects = self.objects([*self._driver, *self.compiling.copy_flags])
+        compiler = [*self._driver, *self.compiling.copy_flags]
+        objects = self.objects(compiler, unity=self.compiling.unity)
         inputs = list(objects)
         before, files = [], {}
         flags = [*linking.runtimes, *flags]
@@ -179,5 +176,7 @@ class ElfBuild(Build):
             before.append([archiver, "rcs", "libcopy.a", *members])
             inputs = [*(file for file in inputs if objects[file] == "own"), "libcopy.a"]
             flags.append("-Wl,--exclude-libs,ALL")
+        if linking.partial:
+            before, inputs = [[self._tool("ld"), "-r", "-o", "part.o", *inputs]], ["part.o"]
         command = [*self._link_command(linker, inputs), *flags]
         return self.workshop.make(name, *before, command, *after, files=files) / "_op.so"

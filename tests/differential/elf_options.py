@@ -18,6 +18,24 @@ _SYMBOLS = {
     "stripped+debug": 3,
     "stripped+map": 7,
 }
+STRIP = {
+    "strip -x": "-x",
+    "strip -g": "-g",
+    "stripped+unstripped": "-s",
+    "stripped+debug": "-s",
+    "stripped+map": "-s",
+}
+_SPLITTING = {
+    ("gcc", "x86_64"): {"": 1},  # it splits from -O2 on
+    ("gcc", "aarch64"): {"": 85, "-freorder-blocks-and-partition": 15},
+    ("clang", "x86_64"): {
+        "": 60,
+        "-fbasic-block-sections=all -funique-basic-block-section-names": 20,
+        "-fsplit-machine-functions -mllvm -mfs-split-ehcode": 10,
+        "-mllvm -hot-cold-split=true": 10,
+    },
+    ("clang", "aarch64"): {"": 85, "-mllvm -hot-cold-split=true": 15},
+}
 _HARDENING = {"x86_64": "-fcf-protection", "aarch64": "-mbranch-protection=standard"}
 
 
@@ -31,6 +49,7 @@ class Compiling:
     hidden: bool
     flags: tuple
     copy_flags: tuple  # these hold only while the copy is in the library, so the oracle lacks them
+    unity: bool = False  # one source file includes several
 
 
 @dataclass(frozen=True)
@@ -42,6 +61,7 @@ class Linking:
     records: bool  # --emit-relocs
     runtimes: tuple
     flags: tuple
+    partial: bool = False  # `ld -r` joins the object files first
 
 
 def draw_compiling(random):
@@ -72,7 +92,9 @@ def draw_compiling(random):
     copy_flags = ()
     if hidden and copy == "both":
         copy_flags = some(random, {"-DDECLARE_HIDDEN": 0.6, "-ftls-model=local-dynamic": 0.1})
-    return Compiling(arch, compiler, copy, model, lto, hidden, tuple(flags), copy_flags)
+    flags += pick(random, _SPLITTING[compiler, arch]).split() * (not lto)
+    unity = random.random() < 0.06 and copy != "runtime"
+    return Compiling(arch, compiler, copy, model, lto, hidden, tuple(flags), copy_flags, unity)
 
 
 def linkers(compiling):
@@ -105,7 +127,9 @@ def draw_linking(random, compiling):
         chances[RELR] = 0.2
     flags = some(random, chances)
     flags = with_records(linker, flags) if records else flags
-    return Linking(linker, style, exports, symbols, records, runtimes, flags)
+    partial = random.random() < 0.1 and not compiling.lto and style != "exclude-libs"
+    partial &= not (records and linker == "mold")  # it fails an assertion
+    return Linking(linker, style, exports, symbols, records, runtimes, flags, partial)
 
 
 def with_records(linker, flags):

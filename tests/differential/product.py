@@ -20,7 +20,7 @@ class Answer:
 
 
 @cache
-def _tfrepair():
+def tfrepair():
     """The package with all its modules, which each worker that it forks would import again."""
     package = importlib.import_module("tfrepair")
     for module in pkgutil.walk_packages(package.__path__, "tfrepair."):
@@ -52,7 +52,7 @@ def fix(subjects, folder, say, **settings):
 
 
 def _call(wheels, settings, folder):
-    fix_wheels = _tfrepair().fix
+    fix_wheels = tfrepair().fix
     try:
         report = fix_wheels(
             list(wheels), wheel_dir=str(folder / "wheelhouse"), jobs=1, search=False, **settings

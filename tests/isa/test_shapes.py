@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from tests.support.cache import cached, run
 from tfrepair import formats
+from tfrepair.isa.flow import handlings
 from tfrepair.isa.x86_64.scan import scan
 from tfrepair.isa.x86_64.shapes import Scanner
 from tfrepair.model.references import Use
@@ -51,7 +52,7 @@ def test_a_real_library_reads_the_same_with_and_without_shapes():
                 shapes.add(found.shape)
                 count += 1
                 for reference in (r for r in found.references[:8] if r.use is Use.ADDRESS):
-                    plainly = graph.function(node).handlings(reference.site)
+                    plainly = handlings(graph.function(node), reference.site, first=False)
                     assert graph.handlings(node, reference) == plainly
     assert count > 3000 and len(shapes) < 0.8 * count
 

@@ -31,6 +31,7 @@ class Described(Generic[S]):
     from_map: bool = False  # `symbols` was made from the map
     lists_statics: bool = True  # false if the map leaves some out, as GNU ld's and gold's do
     optimised_whole: bool = False  # the map names a link-time optimiser's object files
+    with_several_initialisers: frozenset[int] = frozenset()  # object files, in one section
     partial: bool = False  # the library has a symbol table, which leaves functions out
     remnant: S | None = None  # without `symbols`: a partial table, which still shows a copy
     matches: tuple[DebugMatch, ...] = ()  # one for each --debug-file

@@ -49,7 +49,7 @@ class Obstacle(NamedTuple):
 
 
 OPTIMISED_WHOLE = Obstacle(
-    "link-time optimisation has merged the copy into the wheel's own code",
+    "it is link-time optimised, which may have merged parts of the copy into its own code",
     "build without link-time optimisation (-flto, /GL)",
 )
 
@@ -69,8 +69,10 @@ class Image(ABC):
 
     function_starts: Sequence[int] = ()  # from the unwind tables and the like, where names may lack
     obstacle: Obstacle | None = None  # why nothing can be proved of this library
+    doubt: Obstacle | None = None  # why a hidden copy may have parts that no symbol shows
     stripped: Obstacle | None = None  # set if only its exports have names
     sized = False  # whether symbols give their size, and no object goes without one
+    exports_are_sized = False  # whether those of a stripped library do
     stubs = Spans(())  # the linker's code that only jumps through a slot
     padding = Spans(())  # where a map shows that nothing lies
     names_variables = True  # if not, what follows a variable of unknown size may be another
@@ -83,6 +85,10 @@ class Image(ABC):
     unit_advice = ""  # how to make the linker record each symbol's object file
     record_advice = ""  # how to make it record each reference, if it can
     has_records = False
+    # Whether a compiler may have reached a global variable by a local label, which no record names.
+    aliases_variables = True
+    types_by_name = False  # two `std::type_info` of one name are equal
+    windows = False  # its calling convention
     completes_pointers = False  # added code fills in redirected pointers, as the loader cannot
     early_code: Sequence[int] = ()  # runs before redirected pointers have their values
     table_bases: Sequence[int] = ()  # what larger code models count offsets from

@@ -4,54 +4,17 @@ A symbol table says which object holds an address, but not which object the comp
 `table - 8` and `table + n` lie in a neighbour. What the code then does with the value tells.
 """
 
-from __future__ import annotations
-
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from tfrepair.model.references import Code
+from tfrepair.isa.function import Function
+from tfrepair.isa.indexes import Bounds, bounds
+from tfrepair.isa.steps import Step
 
-
-class Move(NamedTuple):
-    """`into` receives `source` plus a constant. Each is a register or a stack slot."""
-
-    into: str
-    source: str
-    addend: int | None = None  # None for a plain copy
-    indexed: bool = False  # something that is not constant is added too
-
-
-class Access(NamedTuple):
-    register: str
-    displacement: int
-    stride: int  # by which an index is multiplied; 0 if there is no index
-    stores: bool
-
-
-@dataclass(frozen=True)
-class Step:
-    """One instruction, as far as it can pass on, use or destroy an address."""
-
-    moves: tuple[Move, ...] = ()
-    overwrites: tuple[str, ...] = ()  # the first is the one that receives its result
-    accesses: tuple[Access, ...] = ()
-    keeps: tuple[str, ...] = ()  # stored, returned, or put where it cannot be followed
-    compares: tuple[str, ...] = ()
-    calls: bool = False
-    jumps: bool = False
-    target: int | None = None  # of a call or jump, unless it is computed
-    continues: bool = True  # at the next instruction
-
-
-class Stepper(Protocol):
-    ARGUMENTS: tuple[str, ...]  # the registers that carry a call's arguments, in order
-    RESULT: str
-
-    def step(self, code: Code, site: int) -> tuple[int, Step] | None:
-        """Return the size and effect of the instruction at `site`, if there is one."""
+# Past this many sets of holders at one instruction, each is followed alone. That finds more uses.
+_SETS = 8
 
 
 class Act(Enum):
@@ -60,20 +23,17 @@ class Act(Enum):
     PASS = auto()  # it is in an argument register at a call, perhaps only as a leftover
     KEEP = auto()
     COMPARE = auto()
-
-
-class Doubt(Enum):
-    NONE = auto()
-    CALL = auto()  # the path leads past a call, which may not return
-    GUESS = auto()  # the path leads to code that nothing visibly jumps to
+    MIX = auto()  # it is multiplied, or its bits are, as no pointer's ever are
 
 
 class Value(NamedTuple):
     offset: int = 0  # the constants added so far
     first: int | None = None  # the first of them
     indexed: bool = False
-    stepped: bool = False  # a register was advanced in place, as in a loop
-    doubt: Doubt = Doubt.NONE
+    guessed: bool = False  # the path leads to code that nothing visibly jumps to
+    fresh: bool = True  # since its holder was written, nothing has read it, and no path has parted
+    used: bool = False  # memory was accessed through it
+    span: Bounds = Bounds(0, 0)  # of what the indexes add
 
 
 class Handling(NamedTuple):
@@ -85,6 +45,8 @@ class Handling(NamedTuple):
     displacement: int = 0
     stride: int = 0
     argument: int = 0
+    other: str | None = None  # what it is compared with, if that is in a register or a stack slot
+    sure: bool = False  # the source uses it here: it is no spill or leftover
 
     @property
     def is_access(self) -> bool:
@@ -94,108 +56,218 @@ class Handling(NamedTuple):
     def is_indexed(self) -> bool:
         return self.value.indexed or self.stride > 0
 
-
-class Function:
-    """The code of one function, in as many parts as the compiler split it into."""
-
-    def __init__(self, stepper: Stepper, code: Code, parts: list[range]) -> None:
-        self._stepper, self._code, self.parts = stepper, code, parts
-        self._steps: dict[int, tuple[int, Step] | None] = {}
-        self._orphans: list[int] | None = None
-
-    def _holds(self, site: int) -> bool:
-        return any(site in part for part in self.parts)
-
-    def _step(self, site: int) -> tuple[int, Step] | None:
-        if site not in self._steps:
-            self._steps[site] = self._stepper.step(self._code, site) if self._holds(site) else None
-        return self._steps[site]
-
-    def _run(self, site: int) -> Iterator[tuple[int, Step]]:
-        """Each instruction from `site` to the end of its part, with the address of the next."""
-        while found := self._step(site):
-            site += found[0]
-            yield site, found[1]
-
-    def orphans(self) -> list[int]:
-        """Where a switch's cases and landing pads can start: nothing visibly leads there."""
-        if self._orphans is None:
-            steps = [found for part in self.parts for found in self._run(part.start)]
-            targets = {step.target for _, step in steps}
-            starts = (after for after, step in steps if not step.continues)
-            self._orphans = [site for site in starts if site not in targets]
-        return self._orphans
-
-    def computed_branches(self) -> list[int]:
-        """The address after each call or jump whose target is not in the instruction."""
-        steps = (found for part in self.parts for found in self._run(part.start))
-        return [after for after, s in steps if (s.calls or s.jumps) and s.target is None]
-
-    def handlings(self, site: int) -> list[Handling]:
-        """What is done with the result of the instruction at `site`, nearest first."""
-        found = self._step(site)
-        if not found or not found[1].overwrites:
-            return []
-        return self._follow(site + found[0], found[1].overwrites[0], list)
-
-    def handlings_after_call(self, site: int) -> list[Handling]:
-        """The same for the result of the next call, in landing pads too."""
-        after = next((after for after, step in self._run(site) if step.calls), None)
-        return [] if after is None else self._follow(after, self._stepper.RESULT, self.orphans)
-
-    def _follow(self, start: int, register: str, pads: Callable[[], list[int]]) -> list[Handling]:
-        handlings: list[Handling] = []
-        seen: dict[tuple[int, str, int | None], Value] = {}
-        pending = deque([(start, register, Value())])
-        while pending:
-            site, holder, value = pending.popleft()
-            if known := seen.get((site, holder, value.first)):
-                if known.indexed or (known.offset == value.offset and not value.indexed):
-                    continue
-                value = known._replace(indexed=True, stepped=True)
-            seen[site, holder, value.first] = value
-            if not (found := self._step(site)):
-                continue
-            size, step = found
-            leaves = step.jumps and (step.target is None or not self._holds(step.target))
-            handlings += self._acts(site, step, holder, value, step.calls or leaves)
-            for into, after in _results(step, holder, value):
-                guess = after._replace(doubt=Doubt.GUESS)
-                if step.calls:
-                    pending += ((pad, into, guess) for pad in pads())
-                    after = after._replace(doubt=Doubt.CALL) if after.doubt is Doubt.NONE else after
-                elif step.jumps and step.target is None:
-                    pending += ((case, into, guess) for case in self.orphans())
-                elif step.jumps and step.target is not None:
-                    pending.append((step.target, into, after))
-                if step.continues:
-                    pending.append((site + size, into, after))
-        return handlings
-
-    def _acts(
-        self, site: int, step: Step, holder: str, value: Value, passes: bool
-    ) -> Iterator[Handling]:
-        for register, displacement, stride, stores in step.accesses:
-            if register == holder:
-                yield Handling(site, Act.STORE if stores else Act.LOAD, value, displacement, stride)
-        if holder in step.keeps:
-            yield Handling(site, Act.KEEP, value)
-        if holder in step.compares:
-            yield Handling(site, Act.COMPARE, value)
-        if passes and holder in self._stepper.ARGUMENTS:
-            yield Handling(site, Act.PASS, value, argument=self._stepper.ARGUMENTS.index(holder))
+    @property
+    def reach(self) -> int:
+        """All the constants that are added to the address."""
+        return self.value.offset + self.displacement
 
 
-def _results(step: Step, holder: str, value: Value) -> Iterator[tuple[str, Value]]:
-    """Where the value is after the instruction.
+Held = dict[str, Value]  # by register or stack slot
 
-    A call destroys only its result: gcc keeps values in any register that it knows to be spared.
+
+def handlings(function: Function, site: int, *, first: bool) -> list[Handling]:
+    """What is done with the result of the instruction at `site`.
+
+    If `first`, each path ends at its first sure use. Whichever path runs, that use is of the object
+    that the address means.
     """
-    if holder not in step.overwrites:
-        yield holder, value
-    for into, source, addend, indexed in step.moves:
-        if source == holder:
-            first = addend if value.first is None else value.first
-            offset = value.offset + (addend or 0)
-            stepped = value.stepped or into == source
-            yield into, Value(offset, first, value.indexed or indexed, stepped, value.doubt)
+    found = function.step(site)
+    if not found or not found[1].overwrites:
+        return []
+    start = (function, site + found[0], found[1].overwrites[0])
+    return _follow(*start, first, pads=False) or _follow(*start, first, pads=True)
+
+
+def handlings_after_call(function: Function, site: int) -> list[Handling]:
+    """All that is done with the result of the next call, in landing pads too."""
+    after = next((after for _, after, step in function.run(site) if step.calls), None)
+    if after is None:
+        return []
+    return _follow(function, after, function.convention.result, False, pads=True)
+
+
+def _follow(function: Function, start: int, holder: str, first: bool, pads: bool) -> list[Handling]:
+    found: dict[Handling, None] = {}
+    seen: dict[int, dict[object, Held]] = {}
+    pending = deque([(start, {holder: Value()})])
+    while pending:
+        site, held = pending.popleft()
+        before = seen.setdefault(site, {})
+        if len(held) > 1 and (not first or len(before) >= _SETS):
+            pending += ((site, {holder: value}) for holder, value in held.items())
+            continue
+        key = frozenset((holder, value.first) for holder, value in held.items())
+        if key in before and not (held := _widened(before[key], held)):
+            continue
+        before[key] = held
+        if not (instruction := function.step(site)):
+            continue
+        size, step = instruction
+        cases = function.cases(site, step) if step.jumps and step.target is None else []
+        inside = cases or (step.target is not None and function.holds(step.target))
+        passes = step.calls or (step.jumps and not inside)
+        acts = [
+            handling._replace(sure=_is_sure(function, step, handling))
+            for handling in _acts(function, site, step, held, passes)
+        ]
+        found.update(dict.fromkeys(acts))
+        if first and any(h.sure and h.act is not Act.COMPARE for h in acts):
+            continue
+        if not (held := _after(function, site, step, held)):
+            continue
+        if cases := function.orphans if step.calls and pads else cases:
+            guess = {holder: value._replace(guessed=True) for holder, value in held.items()}
+            pending += ((case, guess) for case in cases)
+        if step.jumps and step.target is not None:
+            pending.append((step.target, held))
+        if function.continues(step):
+            pending.append((site + size, held))
+    return list(found)
+
+
+def _widened(known: Held, held: Held) -> Held:
+    """What stands for both arrivals at one instruction; nothing if the first already does.
+
+    A pointer that moves on after an access is still in the same object, and tells nothing new.
+    """
+    joined = {}
+    for holder, old in known.items():
+        new = held[holder]
+        moved = (new.indexed or new.offset != old.offset) and not new.used
+        joined[holder] = old._replace(
+            indexed=old.indexed or moved,
+            span=Bounds()
+            if moved and (new.offset, new.span) != (old.offset, old.span)
+            else old.span,
+            guessed=old.guessed and new.guessed,
+            fresh=old.fresh and new.fresh,
+            used=old.used and new.used,
+        )
+    return {} if joined == known else joined
+
+
+def _acts(
+    function: Function, site: int, step: Step, held: Held, passes: bool
+) -> Iterator[Handling]:
+    arguments = function.convention.arguments
+    for holder, value in held.items():
+        for register, displacement, stride, stores, index in step.accesses:
+            if register == holder:
+                reach = (
+                    _with_index(function, site, holder, value, index, stride) if stride else value
+                )
+                yield Handling(site, Act.STORE if stores else Act.LOAD, reach, displacement, stride)
+        if holder in step.keeps:
+            yield Handling(site, Act.MIX if step.mixes else Act.KEEP, value)
+        if holder in step.compares:
+            other = next((other for other in step.compares if other != holder), None)
+            yield Handling(site, Act.COMPARE, value, other=other)
+        if passes and holder in arguments:
+            yield Handling(site, Act.PASS, value, argument=arguments.index(holder))
+
+
+def _with_index(
+    function: Function, site: int, holder: str, value: Value, index: str | None, stride: int
+) -> Value:
+    """The value, once the instruction at `site` has added this index to it."""
+    added = Bounds()
+    if index:
+        # Its first run is this value's first, unless the holder may have had another.
+        first = _is_access(function, site) and _has_one_origin(function, site, holder)
+        added = bounds(function, site, index, first=first).scaled(stride)
+    span = Bounds(value.span.lowest + added.lowest, value.span.highest + added.highest)
+    return value._replace(span=span)
+
+
+def _is_access(function: Function, site: int) -> bool:
+    return bool((found := function.step(site)) and found[1].accesses)
+
+
+def _has_one_origin(function: Function, site: int, holder: str) -> bool:
+    """Whether one instruction gives `holder` its value, on every path to `site`."""
+    pending, seen, origins = [site], {site}, set()
+    for at in pending:
+        for before in function.predecessors.get(at) or [-1]:
+            if not (found := function.step(before)):
+                return False
+            if holder in found[1].overwrites or any(m.into == holder for m in found[1].moves):
+                origins.add(before)
+                if any(move.addend is None for move in found[1].moves):
+                    return False
+            elif before not in seen:
+                seen.add(before)
+                pending.append(before)
+    return len(origins) == 1
+
+
+def _is_sure(function: Function, step: Step, handling: Handling) -> bool:
+    if handling.act is Act.PASS:  # no compiler writes a register for nothing
+        return handling.value.fresh and step.calls and not function.callee(step).may_spare
+    if handling.act is Act.KEEP:
+        return not step.moves and not step.overwrites and any(a.stores for a in step.accesses)
+    return True
+
+
+def _after(function: Function, site: int, step: Step, held: Held) -> Held:
+    """Where the value is after the instruction."""
+    lost: Container[str] = step.overwrites
+    if step.calls and not function.callee(step).may_spare:
+        lost = function.convention.scratch
+    accessed = [access.register for access in step.accesses]
+    read = (*accessed, *step.keeps, *step.compares, *(move.source for move in step.moves))
+    parts = step.calls or (step.jumps and step.continues)
+    after: Held = {}
+    for holder, value in held.items():
+        if holder in accessed and not value.used:
+            value = value._replace(used=True)
+        if holder not in lost:
+            stale = value.fresh and (parts or holder in read)
+            after.setdefault(holder, value._replace(fresh=False) if stale else value)
+        for into, source, addend, indexed, index, stride in step.moves:
+            if source == holder:
+                moved = Value(
+                    value.offset + (addend or 0),
+                    addend if value.first is None else value.first,
+                    value.indexed or indexed,
+                    value.guessed,
+                    used=value.used and (into == source or not addend),
+                    span=(
+                        _with_index(function, site, holder, value, index, stride)
+                        if indexed
+                        else value
+                    ).span,
+                )
+                other = after.get(into, moved)  # a conditional move, or a sum of two holders
+                same = (other.offset, other.span) == (moved.offset, moved.span)
+                after[into] = moved if same else moved._replace(indexed=True, span=Bounds())
+    return after
+
+
+class Origins(NamedTuple):
+    sites: frozenset[int]  # the instructions whose address it was worked out from
+    only: bool  # on every path it comes from one of those
+
+
+def walked_from(function: Function, site: int, holder: str, addresses: Container[int]) -> Origins:
+    """Return from which of these instructions' results `holder` was moved on, to be at `site`."""
+    found, only, moved = set(), True, False
+    pending = [(site, holder, False)]
+    seen = set(pending)
+    for site, holder, summed in pending:
+        earlier = function.predecessors.get(site, ())
+        # Of two terms one is the index, and that may come from anywhere.
+        only &= bool(earlier) or summed
+        for before in earlier:
+            step = found_step[1] if (found_step := function.step(before)) else Step()
+            moves = [move for move in step.moves if move.into == holder]
+            if before in addresses and holder in step.overwrites:
+                found.add(before)
+                continue
+            if holder in step.overwrites and not moves:
+                only &= summed
+            moved |= any(move.addend or move.indexed for move in moves)
+            sources = [(before, move.source, summed or move.indexed) for move in moves]
+            sources += [(before, holder, summed)] * (holder not in step.overwrites)
+            pending += (new := [source for source in sources if source not in seen])
+            seen.update(new)
+    return Origins(frozenset(found if moved else ()), only and moved and bool(found))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tfrepair.isa.aarch64 import scan as aarch64_scan
 from tfrepair.isa.aarch64 import steps as aarch64_steps
 from tfrepair.isa.aarch64 import sweep as aarch64_sweep
-from tfrepair.isa.flow import Stepper
+from tfrepair.isa.steps import Convention, Stepper
 from tfrepair.isa.x86_64 import scan as x86_scan
 from tfrepair.isa.x86_64 import steps as x86_steps
 from tfrepair.isa.x86_64 import sweep as x86_sweep
@@ -26,6 +26,7 @@ class Machine:
     scan: Callable[[Code, int, int], Scan]
     stub_slot: Callable[[Code, int], int | None]
     stepper: Stepper
+    convention: Convention
     suspects: Callable[[bytes, int], tuple[Column, Column]]
     slack: int  # how far past a suspect's target the real one may lie
     plain_references: Callable[[bytes, int], Iterator[tuple[int, int]]]
@@ -48,6 +49,7 @@ MACHINES = {
         Scanner().scan,
         x86_scan.stub_slot,
         x86_steps,
+        x86_steps.SYSTEM_V,
         x86_sweep.suspects,
         x86_sweep.SLACK,
         x86_sweep.plain_references,
@@ -57,6 +59,7 @@ MACHINES = {
         aarch64_scan.scan,
         aarch64_scan.stub_slot,
         aarch64_steps,
+        aarch64_steps.CONVENTION,
         aarch64_sweep.suspects,
         aarch64_sweep.SLACK,
         aarch64_sweep.plain_references,

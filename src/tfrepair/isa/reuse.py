@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tfrepair.isa.flow import Function, Handling
+from tfrepair.isa.flow import Handling, handlings
+from tfrepair.isa.function import Function
 from tfrepair.model.references import Scan, Use
 
 Place = tuple[int, int]  # a part of a function, and an offset in it
@@ -13,14 +14,17 @@ class Reusing:
 
     def __init__(self, function: Function, scans: Sequence[Scan]) -> None:
         self._function, self._parts = function, function.parts
-        self._known: dict[Place | None, list[tuple[Place | None, Handling]]] = {}
+        self._known: dict[tuple[Place | None, bool], list[tuple[Place | None, Handling]]] = {}
         shapes = tuple(scan.shape for scan in scans)
-        if shapes[0] and None not in shapes:
-            # Jumps between the parts, and running off the end of one, are not in the shapes.
-            branches = (r for scan in scans for r in scan.references if r.use is Use.BRANCH)
-            ways = [*(r.target for r in branches), *(part.stop for part in self._parts)]
+        if shapes[0] and None not in shapes and not function.labels:
+            # What it calls, jumps between the parts, and running off the end of one, are not in
+            # the shapes.
+            targets = [r.target for scan in scans for r in scan.references if r.use is Use.BRANCH]
+            ways = [*targets, *(part.stop for part in self._parts)]
             layout = tuple(map(self._place, ways)) if len(scans) > 1 else ()
-            self._known = shapes[0].learnt.setdefault((shapes[1:], layout), {})
+            callees = tuple(map(function.callee_at, targets))
+            key = (shapes[1:], layout, callees, function.convention)
+            self._known = shapes[0].learnt.setdefault(key, {})
 
     def _place(self, address: int) -> Place | None:
         for number, part in enumerate(self._parts):
@@ -28,10 +32,10 @@ class Reusing:
                 return number, address - part.start
         return None
 
-    def handlings(self, site: int) -> list[Handling]:
-        place, parts = self._place(site), self._parts
-        if (known := self._known.get(place)) is not None:
+    def handlings(self, site: int, *, first: bool) -> list[Handling]:
+        key, parts = (self._place(site), first), self._parts
+        if (known := self._known.get(key)) is not None:
             return [Handling(parts[at[0]].start + at[1], *h[1:]) for at, h in known if at]
-        found = self._function.handlings(site)
-        self._known[place] = [(self._place(handling.site), handling) for handling in found]
+        found = handlings(self._function, site, first=first)
+        self._known[key] = [(self._place(handling.site), handling) for handling in found]
         return found

@@ -20,6 +20,7 @@ class Share:
     roots: Names  # its exports that siblings may use
     hidden_components: frozenset[Component] = frozenset()
     linker_bound: bool = False  # symbol edits alone would not repair it
+    has_hidden_copy: bool = True  # some copy is not among its exports
     relink: bool = True  # False: the hidden copies are known to have to stay
     shrink: bool = False  # also remove what is then dead
     inline: Names = NO_NAMES  # those of `exported` that a correct rebuild defines if it uses them
@@ -62,7 +63,9 @@ class Edit:
             return self
         share = replace(self.share, exported=self.share.exported - definitions)
         rebind = {name: to for name, to in self.rebind.items() if name not in definitions}
-        return replace(self, share=share, rebind=rebind)
+        # A body that is the wheel's own must not give way to TensorFlow's when that is global.
+        own = definitions & self.share.exported & self.share.strong
+        return replace(self, share=share, rebind=rebind, protect=self.protect | own)
 
 
 @dataclass(frozen=True)

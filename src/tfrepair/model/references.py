@@ -1,5 +1,6 @@
 """What machine code refers to."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
@@ -43,3 +44,5 @@ class Scan:
     references: list[Reference]
     undecoded: int | None = None  # the first address that is not an instruction
     shape: Shape | None = field(default=None, compare=False)
+    # References that may be none. Each is one only if it is to the object at one of its addresses.
+    guesses: Mapping[Reference, frozenset[int]] = field(default_factory=dict, compare=False)

@@ -1,46 +1,39 @@
-"""Which object an address means.
+"""Which objects an address may mean.
 
-A load or a store means the object that it touches. An address that is only computed may instead be
-the end of the array before it, or lie before an array that a loop counts into. The linker's record
-decides that; else what the code does with the value; else it is a refusal.
+A load or a store means the object that it touches. An address that is only computed may lie
+anywhere about its object. The linker's record decides that, or else what the code first does with
+the value:
+
+- An access at a constant offset is in the object.
+- A value that is stored or passed on is a pointer of the source: in the object, or just past it.
+- A value that is compared is such a pointer, or else the bound of a loop over an array that the
+  function itself has the address of.
+- A value to which an index is added may mean any array that the index can reach.
 """
 
-import re
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable
 
 from tfrepair.formats.image import THREAD_LOCAL, Holds, Record
-from tfrepair.isa.flow import Act, Doubt, Handling, Value
+from tfrepair.isa.flow import Act, Handling, Value, walked_from
+from tfrepair.isa.indexes import Bounds
 from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
-from tfrepair.prove.naming import Naming, is_runtime
-from tfrepair.prove.users import Users
+from tfrepair.prove.variables import AT_EXIT, Variables
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.abi import is_laid_out, is_type, takes_object
 
-# Objects of a class, and tables that the ABI lays out: C++ has no pointer to just past them,
-# but for the vptr of `vtable_ending_at`.
-_NOT_AN_ARRAY = re.compile(
-    r"^_Z(?:T|GV)|_default_instance_|descriptor_table_|empty_string|ioinit|^\?\?_[7RC]"
-    r"|(?:7_table_|_class_data_)E$"
+_KEPT, _INDEXED = (
+    Handling(0, Act.KEEP, Value(), sure=True),
+    Handling(0, Act.LOAD, Value(indexed=True, span=Bounds())),
 )
-# Tables that the compiler or protoc fills, whose pointers mean what they point at.
-_GENERATED_TABLE = re.compile(r"^(?:_ZT|\?\?_[7R]|DW\.ref\.)|(?:7_table_|_class_data_)E$")
-_VTABLES, _VPTR_TABLE = ("_ZTV", "_ZTC"), "_ZTT"
-WORD = 8
-# An address inside one array is taken to mean another only if that starts this near, or within its
-# own size: the bias of `array[i - 2]`, or the overshoot of a loop that takes a vector at a time.
-NEAR, _OVERSHOOT = 2 * WORD, 64
-_KEPT, _INDEXED = Handling(0, Act.KEEP, Value()), Handling(0, Act.LOAD, Value(indexed=True))
 
 
 class Addresses:
-    def __init__(self, graph: Graph, naming: Naming) -> None:
-        self._graph, self._image, self._naming = graph, graph.image, naming
-        self._in_section: dict[range, tuple[list[Node], list[Node]]] = {}
-
-    @cached_property
-    def users(self) -> Users:
-        return Users(self._graph)
+    def __init__(self, graph: Graph, variables: Variables) -> None:
+        self._graph, self._image, self.variables = graph, graph.image, variables
+        # Whether a variable is a static of the copy, and the code is not of the copy's files.
+        self.is_foreign: Callable[[Node, Node], bool] = lambda user, node: False
+        self.inferred = False  # whether the code has decided what no record does
 
     def record(self, edge: Edge) -> Record | None:
         """The linker's record of a reference, if there is one that agrees with the bytes."""
@@ -57,342 +50,298 @@ class Addresses:
                 return record
         return None
 
-    def meanings(self, user: Node, edge: Edge, home: Node) -> set[Node]:
+    def meanings(self, user: Node, edge: Edge, home: Node, *, constants: bool = False) -> set[Node]:
         """Return the objects that an edge may mean, of which `home` holds its address.
 
-        Raises UnsafeRepair if a shared one is among several, unless its own bytes will serve.
+        Raises UnsafeRepair if a shared one is among several, unless its own bytes will serve. Which
+        of the `constants` without pointers it means matters only if some are to be removed.
         """
-        exact = edge.name or home.code or (edge.pointer and edge.reference)
-        if exact or edge.use is not Use.ADDRESS:
+        if home.code or not _is_computed(edge):
             return {home}
-        if _GENERATED_TABLE.search(user.name):
-            vtable = user.name.startswith(_VPTR_TABLE) and self.vtable_ending_at(edge.address)
+        if is_laid_out(user.name):
+            vtable = user.name.startswith("_ZTT") and self.variables.vtable_ending_at(edge.address)
             return {vtable or home}
         record = self.record(edge)
         if record and record.name:
             return {self._graph.node(record.symbol)}
-        if (
-            record
-            and home.shared
-            and edge.address == home.start
-            and not self._graph.machine.anchors
-        ):
-            # The linker records a use of a shared definition by its name.
-            if (before := self._graph.node(home.start - 1)).end == home.start and not before.shared:
-                return {before}
-        if not self._is_at_stake(edge.address, home):
+        if not constants and not self._is_at_stake(edge.address, home):
             return {home}
-        handlings = self._handlings(user, edge)
-        found = self._meanings(user, edge, handlings)
-        if record and (local := {node for node in found if not node.shared}):
-            return local if self._decided(user, edge, handlings) is None else found
-        if len(found) > 1 and any(node.shared and not self.is_plain(node) for node in found):
-            if self._is_only_use(user, edge, home):
-                return {home}
-            raise self._doubt(user, edge.address, found)
+        found = self._possible(user, edge)
+        if len(found) > 1 and any(node.shared for node in found):
+            found = {n for n in found if n is home or not self.is_foreign(user, n)}
+        if shared := {node for node in found if node.shared}:
+            if record and not any(self._may_be_aliased(user, node) for node in shared):
+                return found - shared or self._variables_of(user, home)
+            self.inferred = True
+            if record and found - shared and not any(_of_one_file(user, n) for n in shared):
+                if not self._graph.anchors and not self.variables.is_librarys(user):
+                    return found - shared
+        elif home.shared and not record:
+            self.inferred = True
+        if len(found) > 1 and not all(self._serves(user, edge, node) for node in shared):
+            raise self._doubt(user, edge, found)
         return found
 
-    def vtable_ending_at(self, address: int) -> Node | None:
-        """Return the vtable that an object's vptr means if it has this value, just past its end.
+    def _may_be_aliased(self, user: Node, node: Node) -> bool:
+        """A record names no symbol only for what the same object file defines."""
+        apart = user.unit and node.unit and user.unit != node.unit
+        return self._image.aliases_variables and not apart
 
-        A vptr points behind the type information, at the first function. A class that has virtual
-        bases needs a vtable even if it has no function to put there (Itanium C++ ABI, 2.5.2).
+    def _variables_of(self, user: Node, home: Node) -> set[Node]:
+        arrays = self.variables.arrays(self._graph.section(home.start))
+        return {node for node in arrays if self.variables.may_name(user, node)}
+
+    def _serves(self, user: Node, edge: Edge, shared: Node) -> bool:
+        """Whether the library's own bytes do as well as TensorFlow's: a constant that is only read.
+
+        A pointer that is kept may be compared with TensorFlow's, unless it is one of many.
         """
-        graph = self._graph
-        vtable = graph.node(address - 1)
-        if vtable.end != address or not vtable.name.startswith(_VTABLES):
-            return None
-        slots = {e.pointer.place: e.label for e in graph.edges(vtable) if e.pointer}
-        types = [place for place, name in slots.items() if name.startswith("_ZTI")]
-        last = address - WORD
-        return vtable if last in types or not (types or last in slots) else None  # or -fno-rtti
-
-    def _is_only_use(self, user: Node, edge: Edge, home: Node) -> bool:
-        """Whether nothing else leads to this static of the same file.
-
-        An optimising compiler drops a static that has no use, so this edge is its use.
-        """
-        own = home.internal and home.names and home.unit and user.unit in (0, home.unit)
-        if not own or edge.address != home.start or self._graph.machine.anchors:
+        if self._image.is_state(shared.start):
             return False
-
-        def is_other(_: Node, other: Edge, span: range) -> bool:
-            return other is not edge and other.address in span
-
-        span = range(home.start, home.end)
-        return not self.users.find(span, lambda _: True, lambda _: False, is_other)
+        if self.variables.is_plain(shared) or (self._image.types_by_name and is_type(shared.name)):
+            return True
+        uses = self._handlings(user, edge)
+        kept = (h for h in uses if not h.is_access and h.sure)
+        reads = any(h.is_access or h.is_indexed for h in uses)
+        return reads and all(h.is_indexed and h.act is not Act.MIX for h in kept)
 
     def surely_means(self, user: Node, edge: Edge, span: range) -> bool:
         """Whether the edge is to the variable in `span`, and can be to no other."""
-        if edge.use is not Use.ADDRESS or edge.name or (edge.pointer and edge.reference):
+        if not _is_computed(edge):
             return edge.address in span
         if not self._may_reach(edge, span):
             return False
-        handlings = self._handlings(user, edge)
-        if (touched := self._decided(user, edge, handlings)) is not None:
-            return any(address in span for address in touched)
+        uses = self._handlings(user, edge)
+        touched = [edge.address + h.reach for h in uses if h.is_access and not h.is_indexed]
+        if self._graph.anchors and touched:
+            sure = (h for h in uses if h.is_access and not h.is_indexed and not h.value.guessed)
+            return any(edge.address + h.reach in span for h in sure)
+        if touched and len(touched) == len(uses):
+            return all(address in span for address in touched)
+        if edge.address != span.start:
+            return False
+        home, found = self._graph.node(span.start), self._possible(user, edge)
         before = self._graph.node(span.start - 1)
-        borders = before.end == span.start and self.is_array(before)
-        return (
-            edge.address == span.start and not borders and not any(h.is_indexed for h in handlings)
-        )
+        if before.end == span.start and before.names and not before.shared and user.shared:
+            found |= (
+                {before}
+                if self.variables.may_be_walked(before) and not self._is_this(user, uses)
+                else set()
+            )
+        return home in found and all(n is home or _of_one_file(n, home) for n in found)
 
     def may_mean(self, user: Node, edge: Edge, span: range) -> bool:
         """Whether the edge leads into `span`, and nothing shows that it means something else."""
-        if edge.use is not Use.ADDRESS or edge.name or (edge.pointer and edge.reference):
+        if not _is_computed(edge):
             return edge.address in span
         if not self._may_reach(edge, span):
             return False
-        touched = self._decided(user, edge, self._handlings(user, edge))
-        return edge.address in span if touched is None else any(at in span for at in touched)
+        uses = self._handlings(user, edge)
+        touched = [edge.address + h.reach for h in uses if h.is_access and not h.is_indexed]
+        return any(at in span for at in touched) or (
+            len(touched) < len(uses) and edge.address in span
+        )
 
     def _may_reach(self, edge: Edge, span: range) -> bool:
-        slack = self._graph.machine.slack if self._graph.machine.anchors else 0
+        slack = self._graph.machine.slack if self._graph.anchors else 0
         before = span.start - slack <= edge.address < span.start
         return edge.address in span or (before and self._image.is_state(edge.address))
 
     def _handlings(self, user: Node, edge: Edge) -> list[Handling]:
-        if edge.pointer and edge.pointer.holds is Holds.INDEX_BASE:
-            return [_INDEXED]
-        return (edge.reference and self._graph.handlings(user, edge.reference)) or [_KEPT]
+        if not edge.reference:
+            return [_INDEXED if edge.pointer and edge.pointer.holds is Holds.INDEX_BASE else _KEPT]
+        # An anchor serves several objects, so its first use does not tell of the later ones.
+        first = not self._graph.anchors or self._is_from_slot(edge)
+        return self._graph.handlings(user, edge.reference, first=first) or [_KEPT]
+
+    def _is_from_slot(self, edge: Edge) -> bool:
+        home = self._graph.node(edge.address)
+        return edge.address == home.start and self.variables.is_by_slot(home)
 
     def _is_at_stake(self, address: int, home: Node) -> bool:
-        """Whether it could matter: among constants, only beside a shared one."""
-        return bool(
-            home.shared
-            or self._image.is_state(address)
-            or self._graph.node(address - 1).shared
-            or self._graph.machine.anchors
-            or self._has_shared_arrays(self._graph.section(address))
-        )
+        """Whether it could matter: it does not among constants that have no pointers."""
+        graph, image = self._graph, self._image
+        section = graph.section(address) or graph.section(address - 1)
+        if home.shared or image.is_state(address) or not graph.section(address):
+            return True
+        return image.has_pointers(section.start, section.stop)
 
-    def _has_shared_arrays(self, section: range) -> bool:
-        """Constants without pointers need no redirecting."""
-        may_have = section in self._with_pointers or self._image.is_state(section.stop - 1)
-        return may_have and bool(self._arrays(section)[1])
+    def _possible(self, user: Node, edge: Edge, *, bounds: bool = True) -> set[Node]:
+        found: set[Node] = set()
+        uses = self._handlings(user, edge)
+        for handling in uses:
+            if handling.act is Act.COMPARE and not handling.is_indexed:
+                walked, only = self._walked(user, edge, handling) if bounds else (set(), True)
+                found |= walked
+                if only:
+                    continue
+            found |= self.given(user, edge.address, handling)
+        if not found:
+            found = self.given(user, edge.address, _INDEXED)
+        return self._within_reach(user, edge, found)
 
-    @cached_property
-    def _with_pointers(self) -> set[range]:
-        return {s for s in self._image.sections if self._image.has_pointers(s.start, s.stop)}
+    def given(self, user: Node, base: int, handling: Handling) -> set[Node]:
+        """What an address may mean, given one thing that is done with it."""
+        graph, address = self._graph, base + handling.value.offset
+        if handling.act is Act.MIX and graph.node(base).shared and graph.node(base).start == base:
+            return self._pointed_to(user, base)  # as a number, such as a hash's seed
+        if handling.is_indexed:
+            # Constants may be added before the index or after it, and an anchor needs them first.
+            starts = [base] * (not graph.anchors and base != THREAD_LOCAL)
+            starts += [base + handling.value.first] if handling.value.first is not None else []
+            starts += [base + handling.reach, address][:: 1 if base == THREAD_LOCAL else -1]
+            span = handling.value.span.scaled(1, base + handling.reach)
+            return self._indexed(user, starts, handling.stride, span, handling.is_access)
+        if handling.is_access:
+            return {graph.node(base + handling.reach)}
+        if self._is_this(user, [handling]):
+            return {graph.node(address)}
+        return self._pointed_to(user, address)
 
-    def _arrays(self, section: range) -> tuple[list[Node], list[Node]]:
-        if section not in self._in_section:
-            self._in_section[section] = self._find_arrays(section)
-        return self._in_section[section]
+    def _is_this(self, user: Node, uses: list[Handling]) -> bool:
+        """Whether it is passed as an object, which no pointer past an end is."""
+        for use in uses:
+            if use.act is Act.PASS and use.value.fresh:
+                callee = self._graph.callees(user).get(use.site, "")
+                if (takes_object(callee) and not use.argument) or callee == AT_EXIT:
+                    return True
+        return False
 
-    def _decided(self, user: Node, edge: Edge, handlings: list[Handling]) -> list[int] | None:
-        """The addresses that are read or written at a constant offset, if any are.
-
-        One address serves one object, so the first access tells. An anchor serves several.
-        """
-        home, anchors = self._graph.node(edge.address), self._graph.machine.anchors
-        touched: list[int] = []
-        for handling in handlings:
-            value = handling.value
-            if not handling.is_access or handling.is_indexed or value.doubt is Doubt.GUESS:
-                continue
-            address = edge.address + value.offset + handling.displacement
-            plausible = value.doubt is Doubt.NONE or home.start <= address < home.end
-            if (anchors and not value.stepped) or (plausible and not touched):
-                touched.append(address)
-        return touched or None
-
-    def _meanings(self, user: Node, edge: Edge, handlings: list[Handling]) -> set[Node]:
-        graph, anchors = self._graph, self._graph.machine.anchors
-        if (touched := self._decided(user, edge, handlings)) is not None:
-            return set(map(graph.node, touched)).union(self._also_meant(edge, handlings))
-        if all(
-            h.act is Act.COMPARE or h.value.doubt is not Doubt.NONE or h.act is Act.PASS
-            for h in handlings
-        ):
-            if partner := self._walked_array(user, edge, handlings):
-                return {partner}
-        found = set()
-        for offset, indexed, stride, compared in {
-            (
-                h.value.offset if anchors and not h.value.stepped else 0,
-                h.is_indexed,
-                h.stride,
-                h.act is Act.COMPARE,
-            )
-            for h in handlings
-        }:
-            address = edge.address + offset
-            if indexed:
-                found |= self.when_indexed(user, address, stride)
-            else:
-                found |= self.when_kept(user, address, compared=compared)
-        return self._without_unreachable(
-            user, edge, found.union(self._counted_back(edge, handlings))
-        )
-
-    def _counted_back(self, edge: Edge, handlings: list[Handling]) -> Iterator[Node]:
-        """The object that ends at this address, if the code works out a pointer into it."""
-        before = self._graph.node(edge.address - 1)
-        if before.end == edge.address and self._may_be_array(before):
-            values = (h.value for h in handlings if h.value.doubt is not Doubt.GUESS)
-            if any(before.start <= edge.address + value.offset < before.end for value in values):
-                yield before
-
-    def _also_meant(self, edge: Edge, handlings: list[Handling]) -> Iterator[Node]:
-        """The objects whose start is used in another way than by the access that decided.
-
-        An anchor serves several, and the path to an access may be one that is never taken.
-        """
-        graph = self._graph
-        for handling in handlings:
-            value = handling.value
-            offset = value.offset if graph.machine.anchors and not value.stepped else 0
-            node = graph.node(address := edge.address + offset)
-            if node.start != address or self._is_padding(node) or handling.act is Act.COMPARE:
-                continue
-            if handling.is_indexed:
-                meant = value.doubt is not Doubt.GUESS and (self.is_array(node) or not node.names)
-            elif handling.is_access:
-                reach = value.offset - offset + handling.displacement
-                meant = value.doubt is not Doubt.GUESS and 0 <= reach < node.end - address
-            else:
-                used = bool(offset) or (handling.act is Act.KEEP and not value.offset)
-                meant = used and not self.is_array(graph.node(address - 1))
-            if meant:
-                yield node
-
-    def _walked_array(self, user: Node, edge: Edge, handlings: list[Handling]) -> Node | None:
-        """The array that a loop walks until it meets this address, if one does."""
-        compared = {h.site for h in handlings if h.act is Act.COMPARE and not h.is_indexed}
-        for other in self._graph.edges(user) if compared else ():
-            node, reference = other.node, other.reference
-            if not node or not reference or other.use is not Use.ADDRESS or other is edge:
-                continue
-            if not node.start - _OVERSHOOT <= edge.address <= node.end + _OVERSHOOT:
-                continue
-            theirs = self._graph.handlings(user, reference)
-            walks = (h for h in theirs if h.act is Act.COMPARE and h.site in compared)
-            if any(h.value.stepped for h in walks):
-                if touched := self._decided(user, other, theirs):
-                    return self._graph.node(touched[0])
-        return None
-
-    def when_kept(self, user: Node, address: int, *, compared: bool = False) -> set[Node]:
+    def _pointed_to(self, user: Node, address: int) -> set[Node]:
         """What a valid pointer with this value may point into, or just past."""
-        graph = self._graph
+        graph, variables = self._graph, self.variables
         home, before = graph.node(address), graph.node(address - 1)
-        found = {home}
-        if before.end == address and self._may_end(user, before):
-            found.add(before)
-        # `array - 1`, where a loop that counts down stops, or from which Fortran's indices count.
-        after = graph.node(home.end)
-        reach = NEAR if address > home.start else WORD * compared
-        if home.end - address <= reach and self.is_array(after) and self._may_name(user, after):
-            found.add(after)
-        return (found - {home} or found) if self._is_padding(home) else found
+        if variables.is_padding(home):
+            return {before if before.end == address and before.names else home}
+        if before.end != address:
+            return {home}
+        ended = self._is_range(user, before) if before.shared else variables.may_end(user, before)
+        return {home, before} if ended else {home}
 
-    def _may_end(self, user: Node, before: Node) -> bool:
-        """Whether `user` may want the end of this object."""
-        if not self._may_name(user, before) or self._is_padding(before):
+    def _is_range(self, user: Node, shared: Node) -> bool:
+        """Whether `user` may want the end of a shared object, by what it does with its start."""
+        graph, variables = self._graph, self.variables
+        if is_laid_out(shared.name):
+            return variables.vtable_ending_at(shared.end) is not None
+        if not variables.may_be_array(shared) or (user.code and variables.is_by_slot(shared)):
             return False
-        if before.names and not self._may_be_array(before):
-            return self.vtable_ending_at(before.end) is not None
-        is_short = before.end - before.start <= WORD
-        if before.names and not is_short and not (user.code and self._is_librarys(before)):
-            return True
-        if before.names and is_short and self._is_librarys(before):
-            return False
-        # Short arrays, the copy's and nameless constants are walked from their start, if at all.
-        taken = (e for e in self._graph.edges(user) if e.use is Use.ADDRESS and not e.name)
-        if any(edge.node is before and not (user.code and edge.pointer) for edge in taken):
-            return True
-        return not user.code and not before.names and self._image.is_state(before.start)
+        edges = [e for part in graph.parts(user) for e in graph.edges(part) if _is_computed(e)]
+        starts, ends = (
+            [h for e in edges if wanted(e) for h in self._handlings(user, e)]
+            for wanted in (lambda e: e.node is shared, lambda e: e.address == shared.end)
+        )
+        calls = {h.site for h in ends if h.act is Act.PASS and h.value.fresh}
+        kept = any(h.act is Act.KEEP for h in ends)
+        passed = any(h.site in calls and h.value.fresh for h in starts)
+        together = passed or (kept and any(h.act is Act.KEEP for h in starts))
+        return together and not variables.is_one_object(shared)
 
-    def when_indexed(self, user: Node, address: int, stride: int) -> set[Node]:
-        """What this address plus an index may reach."""
-        home = self._graph.node(address)
-        own, shared = self._arrays(self._graph.section(address))
-        holds = not self._is_padding(home) and home.end - home.start > max(stride, 1)
-        found = {home} if holds else set()
-        adjoins = any(0 < array.start - address <= NEAR for array in own)
-        if adjoins or (holds and (self.is_array(home) or not home.names)):
-            shared = [a for a in shared if 0 < a.start - address <= max(a.end - a.start, NEAR)]
-        if not holds or self._is_librarys(home):
-            found.update(array for array in own if array.end + _OVERSHOOT >= address)
-        found.update(shared)
-        fitting = (n for n in found if n is home or (n.start - address) % max(stride, 1) == 0)
-        return {node for node in fitting if node is home or self._may_name(user, node)} or {home}
+    def _indexed(
+        self, user: Node, starts: list[int], stride: int, span: Bounds, touches: bool
+    ) -> set[Node]:
+        """What an index may reach, if with one of these addresses it gives one in `span`."""
+        graph, variables = self._graph, self.variables
 
-    def _without_unreachable(self, user: Node, edge: Edge, found: set[Node]) -> set[Node]:
+        def fits(node: Node) -> bool:
+            within = span.lowest < node.end + (not touches) and node.start <= span.highest
+            return within and node.end - node.start > stride
+
+        homes = [(address, graph.node(address)) for address in starts]
+        arrays = [(at, home) for at, home in homes if fits(home) and self._may_hold(user, home, at)]
+        for address, home in arrays:
+            # The bytes of a shared constant serve for any meaning, so that needs no deciding.
+            if address == home.start and home.names:
+                state = self._image.is_state(address)
+                if not home.shared or (state and variables.is_known_array(home)):
+                    return {home}
+        section = next(filter(None, map(graph.section, (*starts, starts[0] - 1))), range(0))
+        others = filter(fits, (*variables.arrays(section), *variables.shared_arrays(section)))
+        if variables.is_from_header(user):
+            others = filter(lambda node: not variables.is_static(node), others)
+        found = {home for _, home in arrays}.union(n for n in others if variables.may_name(user, n))
+        return found or {homes[0][1]}
+
+    def _may_hold(self, user: Node, home: Node, address: int) -> bool:
+        """Whether an array that `user` can name may lie at this address of `home`."""
+        if self._may_be_nameless(home, address):
+            return not self.variables.is_padding(home)
+        return self.variables.may_be_array(home) and self.variables.may_name(user, home)
+
+    def _may_be_nameless(self, home: Node, address: int) -> bool:
+        """Without sizes, a constant that has no name seems to be a part of the one before it."""
+        constant = not self._image.is_state(address)
+        return constant and address != home.start and not self._graph.has_size(home)
+
+    def _walked(self, user: Node, edge: Edge, bound: Handling) -> tuple[set[Node], bool]:
+        """The arrays whose elements it is compared with, and whether it meets nothing else.
+
+        A compiler makes up the bound of a loop only for an array whose address it has at hand.
+        """
+        graph, variables = self._graph, self.variables
+        edges = {
+            other.reference.site: (part, other)
+            for part in graph.parts(user)
+            for other in graph.edges(part)
+            if other.reference and other.node and _is_computed(other) and not other.node.code
+        }
+        state = self._image.is_state
+        section = graph.section(edge.address)
+
+        def may_be_walked(other: Edge) -> bool:
+            near = not section or other.address in section or state(other.address)
+            return near and not self._is_from_slot(other) and other.address != edge.address
+
+        stepped = any(h.value.offset for h in self._handlings(user, edge))
+        if not bound.other or not (stepped or any(may_be_walked(e) for _, e in edges.values())):
+            return set(), False
+        sites, only = walked_from(graph.function(user), bound.site, bound.other, edges)
+        found = (self._possible(*edges[site], bounds=False) for site in sites)
+        arrays = {node for nodes in found for node in nodes if variables.may_be_array(node)}
+        return arrays, only and bool(arrays)
+
+    def _within_reach(self, user: Node, edge: Edge, found: set[Node]) -> set[Node]:
         """Code finds another file's visible variable in a slot, or at best its start directly."""
-        image = self._image
+        image, variables = self._image, self.variables
 
         def is_unreachable(node: Node, name: str) -> bool:
             # Under -fno-semantic-interposition the file that defines it addresses it directly.
-            inside = node is edge.node and self._is_librarys(user)
+            inside = node is edge.node and (variables.is_librarys(user) or _of_one_file(user, node))
             direct = node.start == edge.address or inside
-            return image.is_looked_up(name) or (image.is_default_visibility(name) and not direct)
+            return image.is_looked_up(name) or (variables.is_by_slot(node) and not direct)
 
         unreachable = {
             n for n in found if edge.reference and n.shared and is_unreachable(n, n.shared)
         }
+        unreachable.update(
+            node
+            for node in found
+            if not variables.may_name(user, node)
+            and not (node is edge.node and self._may_be_nameless(node, edge.address))
+        )
         return found - unreachable or found
 
-    def _find_arrays(self, section: range) -> tuple[list[Node], list[Node]]:
-        """The wheel's possible arrays in a section, and the shared ones that need redirecting."""
-        graph, known = self._graph, self._image.definitions
-        starts = [known.addresses[row] for row in known.starting(section)]
-        starts += [at for at in self._image.boundaries if at in section]
-        nodes = dict.fromkeys(map(graph.node, starts))
-        nodes |= dict.fromkeys(graph.node(node.end) for node in list(nodes) if node.end in section)
-        arrays = [n for n in nodes if self.is_array(n) or not (n.names or self._is_padding(n))]
-        own = [node for node in arrays if not self._is_librarys(node)]
-        return own, [node for node in arrays if node.shared and not self.is_plain(node)]
-
-    def is_array(self, node: Node) -> bool:
-        """Whether it could be one, or end in one: symbols do not say."""
-        return node.end - node.start > WORD and self._may_be_array(node)
-
-    def _may_be_array(self, node: Node) -> bool:
-        """The same, at any size."""
-        named = bool(node.names) and not node.code
-        return named and not _NOT_AN_ARRAY.search(node.name) and not is_runtime(node.name)
-
-    def _is_padding(self, node: Node) -> bool:
-        """Every variable has a symbol, though not every constant."""
-        image = self._image
-        state = image.is_state(node.start) or not self._graph.section(node.start)
-        return not node.names and ((image.sized and state) or node.start in image.padding)
-
-    def _is_librarys(self, node: Node) -> bool:
-        return bool(node.names) and all(map(self._naming.is_library_code, node.names))
-
-    def _may_name(self, user: Node, node: Node) -> bool:
-        if node.internal and node.unit and user.unit and node.unit != user.unit:
-            return False
-        if self._is_librarys(user) and not user.internal:
-            return self._is_librarys(node) or not node.names
-        return not (node.internal and self._is_librarys(node))
-
-    def is_plain(self, node: Node) -> bool:
-        """Whether it is a constant without pointers, whose bytes are the same on both sides."""
-        image = self._image
-        return not image.is_state(node.start) and not image.has_pointers(node.start, node.end)
-
-    def _doubt(self, user: Node, address: int, found: Iterable[Node]) -> UnsafeRepair:
-        nearest = sorted(found, key=lambda node: abs(node.start - address))
-        shared = next(node for node in nearest if node.shared)
+    def _doubt(self, user: Node, edge: Edge, found: Iterable[Node]) -> UnsafeRepair:
+        address = edge.address
+        nearest = sorted(found, key=lambda node: (abs(node.start - address), node.start))
+        shared = next(n for n in nearest if n.shared and not self._serves(user, edge, n))
         other = next(node for node in nearest if node is not shared)
         first, second = sorted((shared, other), key=lambda node: node.start)
-        if (
-            self._graph.machine.anchors
-            and address < THREAD_LOCAL
-            and self._is_anchor(user, address, found)
-        ):
-            reason = f"{user} reaches {first} and {second} from one address (a section anchor)"
-            return UnsafeRepair(reason, "compile with -fno-section-anchors")
         if first.end == second.start == address:
             reason = f"{user} takes an address that is both {second} and the end of {first}"
         else:
             reason = f"{user} takes an address that may mean {first} or {second}"
-        return UnsafeRepair(reason, self._image.record_advice)
+        ways = [] if self.record(edge) else [self._image.record_advice]
+        if self._graph.anchors:
+            ways.append("compile with -fno-section-anchors if that is gcc")
+        if self.record(edge) and not (user.unit and shared.unit):
+            ways.append(self._image.unit_advice)
+        return UnsafeRepair(reason, *filter(None, ways))
 
-    def _is_anchor(self, user: Node, address: int, found: Iterable[Node]) -> bool:
-        edges = (e for e in self._graph.edges(user) if e.address == address and e.reference)
-        return any(self._decided(user, edge, self._handlings(user, edge)) for edge in edges)
+
+def _is_computed(edge: Edge) -> bool:
+    """Whether the bytes hold only an address: no symbol's name, and no slot for one symbol."""
+    return edge.use is Use.ADDRESS and not edge.name and not (edge.pointer and edge.reference)
+
+
+def _of_one_file(one: Node, other: Node) -> bool:
+    return bool(one.unit) and one.unit == other.unit

@@ -7,6 +7,7 @@ from tfrepair.isa.aarch64.sweep import pages
 from tfrepair.isa.x86_64.sweep import computes_base
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.naming import Naming
+from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.unwinding import check_unwinding
 from tfrepair.support.errors import UnsafeRepair
 
@@ -15,32 +16,45 @@ _EMULATED = "__emutls_v."
 _PAGE = 4096
 
 
-def check_library(image: Image, naming: Naming) -> None:
+def check_library(image: Image, naming: Naming, refusals: Refusals) -> None:
     """Refuse what would hide references from the scan, wherever in the library it is."""
     if image.obstacle:
-        raise UnsafeRepair(*image.obstacle)
+        refusals.add(*image.obstacle, *blind_advice(image) * bool(image.obstacle.way_out))
     for span in image.code.ranges() if image.table_bases else ():
         site = computes_base(image.read(span.start, len(span)), span.start, image.table_bases)
         if site is not None:
             reason = f"the code at {site:#x} is of the large code model"
-            raise UnsafeRepair(f"{reason}, whose references cannot be followed", _SMALL_MODEL)
+            refusals.add(
+                f"{reason}, whose references cannot be followed", _SMALL_MODEL, *blind_advice(image)
+            )
     for name, _ in image.definitions.containing(_EMULATED):
         if naming.is_library_code(name.removeprefix(_EMULATED)):
             reason = "the copy's thread-local variables are emulated, and TensorFlow's are not"
-            raise UnsafeRepair(reason, "compile with -fno-emulated-tls")
+            refusals.add(reason, "compile with -fno-emulated-tls")
+    refusals.check()
 
 
-def check_live_code(graph: Graph, live: Collection[Node], needed: Collection[str]) -> None:
+def blind_advice(image: Image) -> tuple[str, ...]:
+    """What else to build with, where the code cannot be looked at to see whether it is needed."""
+    return (image.record_advice, image.unit_advice) if image.record_advice else ()
+
+
+def check_live_code(
+    graph: Graph, live: Collection[Node], needed: Collection[str], refusals: Refusals
+) -> None:
     """Refuse what only matters in code that runs. `needed` holds the shared names that it uses."""
     for node in live:
         if node.counts_from_table:
             reason = f"{node} reaches data by 64-bit offsets, as the medium code model does"
-            raise UnsafeRepair(f"{reason}, and those cannot be followed", _SMALL_MODEL)
-    if needed:
-        check_unwinding(graph, live)
-    _check_early_code(graph)
-    if graph.image.arch == "aarch64":
-        _check_outlined(graph, live)
+            refusals.add(f"{reason}, and those cannot be followed", _SMALL_MODEL)
+    with refusals.gathering():
+        if needed:
+            check_unwinding(graph, live)
+    with refusals.gathering():
+        _check_early_code(graph)
+    with refusals.gathering():
+        if graph.image.arch == "aarch64":
+            _check_outlined(graph, live)
 
 
 def _check_early_code(graph: Graph) -> None:

@@ -9,13 +9,19 @@ from functools import cached_property
 from struct import iter_unpack
 from typing import NamedTuple
 
+import numpy as np
+
 from tfrepair.formats.image import Holds, Image, Pointer
-from tfrepair.isa.flow import Function, Handling
+from tfrepair.isa.flow import Handling
+from tfrepair.isa.function import Function
 from tfrepair.isa.machines import MACHINES
 from tfrepair.isa.reuse import Reusing
+from tfrepair.isa.steps import Callee
+from tfrepair.isa.x86_64.steps import WINDOWS
 from tfrepair.isa.x86_64.sweep import wide_constants
 from tfrepair.model import Names
 from tfrepair.model.references import Reference, Scan, Use
+from tfrepair.symbols.abi import never_returns
 from tfrepair.symbols.names import demangle
 from tfrepair.symbols.stand_ins import without_tags
 
@@ -72,6 +78,8 @@ class Graph:
         self.image = image
         self.shared = shared
         self.machine = MACHINES[image.arch]
+        # On macOS only statics are merged behind one address, and they have one symbol.
+        self.anchors = self.machine.anchors and not image.exact_adr
         self._definitions = image.definitions
         self._starts = image.definitions.addresses
         self._boundaries = (self._starts, sorted(image.boundaries))
@@ -82,14 +90,18 @@ class Graph:
         self._reusing: dict[Node, Reusing] = {}
         self._scans: dict[Node, Scan] = {}
         self._callees: dict[int, list[Edge]] = {}
-        self._handlings: dict[int, list[Handling]] = {}
+        self._handlings: dict[tuple[int, bool], list[Handling]] = {}
+        self.unfounded: set[int] = set()  # instructions that may only seem to be references
+        self._calls: dict[Node, dict[int, str]] = {}
+        self._known_callees: dict[int, Callee] = {}
+        self._convention = WINDOWS if image.windows else self.machine.convention
 
     @cached_property
     def _cold_parts(self) -> dict[str, list[int]]:
         found = defaultdict(list)
         for suffix in _PARTS:
             for name, address in self._definitions.containing(suffix):
-                found[name.partition(suffix)[0]].append(address)
+                found[_stem(name)].append(address)
         return found
 
     def node(self, address: int) -> Node:
@@ -162,21 +174,82 @@ class Graph:
         )
         return self._nodes.setdefault(start, node)
 
-    def _parts(self, node: Node) -> list[Node]:
-        hot = {name.partition(".cold")[0] for name in node.names}
-        starts = sorted(address for name in hot for address in self._cold_parts.get(name, ()))
-        return list(dict.fromkeys([node, *map(self.node, starts)]))
+    def parts(self, node: Node) -> list[Node]:
+        """It, and the other pieces that the compiler split its function into.
+
+        Static functions of several files may have one name. Their parts go by the object file.
+        """
+        if not self._cold_parts:
+            return [node]
+        stems = {_stem(name) for name in node.names}
+        starts = {at for stem in stems for at in self._cold_parts.get(stem, ())}
+        if not stems.issubset(node.names):  # it is no function's first part
+            starts.update(at for stem in stems for at in self._first_parts.get(stem, ()))
+        found = (part for part in map(self.node, sorted(starts)) if part is not node)
+        return [
+            node,
+            *(
+                p
+                for p in found
+                if not (p.unit and node.unit) or p.unit == node.unit or not node.internal
+            ),
+        ]
+
+    @cached_property
+    def _first_parts(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for row, name in self._definitions.names.among(self._cold_parts).items():
+            found[name].append(self._starts[row])
+        return found
+
+    @cached_property
+    def _function_starts(self) -> frozenset[int]:
+        return frozenset(self.image.function_starts)
+
+    @cached_property
+    def _labels(self) -> list[int]:
+        """The addresses in code that data points to."""
+        targets = self.image.pointer_table()[1]
+        labels: list[int] = np.unique(targets[self.image.code.hold(targets)]).tolist()
+        return labels
 
     def function(self, node: Node) -> Function:
         if node not in self._functions:
-            spans = [range(part.start, part.end) for part in self._parts(node)]
-            self._functions[node] = Function(self.machine.stepper, self.image, spans)
+            parts, known = self.parts(node), self._labels
+            labels = [
+                label
+                for part in parts
+                for label in known[
+                    bisect_right(known, part.start) : bisect_right(known, part.end - 1)
+                ]
+            ]
+            spans = [range(part.start, part.end) for part in parts]
+            self._functions[node] = Function(
+                self.machine.stepper, self._convention, self.image, spans, self._callee, labels
+            )
         return self._functions[node]
+
+    def _callee(self, address: int) -> Callee:
+        if address not in self._known_callees:
+            edges = self._called_at(address)
+            returns = not any(never_returns(edge.label) for edge in edges)
+            direct = any(not edge.pointer for edge in edges)
+            self._known_callees[address] = Callee(returns, direct)
+        return self._known_callees[address]
 
     def _scan(self, node: Node) -> Scan:
         if node not in self._scans:
             self._scans[node] = self.machine.scan(self.image, node.start, node.end)
         return self._scans[node]
+
+    def callees(self, node: Node) -> dict[int, str]:
+        """The name of what each of its calls and jumps leads to, by the instruction's address."""
+        if node not in self._calls:
+            edges = (
+                e for part in self.parts(node) for e in self.edges(part) if e.use is Use.BRANCH
+            )
+            self._calls[node] = {e.reference.site: e.label for e in edges if e.reference}
+        return self._calls[node]
 
     def calls_unknown(self, node: Node) -> bool:
         """Whether it branches through a pointer that is no slot, as a virtual call does."""
@@ -184,14 +257,14 @@ class Graph:
         known = {reference.site + reference.size for reference in by_slot if reference}
         return not known.issuperset(self.function(node).computed_branches())
 
-    def handlings(self, user: Node, reference: Reference) -> list[Handling]:
-        """What `user` does with the address that this instruction gives it."""
-        if reference.site not in self._handlings:
+    def handlings(self, user: Node, reference: Reference, *, first: bool = False) -> list[Handling]:
+        """What `user` does with the address that this instruction gives it; see `flow`."""
+        if (key := (reference.site, first)) not in self._handlings:
             if user not in self._reusing:
-                scans = [self._scan(part) for part in self._parts(user)]
+                scans = [self._scan(part) for part in self.parts(user)]
                 self._reusing[user] = Reusing(self.function(user), scans)
-            self._handlings[reference.site] = self._reusing[user].handlings(reference.site)
-        return self._handlings[reference.site]
+            self._handlings[key] = self._reusing[user].handlings(reference.site, first=first)
+        return self._handlings[key]
 
     def edges(self, node: Node) -> list[Edge]:
         edges = self._edges.get(node)
@@ -208,6 +281,9 @@ class Graph:
         edges: list[Edge] = []
         for reference in scan.references:
             target, slot = reference.target, None
+            if scan.guesses and self._is_unfounded(target, scan.guesses.get(reference)):
+                self.unfounded.add(reference.site)
+                continue
             if reference.use is Use.BRANCH:
                 for use, callee, name, address, _, pointer in self._called_at(target):
                     edges.append(Edge(use, callee, name, address, reference, pointer))
@@ -227,6 +303,11 @@ class Graph:
             for address in self._cold_parts.get(name, ()):
                 edges.append(Edge(Use.BRANCH, self.node(address), None, address, None, None))
         return edges
+
+    def _is_unfounded(self, target: int, meant: frozenset[int] | None) -> bool:
+        if meant is None or target in meant:
+            return False
+        return self.image.is_slot(target) or self.node(target) not in map(self.node, meant)
 
     def _slot(self, place: int) -> list[Pointer]:
         if place not in self._slots:
@@ -266,7 +347,9 @@ class Graph:
             if target in section or user.start <= target < user.end or not self.section(target):
                 break
             node = self.node(target)
-            if node.start != target and (node.names or node.code):
+            if node.start != target and node.names:
+                break
+            if node.code and not node.names and target not in self._function_starts:
                 break
             fixed = f"the table at {table:#x} reaches {{}} by a fixed offset"
             edges.append(
@@ -298,3 +381,10 @@ class Graph:
 
     def is_shared(self, edge: Edge) -> bool:
         return edge.name in self.shared if edge.name else bool(edge.node and edge.node.shared)
+
+
+def _stem(name: str) -> str:
+    """The name of the function that this is a part of."""
+    for suffix in _PARTS:
+        name = name.partition(suffix)[0]
+    return name

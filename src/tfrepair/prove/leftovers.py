@@ -15,15 +15,14 @@ from tfrepair.formats.removal import Removal
 from tfrepair.formats.spans import Spans, column
 from tfrepair.model import Names
 from tfrepair.model.references import Use
-from tfrepair.prove.addresses import WORD, Addresses
+from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.redirection import SHORTEST_JUMP, Redirection
+from tfrepair.prove.variables import WORD
+from tfrepair.support.errors import UnsafeRepair
 
 # The bytes of every `nop` and trap that compilers and linkers put between functions.
 _PADDING = bytes.fromhex("00 03 0f 1f 20 2e 40 44 66 80 84 90 cc d4 d5")
-_WIDEST_ALIGNMENT = 64
-_WIDEST_BIAS = 8 * 128  # a table of pointers, indexed as `table[c - 'z']`
-_DESCRIPTOR = "descriptor_table_protodef_"
 _READ_BY_UNWINDER = ("_ZTI", "__gxx_personality", "__gcc_personality", "__objc_personality")
 
 
@@ -33,7 +32,13 @@ class Leftovers:
     ) -> None:
         """`imported` holds the definitions that become imports."""
         self._graph, self._image = graph, graph.image
-        self._addresses, self._redirection, self._imported = addresses, redirection, imported
+        self._variables, self._redirection, self._imported = (
+            addresses.variables,
+            redirection,
+            imported,
+        )
+        self._addresses = addresses
+        self._descriptors: dict[Node, int] = {}
         self.kept: dict[Node, None] = {}
 
     def removal(self, holders: Iterable[Node]) -> Removal:
@@ -43,8 +48,6 @@ class Leftovers:
         self._keep([*self._redirection.live, *exported, *holders])
         starts = (at for at in dict.fromkeys(image.definitions.addresses) if at < THREAD_LOCAL)
         unused = [node for node in map(graph.node, starts) if node not in self.kept]
-        self._keep(self._indexed_tables(unused))
-        unused = [node for node in unused if node not in self.kept]
 
         staying = Spans((node.start, node.end) for node in self.kept) | self._forwarding_jumps()
         functions = Spans((node.start, node.end) for node in unused if node.code) & image.code
@@ -59,11 +62,32 @@ class Leftovers:
             for edge in self._graph.edges(user):
                 if not edge.node or (edge.node.code and edge.node in self.kept):
                     continue
-                vtable = None if edge.node.code else self._addresses.vtable_ending_at(edge.address)
-                for node in (edge.node, vtable):
-                    if node and node not in self.kept and not self._is_redirected(edge):
-                        self.kept[node] = None
-                        pending.append(node)
+                if not self._is_redirected(edge):
+                    new = [n for n in self._meanings(user, edge, edge.node) if n not in self.kept]
+                    self.kept.update(dict.fromkeys(new))
+                    pending += new
+
+    def _meanings(self, user: Node, edge: Edge, home: Node) -> set[Node]:
+        """All that it may mean. A descriptor is reached only by a pointer to its start."""
+        try:
+            found = self._addresses.meanings(user, edge, home, constants=True)
+        except UnsafeRepair:  # in code that nothing is seen to run
+            section = self._graph.section(home.start)
+            found = {*self._variables.arrays(section), *self._variables.shared_arrays(section)}
+        return {home, *(node for node in found if not self._descriptor(node))}
+
+    def _descriptor(self, node: Node) -> int:
+        """The size of the serialized descriptor that it starts with, or 0."""
+        if node not in self._descriptors:
+            content = self._image.read(node.start, node.end - node.start) if node.names else b""
+            found = find_descriptors(content, [(0, len(content))])[:1]
+            sizes = (
+                len(file) + len(body)
+                for file, body in found
+                if file.encode() in content[: len(file) + 3]
+            )
+            self._descriptors[node] = sum(sizes)
+        return self._descriptors[node]
 
     def _is_redirected(self, edge: Edge) -> bool:
         done = self._redirection
@@ -73,42 +97,13 @@ class Leftovers:
             return edge.pointer.place in done.data or edge.pointer.place in done.offsets
         return edge.reference in done.code
 
-    def _may_be_indexed(self, node: Node) -> bool:
-        """Whether live code could reach it from an address outside it, as in `table[i - 1]`.
-
-        The proof rules that out only for shared variables, and shared constants with pointers.
-        """
-        settled = node.shared and not self._addresses.is_plain(node)
-        return not settled and self._addresses.is_array(node)
-
-    def _indexed_tables(self, unused: Iterable[Node]) -> list[Node]:
-        """The tables of functions near which live code takes an address and adds an index."""
-        graph = self._graph
-        arrays = (node for node in unused if not node.code and self._may_be_indexed(node))
-        tables = [n for n in arrays if any(e.node and e.node.code for e in graph.edges(n))]
-        near = Spans((node.start - _WIDEST_BIAS, node.end + _WIDEST_BIAS) for node in tables)
-        bases = Spans(
-            (edge.address - _WIDEST_BIAS, edge.address + _WIDEST_BIAS)
-            for user in self.kept
-            for edge in graph.edges(user)
-            if edge.use is Use.ADDRESS and edge.address in near and not self._is_redirected(edge)
-            if edge.reference and not edge.pointer
-            if any(handling.is_indexed for handling in graph.handlings(user, edge.reference))
-        )
-        return [node for node in tables if node.start in bases or node.end in bases]
-
     def _extent(self, node: Node) -> tuple[int, int]:
         """The part of an unused object that is surely its own. A wrong zero would be no trap."""
-        if self._graph.has_size(node):
-            return node.start, node.start if self._may_be_reached(node) else node.end
-        content = self._image.read(node.start, node.end - node.start) * (_DESCRIPTOR in node.name)
-        found = find_descriptors(content, [(0, len(content))])[:1]
-        return node.start, node.start + sum(len(file) + len(body) for file, body in found)
-
-    def _may_be_reached(self, node: Node) -> bool:
-        """A short string may be the end of a live one, or be in a table of distances."""
-        is_short = node.end - node.start <= WORD and self._addresses.is_plain(node)
-        return is_short or self._may_be_indexed(node)
+        if not self._graph.has_size(node):
+            return node.start, node.start + self._descriptor(node)
+        # A short string may be the end of a live one.
+        is_short = node.end - node.start <= WORD and self._variables.is_plain(node)
+        return node.start, node.start if is_short else node.end
 
     def _forwarding_jumps(self) -> Spans:
         """A short jump still goes to the copy's function, which now starts with a long one."""
@@ -120,7 +115,6 @@ class Leftovers:
         return Spans(
             (start, end)
             for start, end in gaps
-            if end - start < _WIDEST_ALIGNMENT
             if not self._image.read(start, end - start).strip(_PADDING)
         )
 

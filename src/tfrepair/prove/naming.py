@@ -7,14 +7,13 @@ from functools import lru_cache
 from tfrepair.facts.tensorflow import PROTO_PATH
 from tfrepair.model import Component, Names, Share
 from tfrepair.symbols.components import classify, proto_file
-from tfrepair.symbols.names import demangle, enclosing_functions, is_from_header, scope
+from tfrepair.symbols.names import enclosing_functions, is_cxx, is_from_header, scope
 
 _C_RUNTIME = re.compile(
-    r"__|_Unwind|_Init_thread_|(?:mem(?:cpy|set|move)|strlen|atexit|abort|_dyld_private)$"
+    r"__|DW\.ref\.|_Unwind|_Init_thread_|(?:mem(?:cpy|set|move)|strlen|atexit|abort|_dyld_private)$"
 )
 _THROW_TABLE = re.compile(r"_TI[CVU]*\d|_CTA\d|_CT\?")  # Microsoft's, for each type that is thrown
 _RUNTIME_NAMESPACES = ("std", "__gnu_cxx", "__cxxabiv1")
-_WITH_COMPILER = re.compile(r"_Z(?:NK?)?(?:St|9__gnu_cxx|10__cxxabiv1)|(?:de)?register_tm_clones$")
 # Code that a linker writes, which runs only as part of whatever branches to it.
 _VENEER = re.compile(
     r"e843419@|__CortexA53843419|__erratum_|__AArch64\w+Thunk_|.*(?:_veneer|\$thunk)$"
@@ -29,7 +28,8 @@ class Naming:
         """`replaced` holds the components of which TensorFlow's copy takes over all state."""
         self._share, self._shared, self._replaced = share, shared, replaced
         self.strong = share.strong & shared
-        self._component = _classifier(share.messages)
+        self.duplicates = self.strong | (share.strong & share.inline)  # with the bodies that stay
+        self.component = _classifier(share.messages)
         self.sources = share.provenance.sources if Component.PROTOBUF in replaced else {}
 
     def is_part_of(self, name: str, functions: Names) -> bool:
@@ -41,10 +41,14 @@ class Naming:
         return (
             name in self._shared
             or name in self._share.inline
-            or self._component(name) in _LIBRARIES
+            or self.component(name) in _LIBRARIES
             or self.is_part_of(name, self._shared)
             or bool(_VENEER.match(name))
         )
+
+    def is_of_a_library(self, name: str) -> bool:
+        """Whether it is protobuf's, abseil's or a message's, and no class that registers itself."""
+        return self.component(name) in _LIBRARIES
 
     def without_library_code(self, names: Iterable[str]) -> set[str]:
         others = set(names) - self._shared - self._share.inline
@@ -70,10 +74,14 @@ class Naming:
             return False
         if file := proto_file(name):
             return not file.startswith("google/protobuf/") and not self.is_stray(name)
-        component = self._component(name)
+        component = self.component(name)
         if component is Component.CORE:
             return not surely and Component.CORE not in self._share.components
         return component is Component.OTHER and not is_runtime(name) and not _VENEER.match(name)
+
+    def is_wheels_own(self, name: str) -> bool:
+        """Whether it is a C++ function or variable of the wheel's that comes from no header."""
+        return is_cxx(name) and not is_from_header(name) and self.is_wheels(name, surely=True)
 
     def is_stray(self, name: str) -> bool:
         """Whether a variable of this name is the copy's, though TensorFlow does not export it."""
@@ -82,11 +90,11 @@ class Naming:
                 return Component.MESSAGES in self._replaced
             parts = scope(name)
             if parts[:1] == ("absl",) or parts[:2] == ("google", "protobuf"):
-                return self._component(name) in self._replaced
+                return self.component(name) in self._replaced
         return (
             Component.PROTOBUF in self._replaced
             and bool(_PROTOBUF_VARIABLE.match(name))
-            and self._component(name) is Component.PROTOBUF
+            and self.component(name) is Component.PROTOBUF
         )
 
 
@@ -99,12 +107,6 @@ def _classifier(messages: Names) -> Callable[[str], Component]:
 @lru_cache(maxsize=1 << 14)
 def _enclosing(name: str) -> tuple[str, ...]:
     return tuple(enclosing_functions(name))
-
-
-@lru_cache(maxsize=4096)
-def is_compiled_apart(name: str) -> bool:
-    """Whether it is code that came with the compiler, and so names no variable of the copy."""
-    return bool(_WITH_COMPILER.match(name)) and "<" not in demangle(name)
 
 
 def in_protobuf(name: str) -> bool:

@@ -14,8 +14,9 @@ from itertools import compress
 import numpy as np
 
 from tfrepair.prove.addresses import Addresses
-from tfrepair.prove.graph import Graph, Node
+from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, in_protobuf, is_runtime
+from tfrepair.prove.variables import Variables
 from tfrepair.symbols.names import is_from_header
 
 # gcc names a file's initialiser after its first global definition.
@@ -31,10 +32,12 @@ class Owner(Flag):
 
 
 class Ownership:
-    def __init__(self, graph: Graph, naming: Naming, addresses: Addresses) -> None:
+    def __init__(
+        self, graph: Graph, naming: Naming, addresses: Addresses, variables: Variables
+    ) -> None:
         self._graph, self._image, self._naming = graph, graph.image, naming
-        self._addresses = addresses
-        self._strong = naming.strong - graph.image.maybe_inline
+        self._addresses, self._variables = addresses, variables
+        self._strong = naming.duplicates - graph.image.maybe_inline
         self._units: dict[int, Owner] = {0: Owner.UNKNOWN}
 
     @cached_property
@@ -100,7 +103,7 @@ class Ownership:
 
         def used_by(wanted: Callable[[Node], bool]) -> bool:
             refers = self._addresses.surely_means
-            return any(self._addresses.users.find(s, wanted, _is_local, refers) for s in spans)
+            return any(self._variables.users.find(s, wanted, _is_local, refers) for s in spans)
 
         if Owner.COPY in known or used_by(lambda user: not self._strong.isdisjoint(user.names)):
             mixed = used_by(lambda user: self.is_wheels(user, surely=True))
@@ -120,6 +123,14 @@ class Ownership:
                 return Owner.COPY
         return Owner.UNKNOWN
 
+    def is_foreign(self, user: Node, node: Node) -> bool:
+        """Whether `node` is a static of one of the copy's files, and `user` is of none of them."""
+        if not node.internal or self.unit_owner(node.unit) is not Owner.COPY:
+            return False
+        return Owner.COPY not in self.unit_owner(user.unit) and not self._variables.is_librarys(
+            user
+        )
+
     def is_private_state(self, node: Node, address: int) -> bool:
         """Whether this is a variable of the copy that TensorFlow's cannot stand in for."""
         naming = self._naming
@@ -129,15 +140,34 @@ class Ownership:
             return True
         if any(map(is_runtime, node.names)) or self._image.is_slot(address):
             return False
+        if not node.names and self._variables.is_handle(address):
+            return False
         if not node.internal and any(map(is_from_header, node.names)):
             return False  # a correct rebuild has one of its own too
         if node.unit in self._image.whole_units and self.unit_owner(node.unit) is Owner.COPY:
             return not self.is_wheels(node) and (bool(node.names) or not self._image.sized)
         span = range(node.start, node.end) if node.names else range(address, address + 1)
-        find = self._addresses.users.find
+        find = self._variables.users.find
         if not node.internal and not any(map(naming.is_library_code, node.names)):
             return bool(find(span, self._is_duplicate, _is_local, self._addresses.surely_means))
         return bool(find(span, _is_shared, self._is_helper, self._addresses.may_mean))
+
+    def serves_copy(self, code: Node) -> bool:
+        """Whether this nameless code is part of a shared function, or is used by what is shared."""
+        for edge in self._graph.edges(code):
+            if (
+                edge.node
+                and edge.node.shared
+                and edge.node.code
+                and edge.address != edge.node.start
+            ):
+                return True
+
+        def enters(_: Node, edge: Edge, span: range) -> bool:
+            return edge.address in span
+
+        span = range(code.start, code.end)
+        return bool(self._variables.users.find(span, _is_shared, lambda _: True, enters))
 
     def _is_duplicate(self, node: Node) -> bool:
         return bool(node.names) and self._strong.issuperset(node.names)

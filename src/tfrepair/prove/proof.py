@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tfrepair.formats.image import Image
+from tfrepair.formats.image import Image, Obstacle
 from tfrepair.formats.removal import Removal
 from tfrepair.formats.spans import Spans, column
 from tfrepair.isa.stubs import write_stubs
@@ -19,15 +19,18 @@ from tfrepair.model import Component, Names, Outcome, Share, mark
 from tfrepair.model.relinking import Assurance, Relinking
 from tfrepair.prove import forms
 from tfrepair.prove.addresses import Addresses
+from tfrepair.prove.bodies import changed_bodies, own_bodies
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.hidden_runtime import check_apart
 from tfrepair.prove.leftovers import Leftovers
 from tfrepair.prove.naming import Naming
 from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.redirection import Redirection
+from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.rescan import Claim
 from tfrepair.prove.routines import Routines
 from tfrepair.prove.threads import unused_fixed_slots
+from tfrepair.prove.variables import Variables
 from tfrepair.support.errors import UnsafeRepair
 
 # Compressed bytes for each byte of dead code, with its tables, as measured on tensorflow-text.
@@ -56,18 +59,19 @@ def prove(image: Image, share: Share) -> Proof:
 
 
 def _whole_or_exported(image: Image, share: Share) -> Proof:
-    if image.stripped and (share.linker_bound or share.hidden_components) and not image.obstacle:
-        reason = f"{image.stripped.reason}, so the references that the linker bound cannot be found"
-        raise UnsafeRepair(reason, image.stripped.way_out)
+    if lack := _lacking_names(image, share):
+        refusals = Refusals()
+        refusals.add(*lack, *forms.blind_advice(image))
+        forms.check_library(image, Naming(share, frozenset(), frozenset()), refusals)
     try:
         if not share.relink:
             raise UnsafeRepair("a sibling registers the same .proto or flag in its own copy")
-        return _Prover(image, share, whole=True).proof("retired")
+        return _settled(image, share, whole=True).proof("retired")
     except UnsafeRepair as obstacle:
         if share.linker_bound or not share.hidden_components:
             raise
         try:
-            prover = _Prover(image, share, whole=False)
+            prover = _settled(image, share, whole=False)
             check_apart(prover.graph, prover.naming, prover.redirection.live)
             proof = prover.proof("left")
         except UnsafeRepair:
@@ -76,17 +80,45 @@ def _whole_or_exported(image: Image, share: Share) -> Proof:
         return replace(proof, outcome=replace(proof.outcome, notes=(note,)))
 
 
+def _settled(image: Image, share: Share, *, whole: bool) -> "_Prover":
+    """Follow the live code, and again for as long as more bodies turn out to be the wheel's."""
+    prover = _Prover(image, share, whole=whole)
+    own = own_bodies(prover.graph, prover.naming, share, prover.refusals)
+    while True:
+        if own:
+            # They stay as inline functions do: if live code uses them.
+            share = replace(share, inline=share.inline | own, hidden=share.hidden - own)
+            prover = _Prover(image, share, whole=whole, refusals=prover.refusals)
+        prover.follow()
+        if not (
+            own := changed_bodies(prover.graph, prover.naming, frozenset(prover.redirection.needed))
+        ):
+            return prover
+        prover.refusals = Refusals()
+
+
 class _Prover:
-    def __init__(self, image: Image, share: Share, *, whole: bool) -> None:
+    def __init__(
+        self, image: Image, share: Share, *, whole: bool, refusals: Refusals | None = None
+    ) -> None:
         self._image, self._share = image, share
         shared = share.exported - share.inline | (share.hidden if whole else frozenset())
-        self.graph = graph = Graph(image, shared)
+        self.graph = Graph(image, shared)
         self.naming = Naming(share, shared, _replaced(share, whole))
-        forms.check_library(image, self.naming)
-        self._addresses = addresses = Addresses(graph, self.naming)
-        self._ownership = Ownership(graph, self.naming, addresses)
-        self.redirection = redirection = Redirection(graph, self.naming, self._ownership, addresses)
-        routines = Routines(graph, self.naming, self._ownership, share.provenance)
+        self.refusals = refusals or Refusals()
+        if not refusals:
+            forms.check_library(image, self.naming, self.refusals)
+
+    def follow(self) -> None:
+        image, share, graph, refusals = self._image, self._share, self.graph, self.refusals
+        shared = graph.shared
+        variables = Variables(graph, self.naming)
+        self._addresses = addresses = Addresses(graph, variables)
+        self._ownership = ownership = Ownership(graph, self.naming, addresses, variables)
+        addresses.is_foreign = ownership.is_foreign
+        redirection = Redirection(graph, self.naming, ownership, addresses, refusals)
+        self.redirection = redirection
+        routines = Routines(graph, self.naming, ownership, share.provenance, refusals)
 
         nameless = list(self._nameless_code())
         used = image.definitions.addresses_of(share.roots - shared).values()
@@ -100,7 +132,8 @@ class _Prover:
         redirection.trace(node for node in roots if node not in later and not routines.holds(node))
         self._retired = routines.settle(redirection)
         redirection.trace(statics)
-        forms.check_live_code(graph, redirection.live, redirection.needed)
+        forms.check_live_code(graph, redirection.live, redirection.needed, refusals)
+        self._inferred = addresses.inferred
         redirection.trace((node for node in nameless if not routines.holds(node)), firm=False)
         self._holders = list(self._nameless_data())
         redirection.redirect_pointers(self._holders)
@@ -129,13 +162,16 @@ class _Prover:
         image, share, found = self._image, self._share, self.redirection
         sites = [reference.site for reference in found.code]
         if len(sites) != len(set(sites)):
-            raise UnsafeRepair("one instruction reaches two objects of the copy")
+            self.refusals.add("one instruction reaches two objects of the copy")
         marks = [mark(fate, component) for component in share.hidden_components]
-        if share.shrink:  # a debug file still names the exports, and no import shows their fate
+        # A body that stays would be taken for a copy again, and so would an export that only a
+        # debug file still names.
+        if share.shrink or not share.inline.isdisjoint(share.strong):
             marks += (mark("retired", c) for c in share.components - share.hidden_components)
         dropped: frozenset[int] = frozenset()
         if share.provenance.dynamic_threads:
-            dropped = unused_fixed_slots(self.graph, found.live, found.data)
+            with self.refusals.gathering():
+                dropped = unused_fixed_slots(self.graph, found.live, found.data)
         relinking = Relinking(
             found.code,
             found.data,
@@ -147,7 +183,9 @@ class _Prover:
             dropped,
         )
         # A trial run shows that every instruction can be rewritten.
-        write_stubs(image.arch, image.read, found.code, dict.fromkeys(relinking.slots, 0), 0)
+        with self.refusals.gathering():
+            write_stubs(image.arch, image.read, found.code, dict.fromkeys(relinking.slots, 0), 0)
+        self.refusals.check()
         claim = self._claim()
         outcome = Outcome(
             tuple(self._retired.values()),
@@ -180,7 +218,11 @@ class _Prover:
             return Assurance.LOADER
         units = (self.graph.node(image.routines[place]).unit for place in relinking.retired)
         by_map = not relinking.count and image.sized and image.whole_units.issuperset(units)
-        return Assurance.EXACT if image.has_records or by_map else Assurance.INFERRED
+        return (
+            Assurance.EXACT
+            if (image.has_records and not self._inferred) or by_map
+            else Assurance.INFERRED
+        )
 
     def _claim(self) -> Claim:
         image, graph, live = self._image, self.graph, self.redirection.live
@@ -191,11 +233,13 @@ class _Prover:
         gone = Spans.of(starts[leaving], (starts + sizes)[leaving]) | Spans(
             (node.start, node.end) for node in unsized if node.start not in staying
         )
+        # Merged strings overlap.
+        gone -= Spans((node.start, node.end) for node in live if not node.code)
         return Claim(
             sorted((node.start, node.end) for node in live if node.code),
             Spans((node.start, node.end) for node in live if not node.code),
             gone,
-            frozenset(self.redirection.excused).union(image.routines),
+            frozenset(self.redirection.excused).union(image.routines, graph.unfounded),
             [at for place, at in image.routines.items() if place not in self._retired],
             image.code,
         )
@@ -203,3 +247,15 @@ class _Prover:
 
 def _replaced(share: Share, whole: bool) -> frozenset[Component]:
     return share.components if whole else share.components - share.hidden_components
+
+
+def _lacking_names(image: Image, share: Share) -> Obstacle | None:
+    """Exports that have a size show all of a copy that is not hidden."""
+    if not share.linker_bound and not share.hidden_components:
+        return None
+    if image.exports_are_sized and not share.has_hidden_copy:
+        return None
+    if lack := image.stripped:
+        reason = f"{lack.reason}, so the references that the linker bound cannot be found"
+        return Obstacle(reason, lack.way_out)
+    return image.doubt

@@ -10,8 +10,9 @@ from tfrepair.model.relinking import Redirect
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.leaf_calls import Leaves
-from tfrepair.prove.naming import Naming, is_compiled_apart
-from tfrepair.prove.ownership import Ownership
+from tfrepair.prove.naming import Naming
+from tfrepair.prove.ownership import Owner, Ownership
+from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.threads import thread_variables
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.names import demangle
@@ -29,11 +30,17 @@ class Redirection:
     """Grows with each call of `trace`. Whatever is not `live` in the end is never entered."""
 
     def __init__(
-        self, graph: Graph, naming: Naming, ownership: Ownership, addresses: Addresses
+        self,
+        graph: Graph,
+        naming: Naming,
+        ownership: Ownership,
+        addresses: Addresses,
+        refusals: Refusals,
     ) -> None:
         self._graph, self._image = graph, graph.image
         self._naming, self._leaves = naming, Leaves(graph, naming)
         self._ownership, self._addresses = ownership, addresses
+        self._refusals = refusals
         self.live: dict[Node, None] = {}
         self.code: dict[Reference, Redirect] = {}
         self.data: dict[int, Redirect] = {}
@@ -50,7 +57,8 @@ class Redirection:
         """Add the roots, and whatever of the copy's own code they lead to.
 
         Nameless code that nothing is seen to use is not `firm`: it is the copy's dead code as a
-        rule, so it is redirected as far as it can be, and is no reason to refuse.
+        rule, so it is redirected as far as it can be. The unwinder may still enter it, so what
+        cannot be is a refusal unless the code is shown to serve the copy.
         """
         pending = [root for root in dict.fromkeys(roots) if root not in self.live]
         self.live.update(dict.fromkeys(pending))
@@ -69,7 +77,8 @@ class Redirection:
                         self.live[node] = None
                         pending.append(node)
             if firm:
-                self._check_code(user)
+                with self._refusals.gathering():
+                    self._check_code(user)
 
     def _is_live_code(self, edge: Edge) -> bool:
         node = edge.node
@@ -110,9 +119,9 @@ class Redirection:
         """Redirect an edge if it is to something shared. Return what it keeps alive instead."""
         try:
             staying = self._resolve(user, edge)
-        except UnsafeRepair:
-            if firm:
-                raise
+        except UnsafeRepair as refusal:
+            if firm or (user.code and not self._ownership.serves_copy(user)):
+                self._refusals.add(refusal.reason, *refusal.changes)
             self._excuse(edge)
             return []
         for node in staying if firm else ():
@@ -128,23 +137,29 @@ class Redirection:
             return self._resolve_thread_local(user, edge)
         if home is None:
             return []
-        if not home.code and not edge.name and is_compiled_apart(user.name):
-            self._excuse(edge)
-            return [] if home.shared or home.internal else [home]
         meanings = self._addresses.meanings(user, edge, home)
         if home not in meanings or len(meanings) > 1:
             self._excuse(edge)
+        if not meanings:
+            return []
         (node, *others) = sorted(meanings, key=lambda node: node.start)
         name = None if others or edge.name else self._shared_name(user, edge, node)
         if name is None:
-            return self._plausible(edge, [node, *others])
+            return self._plausible(user, edge, [node, *others])
         self._redirect(user, edge, node, Redirect(name, edge.address - node.start))
         return []
 
-    def _plausible(self, edge: Edge, nodes: list[Node]) -> list[Node]:
-        """The copy's statics are out of another file's reach, so the wheel's array is meant."""
-        private = self._ownership.is_private_state
-        own = [n for n in nodes if len(nodes) == 1 or not (n.internal and private(n, n.start))]
+    def _plausible(self, user: Node, edge: Edge, nodes: list[Node]) -> list[Node]:
+        """The copy's statics are out of another file's reach, so the wheel's array is meant.
+
+        What the wheel's code can mean is live already, unless it is shared or a header's.
+        """
+        ownership = self._ownership
+        if len(nodes) > 2 and not self._naming.is_library_code(user.name):
+            if ownership.unit_owner(user.unit) in (Owner.WHEEL, Owner.UNKNOWN):
+                return [node for node in nodes if node.shared or node is edge.node]
+        private, is_static = ownership.is_private_state, self._addresses.variables.is_static
+        own = [n for n in nodes if len(nodes) == 1 or not (is_static(n) and private(n, n.start))]
         return own or nodes
 
     def _shared_name(self, user: Node, edge: Edge, node: Node) -> str | None:
@@ -229,7 +244,7 @@ class Redirection:
                 reason = f"{user} uses {what}, state of the copy that TensorFlow does not export"
                 # A static function may be live only because its object file is not known.
                 unplaced = user.internal and user.code and user.unit not in self._image.whole_units
-                raise UnsafeRepair(reason, self._image.unit_advice if unplaced else "")
+                self._refusals.add(reason, self._image.unit_advice if unplaced else "")
 
     def _resolve_thread_local(self, user: Node, edge: Edge) -> list[Node]:
         """A base that lies a variable's offset before TensorFlow's leaves the code as it is."""
@@ -255,7 +270,7 @@ class Redirection:
             self.data |= {edge.pointer.place: redirect} if redirect else {}
             if not redirect:
                 self._excuse(edge)
-        return [] if redirect else self._plausible(edge, variables)
+        return [] if redirect else self._plausible(user, edge, variables)
 
     def kept(self, inline: Names) -> Names:
         """Those of these definitions that live code uses."""

@@ -5,30 +5,25 @@ is retired only on evidence that it is the copy's, and one that acts on the copy
 evidence that it is the wheel's. Anything between is a refusal.
 """
 
-import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
+from tfrepair.facts.initialisers import adds_file, is_repeatable
 from tfrepair.facts.tensorflow import registers_op
 from tfrepair.isa.flow import Act, Handling
 from tfrepair.model.provenance import Provenance
 from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
-from tfrepair.prove.naming import Naming, is_compiled_apart, is_runtime
+from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.redirection import Redirection
+from tfrepair.prove.refusals import Refusals
+from tfrepair.prove.variables import AT_EXIT, is_object
 from tfrepair.support.errors import UnsafeRepair
-from tfrepair.symbols.names import demangle, has_internal_linkage, is_from_header
+from tfrepair.symbols.abi import is_destructor, is_laid_out, is_precompiled, is_structor
+from tfrepair.symbols.components import proto_file
+from tfrepair.symbols.names import demangle, is_from_header
 
-_CONSTRUCTOR = re.compile(r"C[12]E")
-_DESTRUCTOR = re.compile(r"D[012]Ev$|^\?\?1")
-_ADDS_FILE = re.compile(r"6google8protobuf8internal\d+AddDescriptors")
-_AT_EXIT = "__cxa_atexit"  # its second argument is the object to destroy
-# protobuf guards these with a flag or a `once`, so that any file may call them (see
-# generated_message_util.cc and common.cc).
-_REPEATABLE = re.compile(r"AddDescriptors|InitProtobufDefaults|InitSCC|VerifyVersion")
-# A routine that makes one or two calls takes under 100 bytes, so such sizes agree by chance.
-_DISTINCTIVE = 256
 _NEW_AND_DELETE = ("_Zn", "_Zd", "??2", "??3", "??_U", "??_V")
 _SEPARATE = "compile the wheel's own code apart from the copy"
 
@@ -41,11 +36,17 @@ class _Routine:
 
 class Routines:
     def __init__(
-        self, graph: Graph, naming: Naming, ownership: Ownership, tensorflows: Provenance
+        self,
+        graph: Graph,
+        naming: Naming,
+        ownership: Ownership,
+        tensorflows: Provenance,
+        refusals: Refusals,
     ) -> None:
+        self._refusals = refusals
         self._graph, self._image = graph, graph.image
         self._naming, self._ownership = naming, ownership
-        self._sources, self._initialisers = tensorflows.sources, tensorflows.initialisers
+        self._tensorflows, self._sources = tensorflows, tensorflows.sources
         nodes = dict.fromkeys(map(graph.node, graph.image.routines.values()))
         self._all = [_Routine(node, self._uses(node, deep=False)) for node in nodes]
         # The others stay whoever owns them, and most do no more than set up iostream.
@@ -60,9 +61,14 @@ class Routines:
 
     def settle(self, redirection: Redirection) -> dict[int, str]:
         """Trace those that stay, and return the others by their place in the loader's list."""
-        going = [routine for routine in self._candidates if self._must_go(routine)]
+        going, refused = [], set()
+        for routine in self._candidates:
+            refused.add(routine.node)
+            with self._refusals.gathering():
+                going += [routine] * self._must_go(routine)
+                refused.remove(routine.node)
         while True:
-            leaving = {routine.node for routine in going}
+            leaving = refused.union(routine.node for routine in going)
             kept = [routine for routine in self._all if routine.node not in leaving]
             redirection.trace(routine.node for routine in kept)
             # Keeping one makes more code live, which may need what another sets up.
@@ -78,7 +84,7 @@ class Routines:
             reason = (
                 f"the linker has folded {max(listed, key=listed.count)} with another initialiser"
             )
-            raise UnsafeRepair(reason, "link without folding equal code")
+            self._refusals.add(reason, "link without folding equal code")
         return retired
 
     def _uses(self, routine: Node, *, deep: bool, runtime: bool = True) -> list[tuple[Node, Edge]]:
@@ -110,8 +116,7 @@ class Routines:
     def _passes(self, user: Node, edge: Edge) -> Iterator[tuple[str, int]]:
         """The functions that are given this very address, each with the argument's number."""
         passed = [h for h in self._handlings(user, edge) if h.act is Act.PASS and not h.is_indexed]
-        edges = self._graph.edges(user) if passed else ()
-        calls = {e.reference.site: e.label for e in edges if e.reference}
+        calls = self._graph.callees(user) if passed else {}
         return ((calls.get(h.site, ""), h.argument) for h in passed if not h.value.offset)
 
     def _constructed(self, routine: _Routine) -> set[Node]:
@@ -129,14 +134,12 @@ class Routines:
 
     def _sets_up(self, variable: Node, name: str, callee: str, argument: int) -> bool:
         """Whether passing it so registers its destructor or its .proto, or constructs it."""
-        if callee == _AT_EXIT:
+        if callee == AT_EXIT:
             return argument == 1
-        if _ADDS_FILE.search(callee) and "descriptor_table_" in name:
-            return True
-        is_state = self._image.is_state(variable.start)
-        # The compiler may drop an unused `this` from a clone, or from a constructor of one file.
-        is_whole = "." not in callee and not has_internal_linkage(callee)
-        return argument == 0 and is_state and is_whole and bool(_CONSTRUCTOR.search(callee))
+        if adds_file(callee):
+            return proto_file(name) is not None
+        constructs = is_structor(callee) and not is_destructor(callee)
+        return argument == 0 and constructs and self._image.is_state(variable.start)
 
     def _owner(self, routine: _Routine) -> Owner:
         if routine.node not in self._owners:
@@ -154,21 +157,28 @@ class Routines:
             owner |= Owner.COPY
         if owner is Owner.UNKNOWN:
             owner = ownership.owner_of_statics(self._statics(routine))
-        if owner is Owner.UNKNOWN and self._has_twin(node):
+        if owner is Owner.UNKNOWN and self._has_twin(routine):
             return Owner.COPY
         return owner
 
-    def _has_twin(self, node: Node) -> bool:
-        """Whether TensorFlow has this very routine, as for a file that defines nothing else."""
-        size = node.end - node.start
-        return size >= _DISTINCTIVE and (node.name, size) in self._initialisers
+    def _has_twin(self, routine: _Routine) -> bool:
+        """Whether TensorFlow has this very routine, as for a file that defines nothing else.
+
+        It has the same name and size, and sets up statics that TensorFlow's file has too.
+        """
+        node, tensorflows = routine.node, self._tensorflows
+        source = self._image.sources.get(node.unit, "")
+        names = [self._graph.node(span.start).name for span in self._statics(routine)]
+        is_same = (node.name, node.end - node.start) in tensorflows.initialisers and bool(names)
+        return is_same and all(tensorflows.has_static(source, name) for name in names)
 
     def _statics(self, routine: _Routine) -> Iterator[range]:
-        for _, edge in routine.uses:
+        for user, edge in routine.uses:
             node = edge.node
             if node and node.internal and not node.code and self._image.is_state(edge.address):
                 whole = edge.use is not Use.ADDRESS or edge.address == node.start
-                if not node.names and edge.use is Use.STORE:
+                made = (is_object(*call) for call in self._passes(user, edge))
+                if not node.names and (edge.use is Use.STORE or any(made)):
                     yield range(edge.address, edge.address + 1)
                 elif node.names and whole and not is_runtime(node.name):
                     yield range(node.start, node.end)
@@ -222,27 +232,48 @@ class Routines:
         return None
 
     def _unexplained(self, routine: _Routine) -> str | None:
-        """One that may be of many source files must do nothing but construct.
+        """What it does that is not shown to be the copy's, since its file may hold other code too.
 
-        That holds without names, and for a file that TensorFlow lacks, such as a unity build's.
+        One of a source file that TensorFlow has is that file's. Any other may only set up the
+        copy's variables. Where TensorFlow names no file, it may also work within the copy.
         """
-        stripped, source = self._image.stripped, self._image.sources.get(routine.node.unit, ".o")
-        is_foreign = self._sources and source not in self._sources and not source.endswith(".o")
-        if not stripped and (not is_foreign or self._naming.is_library_code(routine.node.name)):
+        image, node = self._image, routine.node
+        source = image.sources.get(node.unit, ".o")
+        if source in self._sources or node.shared or self._naming.is_library_code(node.name):
             return None
+        within = not image.stripped and (not self._sources or source.endswith(".o"))
         constructed = self._constructed(routine)
-        for user, edge in routine.uses:
-            name, node = edge.label, edge.node
-            if not stripped and not self._graph.is_shared(edge):
-                continue
-            if node and not node.code:
-                if node.names and node not in constructed and self._changes(user, edge):
-                    return f"changes {node}"
-            elif name and edge.use is Use.BRANCH and not is_runtime(name):
-                if not any(p.search(name) for p in (_CONSTRUCTOR, _REPEATABLE, _DESTRUCTOR)):
-                    if not self._naming.is_inline(name):
-                        return f"calls {demangle(name)}"
+        tables = sum(proto_file(variable.name) is not None for variable in constructed)
+        for user, edge in self._uses(node, deep=True, runtime=False):
+            name, target = edge.label, edge.node
+            if edge.use is Use.BRANCH:
+                if adds_file(name) and (tables := tables - 1) < 0 and not within:
+                    return "registers a .proto file that is not the copy's"
+                if not self._is_harmless_call(edge, within):
+                    return f"calls {demangle(name)}"
+            elif not target:
+                if name and not is_laid_out(name) and not self._is_harmless_call(edge, within):
+                    if not self._naming.is_library_code(name):
+                        return f"uses {demangle(name)}"
+            elif target.code:
+                known = self._is_copys(edge) or is_runtime(name) or is_destructor(name)
+                if not known and user is node and not self._is_helper(user, edge):
+                    return f"hands on {target}"
+            elif not within and target.shared and target not in constructed:
+                if self._changes(user, edge):
+                    return f"changes {target}"
         return None
+
+    def _is_harmless_call(self, edge: Edge, within: bool) -> bool:
+        """Whether it does no more than make or destroy its object. Code that stays is followed."""
+        name = edge.label
+        if edge.node and not self._graph.is_shared(edge):
+            return True
+        if is_runtime(name) or name.startswith(_NEW_AND_DELETE) or is_repeatable(name):
+            return True
+        return (within and bool(edge.node)) or (
+            is_structor(name) and self._naming.is_of_a_library(name)
+        )
 
     def _changes(self, user: Node, edge: Edge) -> bool:
         if not self._image.is_state(edge.address):
@@ -256,13 +287,14 @@ class Routines:
             if not node or not self._graph.is_shared(edge):
                 continue
             if node.code:
-                if not (sparing and _REPEATABLE.search(edge.label)):
+                # What it destroys is judged by itself.
+                if not (sparing and (is_repeatable(edge.label) or is_destructor(edge.label))):
                     return f"calls {node}"
             elif self._image.is_state(edge.address):
                 if self._changes(user, edge):
                     return f"changes {node}"
                 callees = (name for name, _ in self._passes(user, edge))
-                if any(name == _AT_EXIT or not is_runtime(name) for name in callees):
+                if any(name == AT_EXIT or not is_runtime(name) for name in callees):
                     return f"passes on {node}"
         return None
 
@@ -301,7 +333,7 @@ class Routines:
             if self._is_guarded(routine) or not self._act_on_copy(routine, sparing=False):
                 return True
             reason = f"{routine.node} initialises the copy, and also sets up {node}"
-            raise UnsafeRepair(f"{reason}, which the wheel's code uses", _SEPARATE)
+            self._refusals.add(f"{reason}, which the wheel's code uses", _SEPARATE)
         return False
 
     def _is_used(self, user: Node, edge: Edge, variable: Node, live: Container[Node]) -> bool:
@@ -318,4 +350,4 @@ class Routines:
 
 
 def _is_runtime_code(name: str) -> bool:
-    return is_compiled_apart(name) or name.startswith(_NEW_AND_DELETE)
+    return is_precompiled(name) or name.startswith(_NEW_AND_DELETE)

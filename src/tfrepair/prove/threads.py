@@ -7,8 +7,9 @@ the code then pick the variables, and no relocation is left to say which.
 from collections.abc import Container, Iterable
 
 from tfrepair.formats.image import THREAD_LOCAL, Holds
-from tfrepair.isa.flow import Act, Handling
-from tfrepair.prove.addresses import NEAR, Addresses
+from tfrepair.isa.flow import handlings, handlings_after_call
+from tfrepair.isa.indexes import Bounds
+from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.support.errors import UnsafeRepair
 
@@ -21,36 +22,31 @@ def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge)
         return home
     function = graph.function(user)
     if graph.machine.anchors:
-        by_call = pointer.holds is not Holds.THREAD_OFFSET
-        follow = function.handlings_after_call if by_call else function.handlings
-        offsets = {_reach(h) for h in follow(reference.site) if not h.value.stepped or _is_first(h)}
-        found = {graph.node(edge.address + offset) for offset in offsets if offset >= 0}
+        if pointer.holds is Holds.THREAD_OFFSET:
+            uses = handlings(function, reference.site, first=False)
+        else:
+            uses = handlings_after_call(function, reference.site)
+        # The thread's own address is added to it, which looks like an index.
+        found = {graph.node(edge.address + h.reach) for h in uses if h.reach >= 0}
         return home | {node for node in found if node.names}
     # x86_64's descriptor of the whole block looks like that of the first variable in it.
     descriptor = pointer.holds is Holds.THREAD_DESCRIPTOR and edge.address == THREAD_LOCAL
     if not edge.is_thread_base and not descriptor:
         return home
     variables: set[Node] = set()
-    indexed: list[tuple[int, int]] = []
-    for handling in function.handlings_after_call(reference.site):
-        first = handling.value.first
-        if first is None and not handling.is_access:
+    for handling in handlings_after_call(function, reference.site):
+        value = handling.value
+        if value.first is None and not handling.is_access:
             continue  # the base itself, on its way
-        address = THREAD_LOCAL + (handling.displacement if first is None else first)
         # A descriptor gives a distance, and adding the thread's own address to it is no index.
-        if handling.stride > descriptor or (handling.value.indexed and not descriptor):
-            indexed.append((address, handling.stride))
-        elif handling.is_access:
-            variables.add(
-                graph.node(THREAD_LOCAL + _reach(handling) if _is_first(handling) else address)
+        if descriptor and handling.stride <= 1:
+            handling = handling._replace(
+                value=value._replace(indexed=False, span=Bounds(0, 0)), stride=0
             )
-        else:
-            variables |= addresses.when_kept(user, address)
-    certain = set(variables)
-    for address, stride in indexed:
-        found = addresses.when_indexed(user, address, stride)
-        variables |= found - {graph.node(address)} if _is_bias(graph, address, certain) else found
-    return {node for node in variables if node.start >= THREAD_LOCAL} or home
+        variables |= addresses.given(user, THREAD_LOCAL, handling)
+    variables = {node for node in variables if node.start >= THREAD_LOCAL}
+    addresses.inferred |= any(node.shared for node in variables)
+    return variables or home
 
 
 def unused_fixed_slots(
@@ -72,22 +68,3 @@ def unused_fixed_slots(
                     "compile without -ftls-model=initial-exec",
                 )
     return places
-
-
-def _is_bias(graph: Graph, address: int, certain: set[Node]) -> bool:
-    """Whether this is `array - 1` for an array that the function uses, and not its neighbour.
-
-    Compilers reach a variable of default visibility by its own slot, and not from the block's base.
-    """
-    home = graph.node(address)
-    if not home.shared or not graph.image.is_default_visibility(home.shared) or home in certain:
-        return False
-    return address > home.start and any(0 < node.start - address <= NEAR for node in certain)
-
-
-def _reach(handling: Handling) -> int:
-    return handling.value.offset + handling.displacement
-
-
-def _is_first(handling: Handling) -> bool:
-    return handling.value.offset == (handling.value.first or 0) and handling.act is not Act.COMPARE

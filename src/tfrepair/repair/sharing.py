@@ -26,7 +26,7 @@ from tfrepair.model import (
     refusal,
 )
 from tfrepair.symbols import msvc
-from tfrepair.symbols.names import scope
+from tfrepair.symbols.names import abseil_releases, scope
 
 Shared = dict[Binary, dict[Component, Crossing]]
 
@@ -103,15 +103,16 @@ def _copies(case: Case, binary: Binary, shared: Shared) -> list[Copy]:
         if component in shared[binary]
         and binary.marks.isdisjoint((mark("retired", component), mark("left", component)))
     ]
-    # Only copies whose objects cross are relinked, and protobuf's hold abseil's only since 4.22.
-    abseil_crosses = case.target.index.protobuf_generation == "4.22 or later" or any(
-        copy.component is Component.CORE for copy in copies
-    )
-    return [
-        copy
-        for copy in copies
-        if copy.is_exported or copy.component is not Component.ABSEIL or abseil_crosses
-    ]
+    if any(copy.component is Component.CORE for copy in copies) or _abseil_crosses(case, binary):
+        return copies
+    return [copy for copy in copies if copy.is_exported or copy.component is not Component.ABSEIL]
+
+
+def _abseil_crosses(case: Case, binary: Binary) -> bool:
+    """Only copies whose objects cross are relinked. protobuf's hold abseil's since 4.22."""
+    if case.target.index.protobuf_generation == "4.22 or later":
+        return True
+    return bool(abseil_releases(case.loader.from_tensorflow[binary]))
 
 
 def _is_bound(binary: Binary, copy: Copy) -> bool:
@@ -240,7 +241,9 @@ def _plan(
     # Hidden inline functions can stay: only what they refer to is redirected.
     hidden: set[str] = set()
     types = {name for name in binary.sizes if name.startswith("_ZTI")}
-    for names in (contents.hidden[c] for c in components if hidden_components):
+    # A copy that stays keeps all of its state.
+    staying = contents.copies.keys() - {copy.component for copy in copies}
+    for names in (contents.hidden[c] for c in components - staying if hidden_components):
         hidden.update(names & strong, names & binary.state, names & types)
     # A sibling reaches an export by importing it, or by looking up a name that it defines too.
     siblings = (sibling for sibling in case.loader.scopes[binary].siblings if sibling is not binary)
@@ -256,6 +259,7 @@ def _plan(
         catalog.one(roots),
         hidden_components,
         linker_bound=bound,
+        has_hidden_copy=any(copy.is_hidden for copy in copies),
         relink=relink,
         shrink=case.policy.shrink,
         inline=catalog.one(inline),

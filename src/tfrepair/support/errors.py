@@ -28,10 +28,12 @@ class OutputError(TfrepairError):
 class UnsafeRepair(Exception):
     """An edit cannot be shown to be safe. It becomes a `repair-refused` finding: exit code 1."""
 
-    def __init__(self, reason: str, at_source: str = "") -> None:
-        super().__init__(reason, at_source)
+    def __init__(self, reason: str, *changes: str) -> None:
+        """All of the `changes` to the build together are the way out."""
+        super().__init__(reason, *changes)
         self.reason = reason
-        self.at_source = at_source
+        self.changes = tuple(filter(None, changes))
+        self.at_source = "; ".join(self.changes)
 
 
 def describe(error: OSError) -> str:

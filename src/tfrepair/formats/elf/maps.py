@@ -46,6 +46,9 @@ def with_maps(
                 _contribution(piece) for piece in pieces if piece.size > piece.slack
             ),
             optimised_whole=any(map(is_optimiser_output, {piece.source for piece in pieces})),
+            with_several_initialisers=frozenset(
+                p.unit for p in pieces if p.name == ".init_array" and p.size - p.slack > 8
+            ),
         )
         if not described.symbols:
             made = make_table(dynamic, described.remnant, link_map, pieces, targets_of(files))

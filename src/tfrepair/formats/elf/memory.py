@@ -21,7 +21,7 @@ from tfrepair.formats.elf.functions import unwound
 from tfrepair.formats.elf.linkage import looked_up
 from tfrepair.formats.elf.records import Records
 from tfrepair.formats.elf.symbols import Symbols
-from tfrepair.formats.elf.units import definitions, integers
+from tfrepair.formats.elf.units import definitions, integers, single_units
 from tfrepair.formats.image import (
     OPTIMISED_WHOLE,
     THREAD_LOCAL,
@@ -36,8 +36,9 @@ from tfrepair.support.lean import compact
 from tfrepair.symbols.names import has_internal_linkage, is_cxx
 
 # What gcc's and LLVM's link-time optimisers call their object files, merged initialisers and the
-# statics that they make visible to other parts.
-_LTO = re.compile(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_\d+_\d)")
+# statics that they make visible to other parts. Coverage and sanitisers add initialisers of a like
+# name, but never of the default priority.
+_LTO = re.compile(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_65535_\d)")
 _LTO_SUFFIX = re.compile(rb"\.l(?:trans\d|to_priv\.|lvm\.\d)")
 _STUBS = (".plt", ".iplt")
 _CRTN = bytes.fromhex("4883c408c3")  # how glibc's crtn.S ends .init and .fini on x86_64
@@ -55,6 +56,7 @@ class ElfImage(Image):
         " (no -Bsymbolic, hidden visibility, --exclude-libs or version script)"
     )
     unit_advice = _MAP
+    exports_are_sized = types_by_name = True
     record_advice = "link with -Wl,--emit-relocs"
 
     def __init__(self, dynamic: Dynamic, described: Described[Symbols]) -> None:
@@ -65,7 +67,7 @@ class ElfImage(Image):
         self.sized = not self.stripped and not described.from_map
         self.names_variables = not self.stripped and described.lists_statics
         self._lay_out()
-        self._units = Contributions(described.contributions)
+        self._units = Contributions(single_units(described, symbols, self._generated))
         self.definitions, self.sources = definitions(symbols, self._generated, self._units)
         self.whole_units = self._units.units
         self.boundaries += self._units.edges
@@ -75,6 +77,8 @@ class ElfImage(Image):
             self.boundaries += [*self.function_starts, *(starts + sizes).tolist()]
         self._records = Records.of(self.elf, symbols) if self.sized else None
         self.has_records = self._records is not None and self._records.complete
+        # clang has -fno-semantic-interposition do it. gcc does so only by a section anchor.
+        self.aliases_variables = self.arch == "aarch64" or self._is_from_clang()
 
         self._relocations = relocations = _relocations(dynamic)
         self._places, self._kinds, self._symbols, self._addends = _columns(
@@ -103,6 +107,11 @@ class ElfImage(Image):
         if (tls := self.elf.segment(c.PT_TLS)) and tls.filesz:
             self.entry_points += [p.place for p in self.pointers(tls.vaddr, tls.vaddr + tls.filesz)]
         self.obstacle = self._obstacle()
+        if self.sized and not self.sources and not self.whole_units and self._is_from_clang():
+            self.doubt = Obstacle(
+                "its symbol table names no source file, so it may be link-time optimised",
+                "strip with --keep-file-symbols, or repair before stripping",
+            )
         if ".gcc_except_table" in self.elf.section_names:
             readers = ("__gxx_personality", "__gcc_personality")
             imported = (dynamic.symbols.starting(n) & dynamic.symbols.undefined for n in readers)
@@ -140,11 +149,6 @@ class ElfImage(Image):
             or _LTO_SUFFIX.search(symbols.strings.raw.data)
         ):
             return OPTIMISED_WHOLE
-        if self.sized and not self.sources and not self.whole_units and self._is_from_clang():
-            return Obstacle(
-                "its symbol table names no source file, so it may be link-time optimised",
-                "strip with --keep-file-symbols, or repair before stripping",
-            )
         if c.DT_TEXTREL in tags or tags.get(c.DT_FLAGS, 0) & c.DF_TEXTREL:
             return Obstacle("the loader writes addresses into its code", "compile with -fPIC")
         return None

@@ -13,7 +13,7 @@ from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.strings import Strings
 from tfrepair.formats.listing import Mask
-from tfrepair.model.provenance import Provenance
+from tfrepair.model.provenance import Provenance, static_keys
 
 INITIALISER = "_GLOBAL__sub_I_"
 
@@ -90,4 +90,12 @@ def provenance(elf: ElfFile) -> Provenance:
     named = functions.starting(INITIALISER)
     names = (name.decode("latin-1") for name in functions.raw_names(named))
     sizes = functions.entries["size"][named].tolist()
-    return Provenance(Counter(filter(None, files)), frozenset(zip(names, sizes, strict=True)))
+    initialisers = frozenset(zip(names, sizes, strict=True))
+    # Local symbols follow the STT_FILE entry of their object file.
+    numbers = np.cumsum(entries["info"] == c.STT_FILE)
+    local = np.isin(entries["info"], (c.STT_OBJECT, c.STT_TLS)) & (numbers > 0)
+    variables = Symbols(entries[local], strings)
+    state = variables.state(elf)
+    pairs = zip(numbers[local][state].tolist(), variables.raw_names(state), strict=True)
+    statics = static_keys((files[number - 1], name.decode("latin-1")) for number, name in pairs)
+    return Provenance(Counter(filter(None, files)), initialisers, statics)

@@ -1,17 +1,19 @@
 """An ELF symbol table's definitions, each with its object file as far as that is recorded."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from tfrepair.formats import Table
 from tfrepair.formats.definitions import Definitions
-from tfrepair.formats.described import Contributions
+from tfrepair.formats.described import Contribution, Contributions, Described
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.symbols import INITIALISER, Symbols
 from tfrepair.formats.image import THREAD_LOCAL
-from tfrepair.formats.spans import Spans
+from tfrepair.formats.spans import Spans, column
+from tfrepair.symbols.names import has_internal_linkage
 
 _FIRST_FILE = 1 << 32  # files are numbered from here, apart from a map's object files
 
@@ -40,13 +42,50 @@ def definitions(
     rows = np.flatnonzero(symbols.defined & ~label & ~generated.hold(signed))
     rows = rows[np.lexsort((entries["size"][rows], addresses[rows]))]
     units = mapped.at_each(signed[rows])
+    named = {unit: name for unit, name in enumerate(sources, _FIRST_FILE + 1) if name}
+    # An object file of the map has the name of the source file that its statics are listed under.
+    both = (units != 0) & (files[rows] != 0) & _are_static(symbols, rows, units != 0)
+    named |= {
+        u: named[f] for u, f in zip(units[both].tolist(), files[rows][both].tolist(), strict=True)
+    }
     found = Definitions(
         integers(addresses[rows]),
         integers(entries["size"][rows]),
         symbols.strings.packed(entries["name"][rows]),
         np.where(units, units, files[rows]),
     )
-    return found, {unit: name for unit, name in enumerate(sources, _FIRST_FILE + 1) if name}
+    return found, named
+
+
+def _are_static(symbols: Symbols, rows: Table, wanted: Table) -> Table:
+    """The linker lists what it hid among the statics, under any object file."""
+    found = np.zeros(len(rows), bool)
+    names = symbols.strings.some(symbols.entries["name"][rows[wanted]])
+    found[wanted] = [has_internal_linkage(name.decode("latin-1")) for name in names]
+    return found
+
+
+def single_units(
+    described: Described[Symbols], symbols: Symbols, generated: Spans
+) -> list[Contribution]:
+    """Return the map's contributions, short of the object files that `ld -r` made of several.
+
+    Those show by statics of several source files, or by several initialisers of one priority.
+    """
+    listed = described.contributions
+    if not listed:
+        return []
+    mapped = Contributions(listed)
+    by_file, _ = definitions(symbols, generated, Contributions([]))
+    files: dict[int, set[int]] = defaultdict(set)
+    units = mapped.at_each(column(by_file.addresses)).tolist()
+    for unit, definition in zip(units, by_file, strict=True):
+        if definition.unit and has_internal_linkage(definition.name):
+            files[unit].add(definition.unit)
+    joined = {unit for unit, found in files.items() if len(found) > 1}
+    if not files:
+        joined = set(described.with_several_initialisers)
+    return [contribution for contribution in listed if contribution.unit not in joined]
 
 
 def _drop_strays(files: Table, symbols: Symbols, sources: list[str]) -> None:

@@ -49,7 +49,7 @@ class PeImage(Image):
     arch = "x86_64"
     share_at_source = "link TensorFlow's import library instead of the copy's objects"
     unit_advice = "give the wheel's object files names of their own"
-    completes_pointers = True
+    completes_pointers = windows = True
 
     def __init__(self, pe: PeFile, dependencies: Sequence[Dependency], link_map: LinkMap) -> None:
         self.pe = pe

@@ -5,13 +5,22 @@ apart. So the pages that each register may hold are followed along the function'
 """
 
 import re
+from collections import defaultdict
 from functools import cache
+from typing import NamedTuple
 
 import capstone
 
 from tfrepair.model.references import Code, Reference, Scan, Use
 
-Values = frozenset[int]  # the pages that a register or stack slot may hold
+
+class Page(NamedTuple):
+    address: int
+    site: int  # of its `adrp`
+    guessed: bool = False  # it came by no visible path
+
+
+Values = frozenset[Page]  # the pages that a register or stack slot may hold
 State = dict[str, Values]
 Instruction = tuple[str, str]
 
@@ -72,6 +81,7 @@ class _Flow:
         self.states: dict[int, State] = {}
         self.pending: list[int] = []
         self.references: dict[Reference, None] = {}
+        self.completed: dict[Page, set[Reference]] = defaultdict(set)
         self.undecoded: int | None = None
         # Landing pads and switch cases have no visible predecessor. They start from whatever
         # held at any call or computed jump.
@@ -92,7 +102,20 @@ class _Flow:
             for site in orphans:
                 self._reach(site, known)
             self._drain()
-        return Scan(list(self.references), self.undecoded)
+        return Scan(list(self.references), self.undecoded, guesses=self._guesses())
+
+    def _guesses(self) -> dict[Reference, frozenset[int]]:
+        """An `adrp` is for one object, so its sure uses show what any other must be of."""
+        found: dict[Reference, frozenset[int]] = {}
+        sure = set()
+        for page, references in self.completed.items():
+            known = self.completed.get(page._replace(guessed=False))
+            if not page.guessed or not known:
+                sure |= references
+                continue
+            for reference in references:
+                found[reference] = found.get(reference, frozenset()).union(r.target for r in known)
+        return {reference: targets for reference, targets in found.items() if reference not in sure}
 
     def _reach(self, site: int, state: State) -> None:
         if site not in self.code:
@@ -109,8 +132,18 @@ class _Flow:
             site = self.pending.pop()
             self._step(site, *self.code[site], dict(self.states[site]))
 
-    def _note(self, site: int, use: Use, target: int, page: int | None = None) -> None:
-        self.references[Reference(site, 4, use, target, page)] = None
+    def _note(self, site: int, use: Use, target: int, page: Page | None = None) -> None:
+        reference = Reference(site, 4, use, target, page.address if page else None)
+        self.references[reference] = None
+        if page:
+            self.completed[page].add(reference)
+
+    def _may_go_elsewhere(self, state: State) -> None:
+        guessed = {
+            key: frozenset(page._replace(guessed=True) for page in pages)
+            for key, pages in state.items()
+        }
+        _merge(self.elsewhere, guessed)
 
     def _spares_result(self, callee: int) -> bool:
         """gcc keeps a value in any register that it knows the callee not to change."""
@@ -132,9 +165,9 @@ class _Flow:
             # Correct code reads no other register after a call unless the call has spared it.
             if "x0" in state and not (mnemonic == "bl" and self._spares_result(target)):
                 del state["x0"]
-            _merge(self.elsewhere, state)
+            self._may_go_elsewhere(state)
         elif mnemonic.startswith("br") and mnemonic != "brk":
-            _merge(self.elsewhere, state)
+            self._may_go_elsewhere(state)
             return
         elif mnemonic in ("b", "brk", "udf") or mnemonic.startswith("ret"):
             return
@@ -159,13 +192,13 @@ class _Flow:
             # For the same erratum, a linker turns `adrp` into `adr` where the page is near.
             erratum = target % 4096 == 0 and site % 4096 >= 0xFF8 and not self.image.exact_adr
             is_page = mnemonic == "adrp" or erratum
-            result = frozenset([target] if is_page else [])
+            result = frozenset([Page(target, site)] if is_page else [])
             if not is_page and not self.start <= target < self.end:
                 self._note(site, Use.ADDRESS, target)
         elif mnemonic == "add" and (add := _ADD.match(operands)):
             offset = int(add[3], 0) << (12 if add[4] else 0)
             for page in state.get(add[2], ()):
-                self._note(site, Use.ADDRESS, page + offset, page)
+                self._note(site, Use.ADDRESS, page.address + offset, page)
         elif mnemonic == "mov":
             result = state.get(operands.rpartition(" ")[2], result)
         elif mnemonic == "csel":
@@ -187,7 +220,7 @@ class _Flow:
         if memory:
             offset = int(memory[2] or "0", 0)
             for page in state.get(memory[1], ()):
-                self._note(site, Use.STORE if stores else Use.LOAD, page + offset, page)
+                self._note(site, Use.STORE if stores else Use.LOAD, page.address + offset, page)
             if memory[3]:
                 state.pop(memory[1], None)
             elif memory[1] in ("sp", "x29") and operands[0] == "x":

@@ -1,0 +1,1 @@
+"""The proof's decisions on real code, against what the object files say."""
