@@ -21,6 +21,7 @@ corpus: setup
 differential: setup
 	$(BIN)/python -m tests.differential
 	$(BIN)/python -m tests.differential.neighbours
+	$(BIN)/python -m tests.oracle
 
 lint: .venv/installed
 	$(BIN)/ruff check .

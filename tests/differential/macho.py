@@ -99,6 +99,7 @@ class MachOBuild(Build):
     def groups(self):
         return (
             f"symbols: {self.symbols}" + " -g" * (self.symbols == "full" and "-g" in self.flags),
+            *["with a map"] * self.symbols.endswith("+map"),
         )
 
     def subject(self):

@@ -49,7 +49,8 @@ class PeBuild(Build):
     arches = ("x86_64",)
     arch = "x86_64"
     share = 0.03
-    groups = ()
+    groups = ("with a map",)
+    renamed = False  # no object file of the op has the name of one of the copy's
 
     def draw_compiling(self, random):
         sections = some(random, {"-ffunction-sections": 0.6, "-fdata-sections": 0.4})
@@ -62,7 +63,12 @@ class PeBuild(Build):
 
     @property
     def traits(self):
-        return (*self.flags, self.option, *["copy.lib"] * self.archived)
+        return (
+            *self.flags,
+            self.option,
+            *["copy.lib"] * self.archived,
+            *["renamed"] * self.renamed,
+        )
 
     def subject(self):
         objects = self.objects([*_COMPILER, *self.flags])

@@ -17,6 +17,7 @@ class Answer:
     library: Path | None = None
     reason: str = ""  # why there is no library, or why it was not shrunk
     assurance: str = ""
+    advice: str = ""  # of a refusal
 
 
 @cache
@@ -80,4 +81,5 @@ def _answer(result, subject, folder):
     errors = [f for f in findings(result, "remaining") if f["severity"] == "error"]
     errors.sort(key=lambda finding: finding["code"] != "repair-refused")
     reasons = ["\n".join([finding["message"], *finding["evidence"]]) for finding in errors]
-    return Answer(result["status"], reason=result["error"] or "\n".join(reasons))
+    advice = " ".join(f["at_source"] or "" for f in errors if f["code"] == "repair-refused")
+    return Answer(result["status"], reason=result["error"] or "\n".join(reasons), advice=advice)

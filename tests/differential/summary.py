@@ -5,7 +5,14 @@ from collections import Counter, defaultdict
 
 # The least share of builds that must be repaired. "Ordinary" means a full symbol table, the
 # default code model and no link-time optimisation.
-REQUIRED = {("elf", "ordinary"): 0.85, ("elf", "ordinary with --emit-relocs"): 0.95}
+REQUIRED = {
+    ("elf", "ordinary"): 0.85,
+    ("elf", "ordinary with --emit-relocs"): 0.95,
+    ("macho", "with a map"): 0.8,
+    ("pe", "with a map"): 0.8,
+    ("real", "unstripped"): 0.9,
+    ("real", "stripped, with an exported copy"): 0.7,
+}
 VERDICTS = ("right", "refused", "wrong", "unbuilt")
 _HEADINGS = {"wrong": "Wrong results", "refused": "Refusals", "unbuilt": "Not built"}
 _PARTICULAR = re.compile(r"`[^`]*`|0x[0-9a-f]+|\S*(?:::|_|/)\S*(?:\(.*?\))?|\b\d+\b")
@@ -21,9 +28,13 @@ def shortfalls(results, rates=True):
         lines.append(f"{counts['unbuilt']} not built")
     if missed := sum(len(result.missed) for result in results):
         lines.append(f"the scanner misses {missed} references")
+    if failed := sum(result.way_out.startswith("failed") for result in results):
+        lines.append(f"the way out of {failed} refusals fails")
     for row, verdicts in _rows(results).items() if rates else ():
         if _rate(verdicts) < REQUIRED.get(row, 0):
-            lines.append(f"{row[1]}: {_rate(verdicts):.1%} repaired, below {REQUIRED[row]:.0%}")
+            lines.append(
+                f"{row[0]}, {row[1]}: {_rate(verdicts):.1%} repaired, below {REQUIRED[row]:.0%}"
+            )
     return lines
 
 
@@ -40,6 +51,10 @@ def render(results):
         missed = [f"  seed {result.seed}: {line}" for result in results for line in result.missed]
         lines.append(f"\nScanner: {len(missed)} of {compared} recorded references missed")
         lines += missed[:_SEEDS_SHOWN]
+    if ways := Counter(result.way_out.partition(":")[0] for result in results if result.way_out):
+        lines.append("\nWays out: " + ", ".join(f"{n} {way}" for way, n in ways.most_common()))
+        failed = (result for result in results if result.way_out.startswith("failed"))
+        lines += (f"  {result.format} {result.seed} {result.way_out}" for result in failed)
     for verdict, heading in _HEADINGS.items():
         if found := [result for result in results if result.verdict == verdict]:
             lines += [f"\n{heading}", *_kinds(found)]

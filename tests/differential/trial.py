@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from tests.differential import product, scanner
+from tests.differential import advice, product, scanner
 from tests.differential.elf import ElfBuild
 from tests.differential.macho import MachOBuild
 from tests.differential.pe import PeBuild
@@ -25,6 +25,7 @@ class Result:
     detail: str = ""
     compared: int = 0  # relocations that the scanner was compared with
     missed: tuple = ()  # those that it did not report
+    way_out: str = ""  # what came of following a refusal's advice
 
 
 def try_seeds(file_format, seeds, keep=None, scan=True):
@@ -35,9 +36,9 @@ def try_seeds(file_format, seeds, keep=None, scan=True):
     workshop = Workshop(keep)
     results, ready, oracles, scans = [], [], {}, {}
 
-    def record(build, *verdict):
+    def record(build, *verdict, way_out=""):
         facts = (file_format, build.seed, build.traits, build.groups)
-        results.append(Result(*facts, *verdict, *scans.get(build, ())))
+        results.append(Result(*facts, *verdict, *scans.get(build, ()), way_out=way_out))
 
     for seed in seeds:
         build = BUILDS[file_format](seed, workshop)
@@ -58,6 +59,11 @@ def try_seeds(file_format, seeds, keep=None, scan=True):
         verdicts = {
             b: judge(b, a, expected) for (b, _, expected), a in zip(ready, answers, strict=True)
         }
+        ways = {
+            build: _way_out(build, answer, expected, folder / f"advised-{build.seed}")
+            for (build, _, expected), answer in zip(ready, answers, strict=True)
+            if answer.status == "refused" and not keep
+        }
         again = [row for row in ready if verdicts[row[0]][0] == "right" and product.can_shrink()]
         subjects = [subject for _, subject, _ in again]
         answers = product.fix(subjects, folder / "shrunk", workshop.say, shrink=True)
@@ -71,8 +77,29 @@ def try_seeds(file_format, seeds, keep=None, scan=True):
                     detail or answer.reason,
                 )
         for build, verdict in verdicts.items():
-            record(build, *verdict)
+            record(build, *verdict, way_out=ways.get(build, ""))
     return sorted(results, key=lambda result: result.seed)
+
+
+def _way_out(build, answer, expected, folder):
+    """Rebuild as the refusal says. If it could not see the code, the next one is followed too."""
+    for attempt, outcome in enumerate(("one rebuild", "two steps")):
+        if not (rebuilt := advice.followed(build, answer.advice)):
+            if answer.advice.startswith("link ") and " instead of the copy" in answer.advice[:60]:
+                return "only without the copy"
+            return f"failed: nothing to do for `{answer.advice}`"
+        try:
+            subject = rebuilt.subject()
+        except BuildError:
+            return "not built"
+        (second,) = product.fix([subject], folder / str(attempt), build.workshop.say)
+        verdict, kind, _ = judge(rebuilt, second, expected)
+        if verdict in ("right", "unbuilt"):
+            return outcome if verdict == "right" else "not built"
+        if verdict == "wrong" or not advice.is_blind(answer.advice):
+            break
+        build, answer = rebuilt, second
+    return f"failed: {verdict} after `{answer.advice}`: {kind}"
 
 
 def judge(build, answer, expected):

@@ -31,6 +31,7 @@ class Result:
     decisions: Counter = field(default_factory=Counter)
     compared = 0
     missed = ()
+    way_out = ""
 
 
 def repair(build, folder):

@@ -22,6 +22,7 @@ from tfrepair.prove.variables import AT_EXIT, Variables
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.abi import is_laid_out, is_type, takes_object
 
+NO_ANCHORS = "compile with -fno-section-anchors, or for clang -mno-global-merge"
 _KEPT, _INDEXED = (
     Handling(0, Act.KEEP, Value(), sure=True),
     Handling(0, Act.LOAD, Value(indexed=True, span=Bounds())),
@@ -332,7 +333,7 @@ class Addresses:
             reason = f"{user} takes an address that may mean {first} or {second}"
         ways = [] if self.record(edge) else [self._image.record_advice]
         if self._graph.anchors:
-            ways.append("compile with -fno-section-anchors if that is gcc")
+            ways.append(NO_ANCHORS)
         if self.record(edge) and not (user.unit and shared.unit):
             ways.append(self._image.unit_advice)
         return UnsafeRepair(reason, *filter(None, ways))

@@ -31,7 +31,7 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
             continue
         function = graph.node(address)
         state = list(_state(graph, function))
-        verdicts = {_is_tensorflows(graph, share, variable) for variable in state}
+        verdicts = {_is_tensorflows(graph, naming, share, variable) for variable in state}
         if True in verdicts or (None in verdicts and component in embedded):
             continue
         if None in verdicts:
@@ -73,11 +73,17 @@ def _state(graph: Graph, function: Node) -> Iterator[Node]:
                 pending.append(node)
 
 
-def _is_tensorflows(graph: Graph, share: Share, variable: Node) -> bool | None:
-    """Whether TensorFlow has this static in a source file of the same name; None if unknown."""
-    source = graph.image.sources.get(variable.unit)
-    if not variable.internal and variable.names:
-        return False
-    if not share.provenance.statics or not variable.names or not source or source.endswith(".o"):
+def _is_tensorflows(graph: Graph, naming: Naming, share: Share, variable: Node) -> bool | None:
+    """Whether TensorFlow has this variable, in a source file of the same name; None if unknown."""
+    image, tensorflows = graph.image, share.provenance
+    if not variable.names:
         return None
-    return any(share.provenance.has_static(source, name) for name in variable.names)
+    if _is_wheels(graph, naming, variable):
+        return False
+    if not tensorflows.statics:
+        return None
+    rows = image.definitions.starting(range(variable.start, variable.start + 1))
+    source = image.sources.get(image.definitions.units.item(rows[-1]), "")
+    if source and any(tensorflows.has_static(source, name) for name in variable.names):
+        return True
+    return None if any(tensorflows.has_static("", name) for name in variable.names) else False

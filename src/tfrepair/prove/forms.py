@@ -19,13 +19,15 @@ _PAGE = 4096
 def check_library(image: Image, naming: Naming, refusals: Refusals) -> None:
     """Refuse what would hide references from the scan, wherever in the library it is."""
     if image.obstacle:
-        refusals.add(*image.obstacle, *blind_advice(image) * bool(image.obstacle.way_out))
+        refusals.add(*image.obstacle, *_blind_advice(image) * bool(image.obstacle.way_out))
     for span in image.code.ranges() if image.table_bases else ():
         site = computes_base(image.read(span.start, len(span)), span.start, image.table_bases)
         if site is not None:
             reason = f"the code at {site:#x} is of the large code model"
             refusals.add(
-                f"{reason}, whose references cannot be followed", _SMALL_MODEL, *blind_advice(image)
+                f"{reason}, whose references cannot be followed",
+                _SMALL_MODEL,
+                *_blind_advice(image),
             )
     for name, _ in image.definitions.containing(_EMULATED):
         if naming.is_library_code(name.removeprefix(_EMULATED)):
@@ -34,7 +36,7 @@ def check_library(image: Image, naming: Naming, refusals: Refusals) -> None:
     refusals.check()
 
 
-def blind_advice(image: Image) -> tuple[str, ...]:
+def _blind_advice(image: Image) -> tuple[str, ...]:
     """What else to build with, where the code cannot be looked at to see whether it is needed."""
     return (image.record_advice, image.unit_advice) if image.record_advice else ()
 

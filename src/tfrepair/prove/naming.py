@@ -14,10 +14,11 @@ _C_RUNTIME = re.compile(
 )
 _THROW_TABLE = re.compile(r"_TI[CVU]*\d|_CTA\d|_CT\?")  # Microsoft's, for each type that is thrown
 _RUNTIME_NAMESPACES = ("std", "__gnu_cxx", "__cxxabiv1")
-# Code that a linker writes, which runs only as part of whatever branches to it.
+# Code that a linker or an outliner writes, which runs only as part of whatever branches to it.
 _VENEER = re.compile(
-    r"e843419@|__CortexA53843419|__erratum_|__AArch64\w+Thunk_|.*(?:_veneer|\$thunk)$"
+    r"OUTLINED_FUNCTION_|e843419@|__CortexA53843419|__erratum_|__AArch64\w+Thunk_|.*(?:_veneer|\$thunk)$"
 )
+_CLASS_DATA = "_class_data_"  # since 6.30, protoc puts this table beside each message's class
 _LIBRARIES = (Component.PROTOBUF, Component.MESSAGES, Component.ABSEIL)
 _PROTOBUF_VARIABLE = re.compile(r"_ZN6google8protobuf|\??descriptor_table_google_2fprotobuf_2f")
 _FILE_TABLE = re.compile(rf"\??(?:descriptor_table|scc_info_\w+?)_{PROTO_PATH}")
@@ -79,6 +80,10 @@ class Naming:
             return not surely and Component.CORE not in self._share.components
         return component is Component.OTHER and not is_runtime(name) and not _VENEER.match(name)
 
+    def may_be_core(self, name: str) -> bool:
+        """Whether it is in the namespace of a core of which the library has a copy."""
+        return Component.CORE in self._replaced and self.component(name) is Component.CORE
+
     def is_wheels_own(self, name: str) -> bool:
         """Whether it is a C++ function or variable of the wheel's that comes from no header."""
         return is_cxx(name) and not is_from_header(name) and self.is_wheels(name, surely=True)
@@ -101,7 +106,15 @@ class Naming:
 @lru_cache(maxsize=1)
 def _classifier(messages: Names) -> Callable[[str], Component]:
     """Sibling libraries repeat most of their names."""
-    return lru_cache(1 << 15)(lambda name: classify(name.partition(".")[0] or name, messages))
+
+    @lru_cache(1 << 15)
+    def component(name: str) -> Component:
+        found = classify(name.partition(".")[0] or name, messages)
+        if _CLASS_DATA in name and "::".join(scope(name)).removesuffix(_CLASS_DATA) in messages:
+            return Component.MESSAGES
+        return found
+
+    return component
 
 
 @lru_cache(maxsize=1 << 14)

@@ -153,7 +153,7 @@ class Ownership:
         return bool(find(span, _is_shared, self._is_helper, self._addresses.may_mean))
 
     def serves_copy(self, code: Node) -> bool:
-        """Whether this nameless code is part of a shared function, or is used by what is shared."""
+        """Whether this code is part of a shared function, or is used by what is shared."""
         for edge in self._graph.edges(code):
             if (
                 edge.node

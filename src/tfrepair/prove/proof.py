@@ -55,13 +55,14 @@ def prove(image: Image, share: Share) -> Proof:
         return _whole_or_exported(image, share)
     except UnsafeRepair as refusal:
         ways = filter(None, (refusal.at_source, image.share_at_source))
-        raise UnsafeRepair(refusal.reason, ", or ".join(ways)) from None
+        joint = "; or else " if len(refusal.changes) > 1 else ", or "
+        raise UnsafeRepair(refusal.reason, joint.join(ways)) from None
 
 
 def _whole_or_exported(image: Image, share: Share) -> Proof:
     if lack := _lacking_names(image, share):
         refusals = Refusals()
-        refusals.add(*lack, *forms.blind_advice(image))
+        refusals.add(*lack)
         forms.check_library(image, Naming(share, frozenset(), frozenset()), refusals)
     try:
         if not share.relink:
@@ -123,7 +124,10 @@ class _Prover:
         nameless = list(self._nameless_code())
         used = image.definitions.addresses_of(share.roots - shared).values()
         redirection.trace(map(graph.node, image.entry_points))
-        roots = [*map(graph.node, sorted(used)), *self._ownership.roots(routines.holds)]
+        named = self._ownership.roots(routines.holds)
+        # TensorFlow keeps much of its core hidden, and ops are written in its namespace too.
+        unclaimed = dict.fromkeys(n for n in named if all(map(self.naming.may_be_core, n.names)))
+        roots = [*map(graph.node, sorted(used)), *(n for n in named if n not in unclaimed)]
         roots += (node for node in nameless if node.unit)
         # A static variable counts as used only if live code uses it, which decides whether its
         # initialiser must stay. Its pointers are redirected in any case.
@@ -134,7 +138,8 @@ class _Prover:
         redirection.trace(statics)
         forms.check_live_code(graph, redirection.live, redirection.needed, refusals)
         self._inferred = addresses.inferred
-        redirection.trace((node for node in nameless if not routines.holds(node)), firm=False)
+        unseen = (node for node in (*nameless, *unclaimed) if not routines.holds(node))
+        redirection.trace(unseen, firm=False)
         self._holders = list(self._nameless_data())
         redirection.redirect_pointers(self._holders)
 

@@ -56,8 +56,8 @@ class Redirection:
     def trace(self, roots: Iterable[Node], *, firm: bool = True) -> None:
         """Add the roots, and whatever of the copy's own code they lead to.
 
-        Nameless code that nothing is seen to use is not `firm`: it is the copy's dead code as a
-        rule, so it is redirected as far as it can be. The unwinder may still enter it, so what
+        Code of no known owner that nothing is seen to use is not `firm`: it is the copy's dead code
+        as a rule, so it is redirected as far as it can be. The unwinder may still enter it, so what
         cannot be is a refusal unless the code is shown to serve the copy.
         """
         pending = [root for root in dict.fromkeys(roots) if root not in self.live]
@@ -208,7 +208,9 @@ class Redirection:
         reference, pointer = edge.reference, edge.pointer
         if node.code and redirect.addend:
             raise UnsafeRepair(f"{user} enters {node} past its start")
-        if redirect.addend and not self._image.names_variables and not self._graph.has_size(node):
+        # A vtable is constant, so this is known by now to be its address point.
+        is_sure = self._graph.has_size(node) or node.name.startswith(_VTABLE)
+        if redirect.addend and not self._image.names_variables and not is_sure:
             reason = f"{user} uses an address past the start of {node}, where a static may lie"
             way_out = "keep the local symbols of every object file, or link with lld for a full map"
             raise UnsafeRepair(f"{reason}: not every static variable has a name", way_out)

@@ -11,6 +11,7 @@ from tfrepair.prove.users import Users
 from tfrepair.symbols.abi import (
     VTABLES,
     is_array,
+    is_functions_own,
     is_laid_out,
     is_number,
     is_of_class,
@@ -93,6 +94,8 @@ class Variables:
         """Whether the source of `user` can mention this definition."""
         if node.internal and node.unit and user.unit and node.unit != user.unit:
             return False
+        if is_functions_own(node.name) and user.names and not user.code:
+            return is_functions_own(user.name) or user.internal
         if user.code and is_precompiled(user.name):
             return not self.is_librarys(node)
         if self.is_librarys(user):

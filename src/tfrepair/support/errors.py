@@ -33,7 +33,7 @@ class UnsafeRepair(Exception):
         super().__init__(reason, *changes)
         self.reason = reason
         self.changes = tuple(filter(None, changes))
-        self.at_source = "; ".join(self.changes)
+        self.at_source = ", and ".join(self.changes)
 
 
 def describe(error: OSError) -> str:

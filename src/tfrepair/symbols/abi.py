@@ -27,6 +27,11 @@ def is_type(name: str) -> bool:
     return name.startswith("_ZTI")
 
 
+def is_functions_own(name: str) -> bool:
+    """Whether it is declared within a function."""
+    return name.startswith("_ZZ")
+
+
 def is_number(name: str) -> bool:
     """Whether the name says that this variable is one number."""
     return name.startswith("?") and bool(_NUMBER.search(name))

@@ -51,10 +51,7 @@ def image(data: Data, arch: str, debug_files: Sequence[Path]) -> ElfImage:
 
 
 class ElfImage(Image):
-    share_at_source = (
-        "link libtensorflow_framework instead of the copy, or leave the copy's symbols exported"
-        " (no -Bsymbolic, hidden visibility, --exclude-libs or version script)"
-    )
+    share_at_source = "link libtensorflow_framework instead of the copy"
     unit_advice = _MAP
     exports_are_sized = types_by_name = True
     record_advice = "link with -Wl,--emit-relocs"

@@ -97,5 +97,7 @@ def provenance(elf: ElfFile) -> Provenance:
     variables = Symbols(entries[local], strings)
     state = variables.state(elf)
     pairs = zip(numbers[local][state].tolist(), variables.raw_names(state), strict=True)
-    statics = static_keys((files[number - 1], name.decode("latin-1")) for number, name in pairs)
+    statics = static_keys(
+        (source, name.decode("latin-1")) for n, name in pairs for source in ("", files[n - 1])
+    )
     return Provenance(Counter(filter(None, files)), initialisers, statics)
