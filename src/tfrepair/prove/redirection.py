@@ -137,6 +137,9 @@ class Redirection:
             return self._resolve_thread_local(user, edge)
         if home is None:
             return []
+        if edge.use is Use.BRANCH and not pointer and edge.address in self._image.stubs:
+            if user.start not in self._image.stubs:
+                raise UnsafeRepair(f"{user} calls a stub of a kind that no known linker writes")
         meanings = self._addresses.meanings(user, edge, home)
         if home not in meanings or len(meanings) > 1:
             self._excuse(edge)
@@ -185,7 +188,7 @@ class Redirection:
         reason = (
             f"{user} takes an address that the linker gave to both {node} and {demangle(other)}"
         )
-        raise UnsafeRepair(reason, self._image.record_advice or "link without folding equal code")
+        raise UnsafeRepair(reason, "link without folding equal code")
 
     def _may_be_another_constant(self, node: Node, address: int) -> bool:
         """Without sizes, a nameless constant after a named one seems to be a part of it."""

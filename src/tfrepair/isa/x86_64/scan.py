@@ -84,6 +84,10 @@ def stub_slot(image: Code, address: int) -> int | None:
     for site, size, mnemonic, operands in disassembler().disasm_lite(code, address, 3):
         if mnemonic.endswith("jmp") and (match := RIP.search(operands)) and match[1]:
             return int(site + size + int(match[1] + match[2], 0))
+        # lld's retpoline entries load their slot, and leave the jump to a thunk.
+        if mnemonic == "mov" and operands.startswith("r11, ") and (match := RIP.search(operands)):
+            jumps = code[site + size - address :][:1] in (b"\xe8", b"\xe9")
+            return int(site + size + int(match[1] + match[2], 0)) if jumps and match[1] else None
         # mold's entries first load their own number, for lazy binding.
         if mnemonic != "endbr64" and not (mnemonic == "mov" and operands.startswith("r11d, ")):
             break

@@ -1,0 +1,121 @@
+"""A body is replaced, and a routine retired, only on evidence that all of it is the copy's."""
+
+import pytest
+
+from tests.prove.test_relinking_cases import REGISTRATION
+from tests.support.cache import run
+from tests.support.command import fix, refused
+from tests.support.mini import OP, compile_mini, mini_tensorflow, mini_with, right, source
+from tests.support.ops import link_flags, load_op, message_objects, op_object
+from tests.support.tensorflow import assert_passes, run_script, tensorflow
+from tests.support.toolchain import Toolchain
+from tests.support.wheels import make_wheel, unpack
+
+pytestmark = pytest.mark.slow
+
+GCC = Toolchain()
+COPY = ("runtime.cc", "messages.cc")
+REGISTRY = """
+namespace tsl {
+static int count;
+bool RegisterFileSystem(const char*) { return ++count; }
+int FileSystems() { return count; }
+}
+"""
+OWN_REGISTRATION = """
+namespace tsl { bool RegisterFileSystem(const char*); }
+static bool registered = tsl::RegisterFileSystem("own");
+"""
+COUNTS = "namespace tsl { int FileSystems(); }\nCHECK(go) { return tsl::FileSystems() == 1; }"
+
+
+def objects(folder, texts, *others):
+    files = (*(source(folder, text, name) for name, text in texts.items()), *others)
+    return [compile_mini(GCC, file) for file in files]
+
+
+def assert_repaired(mini, op, folder, *arguments):
+    fixed, _ = fix(mini.wheel(folder, {OP: op}), mini.site, folder / "out", *arguments)
+    site = mini.install(fixed, folder / "site")
+    for mode in ("local", "global"):
+        assert mini.run(mode, site / OP, "go") == right("go"), mode
+
+
+@pytest.mark.parametrize("copy", [(), COPY], ids=["alone", "beside-a-copy"])
+@pytest.mark.parametrize("style", ["exported", "version-script"])
+@pytest.mark.parametrize(
+    "body", ["return name[0] == 'm';", "static int calls; return ++calls && name[0] == 'm';"]
+)
+def test_changed_version_of_tensorflows_function(body, style, copy, tmp_path):
+    mini = mini_tensorflow()
+    texts = {
+        "op.cc": REGISTRATION + 'CHECK(go) { OpDef message; return IsRegistered("mine"); }',
+        "helper.cc": f"namespace tensorflow {{ bool IsRegistered(const char* name) {{ {body} }} }}",
+    }
+    inputs = objects(tmp_path, texts, *copy)
+    op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], style, *mini.link_flags, keep="go")
+    assert_repaired(mini, op, tmp_path)
+
+
+def test_embedded_file_of_the_core_with_its_statics_is_replaced(tmp_path):
+    mini = mini_with(tmp_path / "target", REGISTRY)
+    text = (
+        REGISTRATION
+        + """
+namespace tsl { bool RegisterFileSystem(const char*); }
+extern "C" void* dlopen(const char*, int);
+extern "C" void* dlsym(void*, const char*);
+CHECK(go) {
+  void* framework = dlopen("libtensorflow_framework.so.2", 1);
+  auto theirs = (int (*)())dlsym(framework, "_ZN3tsl11FileSystemsEv");
+  return tsl::RegisterFileSystem("own") && theirs() == 1;
+}
+"""
+    )
+    inputs = objects(tmp_path, {"op.cc": text, "more.cc": REGISTRY})
+    op = GCC.link(tmp_path / "b/_op.so", *inputs, *mini.link_flags)
+    assert mini.run("local", op, "go") != right("go")
+    assert_repaired(mini, op, tmp_path)
+
+
+def test_unity_file_that_also_calls_an_import(tmp_path):
+    mini = mini_with(tmp_path / "target", REGISTRY)
+    texts = {"op.cc": REGISTRATION + COUNTS, "all.cxx": '#include "messages.cc"' + OWN_REGISTRATION}
+    inputs = objects(tmp_path, texts, "runtime.cc")
+    op = GCC.link_copy(
+        tmp_path / "b/_op.so", inputs, [], "version-script", *mini.link_flags, keep="go"
+    )
+    refusal = refused(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")[0]
+    assert "and also calls tsl::RegisterFileSystem" in refusal["message"]
+
+
+def test_map_in_which_one_object_file_holds_several_units(tmp_path):
+    mini = mini_with(tmp_path / "target", REGISTRY)
+    own = (
+        OWN_REGISTRATION + "static const void* seen = (void*)(long)_OpDef_default_instance_.Pool();"
+    )
+    op_object, *joined = objects(tmp_path, {"op.cc": REGISTRATION + COUNTS, "own.cc": own}, *COPY)
+    run("ld", "-r", "-o", tmp_path / "part.o", *joined[::-1])
+    link = (*mini.link_flags, f"-Wl,-Map={tmp_path}/op.map,--no-demangle")
+    inputs = [op_object, tmp_path / "part.o"]
+    op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], "version-script", *link, keep="go")
+    assert_repaired(mini, op, tmp_path, "--debug-file", tmp_path / "op.map")
+
+
+@pytest.mark.parametrize("style", ["exported", "version-script"])
+def test_own_loop_and_changed_helper_on_real_tensorflow(style, tmp_path):
+    env = tensorflow("2.15.1")
+    own = [op_object(env, GCC, name) for name in ("message_op.cc", "own_code.cc")]
+    copy = message_objects(env, GCC)
+    op = GCC.link_copy(tmp_path / "b/_op.so", own, copy, style, *link_flags(env), keep="own_*")
+    script = """
+import ctypes
+library = ctypes.CDLL(PATH)
+assert library.own_total(3, 2) == 2
+assert library.own_size() == 77
+assert op.describe(of="AddV2").numpy() == b"copied AddV2 3 one-pool one-default"
+"""
+    before = load_op(op.parent, op.name) + script.replace("PATH", repr(str(op)))
+    assert not run_script(env, before, "local").passed
+    site = unpack(fix(make_wheel(tmp_path, {OP: op}), env, tmp_path / "out")[0], tmp_path / "site")
+    assert_passes(env, load_op(site, OP) + script.replace("PATH", repr(str(site / OP))))
