@@ -308,3 +308,20 @@ def test_neighbours_are_tried_beside_tensorflow(target, tmp_path):
     assert before["exit_code"] == 1 and "error" in outcomes(before)
     after = tfrepair.fix(two, verify=True, wheel_dir=tmp_path / "out", **options)
     assert after["exit_code"] == 0 and outcomes(after) == {"passed"}
+
+
+@pytest.mark.parametrize(
+    ("fails_if", "skipped", "code"), [("flags", ["global"], 0), ("True", [], 1)]
+)
+def test_a_mode_in_which_tensorflow_fails_by_itself(
+    fails_if, skipped, code, tensorflow_wheel, tmp_path
+):
+    site = unpack(tensorflow_wheel, tmp_path / "site")
+    with (site / "tensorflow/__init__.py").open("a") as file:
+        file.write(f"if {fails_if}: os.abort()")
+    link = [*mini_tensorflow().link_flags, "-Wl,-rpath,$ORIGIN/../../tensorflow"]
+    wheel = make_wheel(tmp_path, {OP: library(REGISTERS, *link)})
+    document = valid(tfrepair.verify(wheel, tensorflow=site))
+    (verification,) = document["wheels"][0]["verifications"]
+    assert (list(verification.get("skipped", ())), document["exit_code"]) == (skipped, code)
+    assert ("Not run in global mode" in terminal.render(document)) == bool(skipped)

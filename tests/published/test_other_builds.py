@@ -4,7 +4,7 @@ import pytest
 
 from tests.published.test_real_ops import DESCRIBE, OP
 from tests.support.cache import environment, run
-from tests.support.command import codes, fix
+from tests.support.command import codes, fix, report
 from tests.support.mini import compile_mini, mini_tensorflow, mini_with, right, source
 from tests.support.ops import link_flags, load_op, message_objects, op_object
 from tests.support.tensorflow import assert_passes, package_folder, run_script, tensorflow
@@ -71,3 +71,38 @@ def test_op_that_was_linked_with_debians_protobuf_first(tmp_path):
     assert documents and not any(b"protobuf" in data for data in documents)
     assert not any("protobuf" in name for name in written)
     assert_passes(env, load_op(unpack(fixed, tmp_path / "site"), OP) + DESCRIBE)
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("bundling", ["--bundle", "--no-bundle"])
+@pytest.mark.parametrize("version", ["2.19.0", "2.21.0"])
+def test_op_that_hands_the_systems_protobuf_to_tensorflow(version, bundling, tmp_path):
+    """Debian's protobuf is of TensorFlow 2.19's minor release, and has all that the op asks for."""
+    env = tensorflow(version)
+    inputs = (op_object(env, GCC, "message_op.cc"), "-Wl,--no-as-needed", "-lprotobuf")
+    op = GCC.link(tmp_path / "build/_op.so", *inputs, *link_flags(env))
+    assert not run_script(env, load_op(op.parent, op.name) + DESCRIBE, "local").passed
+
+    wheel = make_wheel(tmp_path, {OP: op}, tag="py3-none-linux_x86_64")
+    (checked,) = report("check", wheel, "--tensorflow", env, bundling, code=1)["wheels"]
+    assert ("error", "split-runtime") in codes(checked)
+    fixed, _ = fix(wheel, env, tmp_path / "out", bundling)
+    assert not any("protobuf" in name for name in members(fixed))
+    assert_passes(env, load_op(unpack(fixed, tmp_path / "site"), OP) + DESCRIBE)
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("style", ["exported", "symbolic"])
+def test_op_that_admits_two_releases_is_repaired_once_and_runs_on_both(style, tmp_path):
+    envs = [tensorflow(version) for version in ("2.18.1", "2.19.0")]
+    own, copy = [op_object(envs[0], GCC, "message_op.cc")], message_objects(envs[0], GCC)
+    op = GCC.link_copy(tmp_path / "build/_op.so", own, copy, style, *link_flags(envs[0]))
+    wheel = make_wheel(tmp_path, {OP: op}, requires=["tensorflow-cpu>=2.18.1,<=2.19.0"])
+    assert not any(
+        run_script(e, load_op(op.parent, op.name) + DESCRIBE, "local").passed for e in envs
+    )
+
+    (result,) = report("fix", wheel, "--search", "-w", tmp_path / "out")["wheels"]
+    assert [target["version"] for target in result["targets"]] == ["2.19.0", "2.18.1"]
+    for env in envs:
+        assert_passes(env, load_op(unpack(result["output"], tmp_path / "site"), OP) + DESCRIBE)

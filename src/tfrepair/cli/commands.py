@@ -17,7 +17,7 @@ from tfrepair.cli.settings import Paths, gather
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(tfrepair.__version__, prog_name="tfrepair")
 def cli() -> None:
-    """Repair wheels whose embedded protobuf or TensorFlow objects collide with TensorFlow's own.
+    """Repair wheels that extend TensorFlow, PyTorch or any other package with native libraries.
 
     Exit code 0: no error remains. 1: an error remains. 2: could not run.
     """
@@ -78,12 +78,13 @@ def fix(
 @options.matrix
 @options.strict
 @options.analysis
+@options.bundle
 @options.config
 @options.output
 def check(
     wheels: Paths, matrix: bool, as_json: bool, reports: Paths, verbose: int, **given: Any
 ) -> int:
-    """Report what would go wrong beside TensorFlow.
+    """Report what would go wrong beside its hosts, such as TensorFlow or PyTorch.
 
     Nothing in the wheel is run.
     """
@@ -96,7 +97,7 @@ def check(
     )
 
 
-@cli.command(short_help="Try a wheel on a real TensorFlow. This runs the wheel's code.")
+@cli.command(short_help="Try a wheel on its real hosts. This runs the wheel's code.")
 @options.wheels
 @options.matrix
 @options.verifying
@@ -107,13 +108,14 @@ def check(
 def verify(
     wheels: Paths, matrix: bool, as_json: bool, reports: Paths, verbose: int, **given: Any
 ) -> int:
-    """Try a wheel on a real TensorFlow.
+    """Try a wheel on its real hosts.
 
     This runs the wheel's code, with your rights and no sandbox.
 
     The wheel is installed in a scratch environment. Subprocesses then load every library, list
-    the ops that each registers, import the wheel's packages and run --script, in both loading
-    modes and both import orders. On Linux each then reads where the wheel's symbols were bound.
+    the ops that each registers, import the wheel's packages and run --script, in both import
+    orders and TensorFlow's two loading modes. On Linux each then reads where the wheel's symbols
+    were bound.
     """
     file, settings = gather(given, as_json, wheels)
     return present(

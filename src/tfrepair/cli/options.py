@@ -35,7 +35,7 @@ wheels = _together(
         "--beside",
         metavar="PACKAGE",
         help="A wheel, requirement or environment that it must also work beside."
-        " A wheel that shows no sign of TensorFlow is then not checked against one.",
+        " If the wheel uses its libraries, this is the release of that host to check against.",
     ),
 )
 ignore = _together(
@@ -61,17 +61,20 @@ analysis = _together(
     click.option(
         "--search/--no-search",
         default=None,
-        help="On a version mismatch, download up to three releases that the wheel admits to find"
-        " one that fits. Default: on.",
+        help="Download other releases that the wheel admits: one that fits after a mismatch, and"
+        " for fix the oldest that does. Default: on.",
     ),
 )
-bundling = _together(
+bundle = _together(
     click.option(
         "--bundle/--no-bundle",
         default=None,
-        help="First run auditwheel, delocate or delvewheel, with TensorFlow left out."
+        help="First run auditwheel, delocate or delvewheel, with the hosts left out."
         " Default: for an unbundled wheel on its own system.",
     ),
+)
+bundling = _together(
+    bundle,
     click.option("--plat", metavar="TAG", help="For auditwheel. Default: $AUDITWHEEL_PLAT."),
     _repeatable("--exclude", metavar="GLOB", help="Another library not to bundle."),
     click.option("--require-archs", metavar="ARCHS", help="For delocate."),
@@ -101,7 +104,9 @@ bundling = _together(
 )
 verifying = _together(
     click.option(
-        "--script", metavar="FILE", help="Python to run with the wheel installed; `tf` is defined."
+        "--script",
+        metavar="FILE",
+        help="Python to run with the wheel installed; `tf` or `torch` is defined.",
     ),
     _repeatable("--op", "ops", metavar="NAME", help="An op that the wheel must register."),
     _repeatable("--skip", metavar="GLOB", help="A library not to load, such as a GPU's."),

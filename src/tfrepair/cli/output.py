@@ -91,7 +91,8 @@ class _Progress:
 
     def _draw(self, step: Step) -> None:
         filled = "#" * (_BAR * step.done // step.total)
-        line = f"[{filled:-<{_BAR}}] {step.done}/{step.total} {printable(step)}"
+        amount = "" if f"{step.done} of {step.total}" in step else f" {step.done}/{step.total}"
+        line = f"[{filled:-<{_BAR}}]{amount} {printable(step)}"
         line = line[: shutil.get_terminal_size().columns - 1].ljust(self._drawn)
         click.echo(f"\r{line}", err=True, nl=False)
         self._drawn, self.last = len(line), time.monotonic()

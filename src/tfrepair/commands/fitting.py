@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tfrepair.commands.common.results import Examination, WheelResult
+from tfrepair.commands.oldest import Span
 from tfrepair.diagnose.case import Diagnosis
 from tfrepair.diagnose.pins import (
     admitted_minors,
@@ -17,7 +18,7 @@ from tfrepair.diagnose.pins import (
 )
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.choose import Chooser
-from tfrepair.hosts.requirement import Minor, Wanted, minor_of, wanted_tensorflow
+from tfrepair.hosts.requirement import Minor, Wanted, minor_of, wanted_host
 from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Platform, Policy
 from tfrepair.packages.package import Package
@@ -34,12 +35,16 @@ class Search:
     def run(self, wheel: Package, platform: Platform, tried: Sequence[Target]) -> Target | None:
         """An admitted release without a mismatch. An index out of reach only costs the hint."""
         seen = [minor for target in tried if (minor := minor_of(target.version))]
-        # Wheels of TensorFlow's ecosystem often carry the number of the release that they are for.
+        # Wheels of a host's ecosystem often carry the number of the release that they are for.
         own = minor_of(wheel.version)
 
-        def likelihood(minor: Minor) -> tuple[bool, bool, int]:
+        def likelihood(minor: Minor) -> tuple[bool, bool, list[int]]:
             nearest = max(seen, default=minor)
-            return minor != own, minor > nearest, abs(minor[1] - nearest[1])
+            return (
+                minor != own,
+                minor > nearest,
+                [abs(a - b) for a, b in zip(minor, nearest, strict=True)],
+            )
 
         with suppress(TargetError):
             versions = {(v.major, v.minor): v for v in self.chooser.minors(wheel, platform)}
@@ -54,35 +59,39 @@ def review_fit(
     wheel: Package,
     binaries: Sequence[Binary],
     result: WheelResult,
-    catalogs: Sequence[Catalog],
+    examined: Mapping[Catalog, Examination],
     policy: Policy,
     search: Search | None,
+    span: Span | None,
 ) -> None:
-    """Add the pins and the findings about them, and tell each mismatch which release would fit."""
-    for platform in dict.fromkeys(catalog.target.platform for catalog in catalogs):
-        wanted = wanted_tensorflow(wheel, platform)
-        pairs = zip((catalog.target for catalog in catalogs), result.examinations, strict=True)
-        examinations = {target: e for target, e in pairs if target.platform == platform}
-        misfits = [target for target, e in examinations.items() if mismatches(e.diagnosis)]
-        fitting = [target for target in examinations if target not in misfits]
-        only = _only_other_minor(wanted, misfits)
-        if search and wanted.specifier and not fitting:
-            if only or len(admitted_minors(wanted)) > 1:
-                fitting += filter(None, [search.run(wheel, platform, misfits)])
-        for target in misfits:
-            _add_hint(examinations[target], _hint(wanted, fitting, only))
+    """Add the pin for one host and platform and the findings about it, and tell each mismatch
+    which release would fit."""
+    examinations = {catalog.target: examination for catalog, examination in examined.items()}
+    first = next(iter(examinations))
+    platform = first.platform
+    wanted = wanted_host(wheel, platform, first.profile)
+    misfits = [target for target, e in examinations.items() if mismatches(e.diagnosis)]
+    fitting = [target for target in examinations if target not in misfits]
+    only = _only_other_minor(wanted, misfits)
+    if search and wanted.specifier and not fitting:
+        # Another host's release is fetched only if the user left the choice, and one is open.
+        is_open = first.is_tensorflow or not (only or search.chooser.is_given)
+        if is_open and (only or len(admitted_minors(wanted)) > 1):
+            fitting += filter(None, [search.run(wheel, platform, misfits)])
+    for target in misfits:
+        _add_hint(examinations[target], target.host, _hint(wanted, fitting, only))
 
-        own = (catalog for catalog in catalogs if catalog.target.platform == platform)
-        bound = any(calls_cxx_interface(binaries, catalog) for catalog in own)
-        fits = list(dict.fromkeys(target.version for target in fitting))
-        pin, finding = judge(wanted, platform, fits, [t.version for t in misfits], bound)
-        result.pins.append(pin)
-        # Which symbols a build exports matters if the wheel uses them, or is edited to suit them.
-        matters = bound or any(e.diagnosis.edits for e in examinations.values())
-        other = other_distribution(wanted, list(examinations)) if matters else None
-        for found in filter(None, (finding, other)):
-            if found not in result.findings and not policy.ignores(found.code, None):
-                result.findings.append(found)
+    bound = any(calls_cxx_interface(binaries, catalog) for catalog in examined)
+    fits = list(dict.fromkeys(target.version for target in fitting))
+    broken = [*(target.version for target in misfits), *(span.misfits if span else ())]
+    pin, finding = judge(wanted, platform, fits, broken, bound, in_a_row=span is not None)
+    result.pins.append(pin)
+    # Which symbols a build exports matters if the wheel uses them, or is edited to suit them.
+    matters = bound or any(e.diagnosis.edits for e in examinations.values())
+    other = other_distribution(wanted, list(examinations)) if matters else None
+    for found in filter(None, (finding, other)):
+        if found not in result.findings and not policy.ignores(found.code, None):
+            result.findings.append(found)
 
 
 def _only_other_minor(wanted: Wanted, misfits: Sequence[Target]) -> Minor | None:
@@ -96,15 +105,17 @@ def _hint(wanted: Wanted, fitting: Sequence[Target], only: Minor | None) -> str:
     if fitting:
         return f"it fits {', '.join(map(str, fitting))}"
     if only:
-        return f"{wanted}, so it is meant for TensorFlow {only[0]}.{only[1]} (not checked)"
+        return (
+            f"{wanted}, so it is meant for {wanted.profile.name} {only[0]}.{only[1]} (not checked)"
+        )
     return "it fits no release that was checked; check --matrix tries all that the wheel allows"
 
 
-def _add_hint(examination: Examination, hint: str) -> None:
+def _add_hint(examination: Examination, host: str, hint: str) -> None:
     diagnosis = examination.diagnosis
     hints = {
         "version-mismatch": hint,
-        "unresolved-import": "the wheel was built for another TensorFlow, which may define them",
+        "unresolved-import": f"the wheel was built for another {host}, which may define them",
     }
     diagnosis.findings = [
         replace(f, evidence=(*f.evidence, hints[f.code])) if f.code in hints else f

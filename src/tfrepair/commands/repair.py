@@ -14,6 +14,7 @@ from tfrepair.commands.common import tasks
 from tfrepair.commands.common.assembly import write_repaired
 from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
+from tfrepair.commands.common.strategies import contradicting
 from tfrepair.commands.common.workers import Workers
 from tfrepair.diagnose.case import Diagnosis
 from tfrepair.formats.elf.stub import stub_for
@@ -59,6 +60,10 @@ class Repair:
         examinations = self.result.examinations
         if any(f.repair is None for e in examinations for f in e.diagnosis.errors):
             return
+        if contradiction := contradicting(examinations):
+            examination, refusals = contradiction
+            examination.remaining = [*refusals, *examination.diagnosis.findings]
+            return
         while refused := self._attempt(packing, level):
             examination, plan, blockers = refused
             self.result.changes.clear()
@@ -79,8 +84,10 @@ class Repair:
         self, packing: bool, level: int | None
     ) -> tuple[Examination, Diagnosis, list[Finding]] | None:
         """Edit for each target in turn. Returns the first that fails, its plan and its refusals."""
-        examinations = self.result.examinations
-        for examination, host in zip(examinations, self.hosts, strict=True):
+        pairs = zip(self.result.examinations, self.hosts, strict=True)
+        # A library that one host takes away is not worth editing for another.
+        order = sorted(pairs, key=lambda pair: not _removes(pair[0].diagnosis))
+        for examination, host in order:
             plan = self._diagnose(host) if self.result.changes else examination.diagnosis
             blockers = [finding for finding in plan.errors if finding.repair is None]
             if not blockers:
@@ -88,7 +95,7 @@ class Repair:
                 before = self._objects(platform)
                 outcomes, blockers = self._edit(plan, platform)
                 outcomes |= {} if blockers else self._add_stubs(plan)
-                last = packing and examination is examinations[-1] and not blockers
+                last = packing and examination is order[-1][0] and not blockers
                 packed = self._edited() if last else []
                 # The longest task goes first, and the rest are deflated during the check.
                 largest = self._start_packing(packed[:1], level)
@@ -244,6 +251,10 @@ class Repair:
             else:
                 with wheel.path.open("rb") as original:
                     shutil.copyfileobj(original, file)
+
+
+def _removes(plan: Diagnosis) -> bool:
+    return any(edit.remove for edit in plan.edits.values())
 
 
 def _for_platform(binaries: list[Binary], platform: Platform) -> Binary:

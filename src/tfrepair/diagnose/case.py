@@ -30,6 +30,7 @@ class Diagnosis:
     copies: dict[str, list[Copy]] = field(default_factory=dict)
     from_runtime: Names = frozenset()  # withdrawn, so that libstdc++'s are used in their place
     groups: list[set[str]] = field(default_factory=list)  # each must be repaired as one
+    registered: Names = frozenset()  # what it has in the host's registries once it is repaired
 
     @property
     def errors(self) -> list[Finding]:
@@ -47,6 +48,9 @@ class Facts:
     libc: Libc = Libc.GLIBC
     system: BaseSystem = field(default_factory=BaseSystem)
     live_rpaths: Names = frozenset()  # of an installed package: those whose folders exist
+    of_hosts: Names = frozenset()  # the dependencies and imports that one host or another answers
+    # What other wheels of its release add to the host's registries, and the wheel that does.
+    registered: Mapping[str, str] = field(default_factory=dict)
 
 
 class Draft:
@@ -106,14 +110,15 @@ class Draft:
 
 
 class Case(Draft):
-    """One package beside one TensorFlow."""
+    """One package beside one release of one host."""
 
     def __init__(
         self, binaries: Sequence[Binary], facts: Facts, catalog: Catalog, policy: Policy
     ) -> None:
         super().__init__(binaries, facts, policy, catalog)
         self.catalog, self.target = catalog, catalog.target
-        self.advice = Advice(self.format, self.binaries)
+        self.host = self.target.host
+        self.advice = Advice(self.target, self.binaries)
         self.contents: dict[Binary, Contents] = {b: survey(b, catalog) for b in self.binaries}
         self._providers: dict[str, str] = {}  # of all that `providers` was asked
         self.result.copies = {

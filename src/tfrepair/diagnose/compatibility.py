@@ -1,4 +1,4 @@
-"""Whether a library was built for this TensorFlow, and the evidence when it was not."""
+"""Whether a library was built for this release of its host, and the evidence when it was not."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,11 +8,13 @@ from itertools import islice
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.copies import build_of
 from tfrepair.diagnose.labels import of_copies
-from tfrepair.facts import protobuf
+from tfrepair.facts import gpu, protobuf
+from tfrepair.facts.libraries import library_stem
 from tfrepair.formats.outlines import Outline, first_difference, outline
+from tfrepair.hosts.target import Target
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.symbols.components import mentions_protobuf, proto_file
-from tfrepair.symbols.names import demangle
+from tfrepair.symbols.names import cxx_abi, demangle
 
 # abseil's and protobuf's default instances have the size of their class, and a vtable has a
 # slot for each virtual function: equal names of unequal size are two different layouts.
@@ -21,7 +23,7 @@ _SHOWN = 3  # differences of one kind in a finding: enough to see the cause
 
 
 def build_evidence(case: Case, *sets: Names, whole: bool = False) -> list[str]:
-    """The differences between how these names and TensorFlow were compiled.
+    """The differences between how these names and the host were compiled.
 
     The names must not be templates, which can be instantiated with anything. They are `whole`
     if they are a runtime's own, so that what they lack is evidence too.
@@ -29,13 +31,39 @@ def build_evidence(case: Case, *sets: Names, whole: bool = False) -> list[str]:
     index, evidence = case.target.index, []
     releases, abi, generation = build_of(*sets, whole=whole)
     if releases and index.abseil and index.abseil not in releases:
-        evidence.append(f"abseil: {', '.join(releases)} here, {index.abseil} in TensorFlow")
+        evidence.append(f"abseil: {', '.join(releases)} here, {index.abseil} in {case.host}")
     if abi and index.cxx_abi and abi != index.cxx_abi:
-        evidence.append(f"C++ ABI: {abi} here, {index.cxx_abi} in TensorFlow")
+        evidence.append(f"C++ ABI: {abi} here, {index.cxx_abi} in {case.host}")
     if generation and index.protobuf_generation and generation != index.protobuf_generation:
         theirs = case.target.protobuf or index.protobuf_generation
-        evidence.append(f"protobuf: {generation} here, {theirs} in TensorFlow")
+        evidence.append(f"protobuf: {generation} here, {theirs} in {case.host}")
     return evidence
+
+
+def cause_of_absence(case: Case, binary: Binary, absent: Names, library: str = "") -> list[str]:
+    """Return why the host lacks these imports, or this library: its release, C++ ABI or variant."""
+    target, evidence = case.target, build_evidence(case, binary.imports)
+    if target.is_tensorflow:  # each difference in `evidence` stands for another release
+        return [] if library else evidence
+    lacking = (name for name in binary.needed if not target.library_for(name))
+    variants = map(target.profile.variant_with, map(library_stem, lacking))
+    if variant := next(filter(None, variants), None):
+        return [f"cause: another build variant; it was built for {case.host} with {variant}"]
+    if absent and all(map(gpu.TENSORFLOW_NAME.search, absent)) and not _has_gpu_support(target):
+        return [f"cause: another build variant; it was built for {case.host} with GPU support"]
+    # Only a name that has a string or a list in it differs between the two ABIs.
+    abi = cxx_abi(absent)
+    is_new = any("cxx11" in name for name in absent)
+    if (abi and abi != target.index.cxx_abi and target.index.cxx_abi) or (
+        is_new and not target.index.cxx_abi
+    ):
+        return ["cause: another C++ ABI", *evidence]
+    return [f"cause: it was built for another release of {case.host}", *evidence]
+
+
+def _has_gpu_support(target: Target) -> bool:
+    names = (name for library in target.index.libraries for name in library.needed)
+    return any(re.match(f"lib(?:{gpu.LIBRARIES})", name) for name in names)
 
 
 def layout_conflicts(case: Case, binary: Binary, duplicates: Iterable[Names]) -> Names:
@@ -50,7 +78,7 @@ def layout_conflicts(case: Case, binary: Binary, duplicates: Iterable[Names]) ->
 
 
 def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -> Finding | None:
-    """Why this library's copies cannot be replaced by TensorFlow's, if they cannot."""
+    """Why this library's copies cannot be replaced by the host's, if they cannot."""
     contents, catalog = case.contents[binary], case.catalog
     copies = [copy for component, copy in contents.copies.items() if component in shared]
     duplicates = [names for copy in copies for names in (copy.exported, copy.hidden)]
@@ -73,20 +101,20 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
         protobuf.THREAD_CACHE: (protobuf.THREAD_CACHE_CXX14, protobuf.THREAD_CACHE_CXX17)
     }
     evidence += [
-        f"{demangle(name)}: {here} bytes here, {there} in TensorFlow"
+        f"{demangle(name)}: {here} bytes here, {there} in {case.host}"
         for name, (here, there) in islice(sizes.items(), _SHOWN)
     ]
     if not evidence:
         return None
     if only_alignment:
         message = (
-            "It would crash beside TensorFlow: its protobuf differs only in alignment, since it was"
-            " compiled as C++14 or earlier, and TensorFlow's as C++17."
+            f"It would crash beside {case.host}: its protobuf differs only in alignment, since it"
+            f" was compiled as C++14 or earlier, and {case.host}'s as C++17."
         )
         advice = case.advice.compile_as_cxx17()
         return replace(mismatch(case, binary, message, conflicts, evidence), at_source=advice)
     message = (
-        f"It would crash beside {case.target}: it exchanges objects with TensorFlow, and its copy"
+        f"It would crash beside {case.target}: it exchanges objects with {case.host}, and its copy"
         f" of {of_copies(copies)} was built differently."
     )
     return mismatch(case, binary, message, conflicts, evidence)
@@ -94,7 +122,7 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
 
 def _release_evidence(case: Case, binary: Binary) -> list[str]:
     """Return the proof, if its name or symbols hold one, that its protobuf is another minor."""
-    minor, theirs = case.target.protobuf_minor, f"{case.target.protobuf} in TensorFlow"
+    minor, theirs = case.target.protobuf_minor, f"{case.target.protobuf} in {case.host}"
     if minor is None:
         return []
     ranges = {name: protobuf.LANDMARKS[name] for name in sorted(binary.protobuf_landmarks)}
@@ -108,7 +136,7 @@ def _release_evidence(case: Case, binary: Binary) -> list[str]:
 
 
 def _descriptor_evidence(case: Case, binary: Binary) -> Iterator[str]:
-    """Yield a difference for each .proto file that both it and TensorFlow embed, and not alike."""
+    """Yield a difference for each .proto file that both it and the host embed, and not alike."""
     known = case.target.index.outlines
     own: dict[str, list[Outline]] = {}
     for descriptor in binary.descriptors:
@@ -138,10 +166,10 @@ def mismatch(
         target.index.abseil and f"abseil {target.index.abseil}",
         target.index.cxx_abi,
     )
-    known = ", ".join(filter(None, facts))
+    known, means = ", ".join(filter(None, facts)), target.profile.compile_with
     rebuild = (
-        f"rebuild against the headers of {target} with tf.sysconfig.get_compile_flags()"
-        f"{f' ({known})' if known else ''}, or require the TensorFlow it was built for"
+        f"rebuild against the headers of {target}{f' with {means}' if means else ''}"
+        f"{f' ({known})' if known else ''}, or require the {case.host} it was built for"
     )
     return Finding(
         "version-mismatch",

@@ -1,10 +1,10 @@
-"""Finding what a library embeds, by comparing its definitions with TensorFlow's exports."""
+"""Finding what a library embeds, by comparing its definitions with the host's exports."""
 
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from tfrepair.facts import protobuf, tensorflow
+from tfrepair.facts import protobuf
 from tfrepair.formats.outlines import declared
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names
@@ -25,7 +25,7 @@ _OWN = (*REGISTERED_PREFIXES, *(f"?{prefix}" for prefix in REGISTERED_PREFIXES))
 
 @dataclass(frozen=True)
 class Contents:
-    """One library as it stands to one TensorFlow."""
+    """One library as it stands to one host."""
 
     exported: dict[Component, Names]  # duplicates, inline functions and templates included
     hidden: dict[Component, Names]
@@ -52,7 +52,7 @@ def survey(binary: Binary, catalog: Catalog) -> Contents:
     """Return what a library embeds of the target, and what it registers of its own."""
     exported = catalog.duplicates(binary.exports)
     hidden = catalog.duplicates(binary.hidden)
-    # A function's static variables are local symbols, which TensorFlow does not export.
+    # A function's static variables are local symbols, which the host does not export.
     with_statics = {
         function
         for name in binary.state
@@ -73,11 +73,11 @@ def survey(binary: Binary, catalog: Catalog) -> Contents:
             strong,
             has_state=bool(state) or not strong.isdisjoint(with_statics),
             version=(version := _version(binary, component, strong)),
-            libraries=_libraries(binary, component, strong, version),
+            libraries=_libraries(binary, catalog, component, strong, version),
         )
     for component in _traced(binary, catalog):
         traced = Copy(component, NO_NAMES, NO_NAMES, NO_NAMES, has_state=True, by_strings=True)
-        libraries = _libraries(binary, component, NO_NAMES, None)
+        libraries = _libraries(binary, catalog, component, NO_NAMES, None)
         copies.setdefault(component, replace(traced, libraries=libraries))
 
     candidates = frozenset(
@@ -107,7 +107,7 @@ def _traced(binary: Binary, catalog: Catalog) -> list[Component]:
     if binary.protobuf_strings or not binary.type_names.isdisjoint(_RUNTIME_CLASSES):
         found.append(Component.PROTOBUF)
     messages = binary.type_names & catalog.target.messages
-    if any(name.partition("::")[0] in tensorflow.NAMESPACES for name in messages):
+    if any(name.partition("::")[0] in catalog.target.vocabulary.namespaces for name in messages):
         found.append(Component.MESSAGES)
     # What an earlier repair turned into imports left its text behind.
     imported = catalog.duplicates(binary.imports | binary.optional_imports) if found else {}
@@ -126,10 +126,10 @@ def build_of(*sets: Names, whole: bool = True) -> tuple[list[str], str | None, s
 
 
 def _libraries(
-    binary: Binary, component: Component, strong: Names, version: str | None
+    binary: Binary, catalog: Catalog, component: Component, strong: Names, version: str | None
 ) -> tuple[Release, ...]:
     if component is not Component.OTHER:
-        return (Release(component.value, component.label, version),)
+        return (Release(component.value, catalog.target.label(component), version),)
     stated = {release.library: release for release in binary.releases}
     return tuple(stated.get(name, Release(name, name, None)) for name in libraries_of(strong))
 
@@ -143,5 +143,5 @@ def _version(binary: Binary, component: Component, strong: Names) -> str | None:
         return soname[1]
     if binary.protobuf_landmarks and (minors := protobuf.minors_with(binary.protobuf_landmarks)):
         return protobuf.describe(minors)
-    # What tells a runtime from TensorFlow's is not among the names that the two have in common.
+    # What tells a runtime from the host's is not among the names that the two have in common.
     return build_of(strong, whole=False)[2] or protobuf_generation(binary.exports - binary.weak)

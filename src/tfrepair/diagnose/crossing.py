@@ -1,4 +1,4 @@
-"""Whether the objects of an embedded copy cross to and from TensorFlow.
+"""Whether the objects of an embedded copy cross to and from the host.
 
 Each rule gives its evidence with a strength, and a component is shared on the first evidence that
 is strong enough for the system.
@@ -33,13 +33,13 @@ SHAREABLE = (Component.MESSAGES, Component.PROTOBUF, Component.CORE, Component.A
 class Strength(IntEnum):
     POSSIBLE = 1  # isolating is right too, and is the choice if sharing is unsafe
     IMPLIED = 2  # it follows from what the libraries embed
-    SHOWN = 3  # an import from TensorFlow takes or gives the objects
+    SHOWN = 3  # an import from the host takes or gives the objects
 
 
 _WAYS_TO_SHARE = {  # by the system's threshold
-    Strength.POSSIBLE: "link libtensorflow_framework instead of protobuf, or choose"
-    " --strategy share, which adds its .proto files to TensorFlow's registry",
-    Strength.SHOWN: "link TensorFlow's import library instead of protobuf, or choose"
+    Strength.POSSIBLE: "link {library} instead of protobuf, or choose"
+    " --strategy share, which adds its .proto files to {host}'s registry",
+    Strength.SHOWN: "link {host}'s import library instead of protobuf, or choose"
     " --strategy share and pass its linker map with --debug-file",
 }
 
@@ -96,7 +96,7 @@ def _by_evidence(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
     for runtime in runtimes(case, group):
         if crossing := first(_of_runtime(case, runtime)):
             found = dict.fromkeys((Component.PROTOBUF, Component.ABSEIL), crossing)
-            if case.rules.searches:  # or TensorFlow would find the messages' inline functions
+            if case.rules.searches:  # or the host would find the messages' inline functions
                 found[Component.MESSAGES] = crossing
     if core := first(_of_core(case, copies[Component.CORE], imports)):
         found[Component.CORE] = core
@@ -104,21 +104,21 @@ def _by_evidence(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
 
 
 def _speaks_cxx(imported: dict[Component, Names], copies: dict[Component, list[Copy]]) -> bool:
-    """Return whether C++ objects can pass. TensorFlow's C API takes only bytes and handles."""
+    """Return whether C++ objects can pass. The host's C API takes only bytes and handles."""
     names = NO_NAMES.union(*(imported[component] for component in SHAREABLE))
     if names:
         return any(is_cxx(name) or proto_file(name) for name in names)
-    # It links TensorFlow and imports nothing, so it embeds whatever it meant to use.
+    # It links the host and imports nothing, so it embeds whatever it meant to use.
     return any(copy.is_exported for copy in copies[Component.MESSAGES]) or any(
         is_cxx(name) and defines_op(name) for copy in copies[Component.CORE] for name in copy.strong
     )
 
 
 def _of_messages(case: Case, copies: list[Copy], imports: Names) -> Iterator[Crossing]:
-    """Yield the evidence for copies of TensorFlow's messages."""
+    """Yield the evidence for copies of the host's messages."""
     if not any(_may_have_classes(case, copy) for copy in copies):
         return
-    why = "TensorFlow's messages are made and freed on both sides"
+    why = f"{case.host}'s messages are made and freed on both sides"
     yield Crossing(why, Strength.IMPLIED)
     imported = case.catalog.split(imports)
     if (
@@ -141,19 +141,19 @@ def _may_have_classes(case: Case, copy: Copy) -> bool:
 
 
 def _of_runtime(case: Case, runtime: Runtime) -> Iterator[Crossing]:
-    """Yield the evidence for a protobuf runtime that comes without TensorFlow's messages."""
+    """Yield the evidence for a protobuf runtime that comes without the host's messages."""
     imported, has_state = runtime.imported, any(copy.has_state for copy in runtime.copies)
     if any(map(proto_file, imported[Component.MESSAGES])):
-        yield Crossing("the wheel's own messages contain TensorFlow's", Strength.IMPLIED)
+        yield Crossing(f"the wheel's own messages contain {case.host}'s", Strength.IMPLIED)
     if runtime.borrowed:
-        why = "it holds part of the runtime's state, and takes the rest from TensorFlow"
+        why = f"it holds part of the runtime's state, and takes the rest from {case.host}"
         yield Crossing(f"{why}: {examples(runtime.borrowed)}", Strength.IMPLIED)
     exported = any(copy.is_exported for copy in runtime.copies)
     if runtime.own_messages and runtime.uses and (exported or has_state):
         yield from _despite_own_messages(case, runtime, exported)
     if not (exported or has_state) or runtime.own_messages or not runtime.legible:
         return
-    why = "the wheel has no messages of its own, so the runtime works on TensorFlow's"
+    why = f"the wheel has no messages of its own, so the runtime works on {case.host}'s"
     if runtime.uses:
         yield Crossing(f"{why}: {examples(runtime.uses)}", Strength.SHOWN)
     if passes_messages(case, imported[Component.CORE]):
@@ -165,17 +165,18 @@ def _of_runtime(case: Case, runtime: Runtime) -> Iterator[Crossing]:
 def _despite_own_messages(case: Case, runtime: Runtime, exported: bool) -> Iterator[Crossing]:
     """Yield the evidence for a runtime whose callers work on both sides' messages.
 
-    Once TensorFlow's symbols are global, an exported runtime is TensorFlow's already, and isolating
+    Once the host's symbols are global, an exported runtime is the host's already, and isolating
     it would break a library that works.
     """
-    counts = Counter(name for binary in case.binaries for name in case.contents[binary].registered)
+    libraries = (binary for binary in case.binaries if not binary.executable)
+    counts = Counter(name for binary in libraries for name in case.contents[binary].registered)
     if any(counts[name] > 1 for name in runtime.registered):
         return  # one runtime would abort on the second, so the wheel only ever worked with its own
     if _must_stay_private(runtime):
         return
-    # A lite runtime registers no file, and TensorFlow's messages cannot run on it.
+    # A lite runtime registers no file, and the host's messages cannot run on it.
     if runtime.own_protos or (exported and case.target.loads_globally):
-        why = f"besides its own messages, it works on TensorFlow's: {examples(runtime.uses)}"
+        why = f"besides its own messages, it works on {case.host}'s: {examples(runtime.uses)}"
         yield Crossing(why, Strength.IMPLIED if exported else Strength.POSSIBLE)
 
 
@@ -186,12 +187,12 @@ def _must_stay_private(runtime: Runtime) -> bool:
 
 
 def _of_core(case: Case, copies: list[Copy], imports: Names) -> Iterator[Crossing]:
-    """Yield the evidence for copies of a part of TensorFlow's core."""
+    """Yield the evidence for copies of a part of the host's core."""
     # Hidden functions without state behave the same whichever copy runs.
     stateful = any(copy.is_exported or copy.has_state for copy in copies)
     if stateful and (rest := case.catalog.split(imports)[Component.CORE]):
         strength = Strength.SHOWN if any(map(is_op_interface, rest)) else Strength.IMPLIED
-        yield Crossing("it takes the rest of TensorFlow's core from TensorFlow", strength)
+        yield Crossing(f"it takes the rest of {case.host}'s core from {case.host}", strength)
 
 
 def report_doubts(case: Case) -> set[Binary]:
@@ -200,7 +201,7 @@ def report_doubts(case: Case) -> set[Binary]:
     Sharing must be planned by now: a library that has its own `split-runtime` is left out.
     """
     doubted = set()
-    for binary in case.binaries:
+    for binary in case.binaries if "protobuf" in case.target.profile.share else ():
         if any(finding.code == "split-runtime" for finding in case.findings_of(binary)):
             continue
         for runtime in _unshared(case, binary):
@@ -211,8 +212,10 @@ def report_doubts(case: Case) -> set[Binary]:
                 Severity.WARNING,
                 binary.member,
                 "It may corrupt the heap: it runs its own copy of protobuf, which may be handed"
-                " TensorFlow's messages.",
-                at_source=_WAYS_TO_SHARE[_threshold(case)],
+                f" {case.host}'s messages.",
+                at_source=_WAYS_TO_SHARE[_threshold(case)].format(
+                    host=case.host, library=case.advice.library
+                ),
                 component=Component.PROTOBUF,
                 evidence=(why,),
                 embedded=tuple(release for copy in runtime.copies for release in copy.libraries),
@@ -223,7 +226,7 @@ def report_doubts(case: Case) -> set[Binary]:
 
 
 def _unshared(case: Case, binary: Binary) -> list[Runtime]:
-    """Return its runtimes that are not shared even if they work on TensorFlow's messages."""
+    """Return its runtimes that are not shared even if they work on the host's messages."""
     if _threshold(case) is Strength.SHOWN:
         return runtimes(case, [binary])
     if not case.contents[binary].own_protos or mark("retired", Component.PROTOBUF) in binary.marks:
@@ -234,7 +237,7 @@ def _unshared(case: Case, binary: Binary) -> list[Runtime]:
 def _doubt(case: Case, runtime: Runtime) -> str | None:
     if runtime.uses:
         uses = examples(runtime.uses)
-        return f"besides any messages of its own, it works on TensorFlow's: {uses}"
+        return f"besides any messages of its own, it works on {case.host}'s: {uses}"
     if not runtime.own_messages and passes_messages(case, runtime.imported[Component.CORE]):
-        return "it has no messages of its own, and passes TensorFlow's"
+        return f"it has no messages of its own, and passes {case.host}'s"
     return None

@@ -1,4 +1,4 @@
-"""How a library's copy and TensorFlow's can stand in for each other, as the loader model shows."""
+"""How a library's copy and the host's can stand in for each other, as the loader model shows."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -14,8 +14,8 @@ _SELF_CONTAINED = (Component.ABSEIL, Component.GRPC, Component.LLVM)
 
 
 class Mixing(Enum):
-    CAPTURED = auto()  # a global TensorFlow answers the library's references
-    CAPTURING = auto()  # the library is loaded first, and answers TensorFlow's
+    CAPTURED = auto()  # a global host answers the library's references
+    CAPTURING = auto()  # the library is loaded first, and answers the host's
     MERGED = auto()  # weak definitions are one across the process
 
 
@@ -40,9 +40,9 @@ def is_open(case: Case, binary: Binary, copy: Copy) -> bool:
 
 
 def capturing(case: Case, binary: Binary, names: Names) -> Names:
-    """Return those of its exports that TensorFlow takes from it, if it is loaded before that.
+    """Return those of its exports that the host takes from it, if it is loaded before that.
 
-    A library that uses TensorFlow links it once it is repaired, and so is ahead of it.
+    A library that uses the host links it once it is repaired, and so is ahead of it.
     """
     loader, found = case.loader, NO_NAMES
     for root in loader.loaded_by[binary] if names else ():
@@ -56,16 +56,25 @@ def capturing(case: Case, binary: Binary, names: Names) -> Names:
 def exposure(
     case: Case, binary: Binary, names: Names, offered: Names, copy: Copy | None
 ) -> Exposure | None:
-    """Return the worse way in which these names mix. `offered` are those that TensorFlow takes."""
+    """Return the worse way in which these names mix. `offered` are those that the host takes."""
     if not case.rules.searches:
         return None
     captured = case.loader.captured(binary, names) if names else NO_NAMES
     if case.rules.two_level:
         return _merged(case, binary, captured | offered, copy) if captured or offered else None
+    if not case.target.is_tensorflow:
+        captured = _by_global_libraries(case, captured)
     if captured:
-        severity = Severity.ERROR if case.target.loads_globally else Severity.WARNING
+        is_global = any(map(case.target.is_global, case.catalog.providers(captured)))
+        severity = Severity.ERROR if is_global else Severity.WARNING
         return Exposure(captured, severity, Mixing.CAPTURED)
     return Exposure(offered, Severity.WARNING, Mixing.CAPTURING) if offered and copy else None
+
+
+def _by_global_libraries(case: Case, names: Names) -> Names:
+    """Only TensorFlow is known to be built both ways, so for any other host this build counts."""
+    lent = filter(case.target.is_global, case.target.index.libraries)
+    return case.catalog.within([*lent], names)
 
 
 def _merged(case: Case, binary: Binary, names: Names, copy: Copy | None) -> Exposure:
@@ -78,7 +87,7 @@ def _merged(case: Case, binary: Binary, names: Names, copy: Copy | None) -> Expo
     if not (is_protobuf and own and theirs) or (own == _WITH_ABSEIL) == (theirs == _WITH_ABSEIL):
         return Exposure(names, Severity.WARNING, Mixing.MERGED, evidence)
     clash = (
-        f"protobuf: {own} here, {case.target.protobuf or theirs} in TensorFlow;"
+        f"protobuf: {own} here, {case.target.protobuf or theirs} in {case.host};"
         " one locks it with a std::mutex and the other with an absl::Mutex"
     )
     return Exposure(names, Severity.ERROR, Mixing.MERGED, (*evidence, clash))

@@ -1,13 +1,13 @@
-"""Imports that do not resolve: those that TensorFlow lacks, and those that are not linked to it."""
+"""Imports that do not resolve: those that the host lacks, and those that are not linked to it."""
 
 from tfrepair.diagnose.case import Case
-from tfrepair.diagnose.compatibility import build_evidence, mismatch
+from tfrepair.diagnose.compatibility import build_evidence, cause_of_absence, mismatch
 from tfrepair.diagnose.symptoms import unloadable
 from tfrepair.diagnose.unresolved import report_unresolved
-from tfrepair.facts.tensorflow import PACKAGE, UNRELATED_LIBRARY
+from tfrepair.facts.tensorflow import UNRELATED_LIBRARY
 from tfrepair.hosts.index import Library
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
-from tfrepair.symbols.components import is_tensorflow_api, mentions_tensorflow
+from tfrepair.support.words import listed
 from tfrepair.symbols.names import examples, is_cxx
 
 
@@ -23,7 +23,9 @@ def check_imports(case: Case, binary: Binary) -> dict[Library, Names]:
     doubted = bool(absent and _doubt(case, binary))
     if rest := absent - report_unresolved(case, binary, unlinked, absent, unknown, doubted):
         _report_absent(case, binary, rest)
-    if absent and case.rules.lists_dependencies and not unknown:
+    lacking = (n for n in binary.needed if case.target.claims(n) and not case.target.library_for(n))
+    is_incomplete = not case.target.is_tensorflow and any(lacking)
+    if (is_incomplete or (absent and not unknown)) and case.rules.lists_dependencies:
         available = NO_NAMES  # no further dependency would make it load
     to_bind = {}
     for library in catalog.providers(available):
@@ -32,6 +34,7 @@ def check_imports(case: Case, binary: Binary) -> dict[Library, Names]:
             to_bind[library] = names
     if case.rules.two_level:
         _report_named(case, binary, unlinked.intersection(binary.qualifiers))
+    _report_versions(case, binary)
     return to_bind
 
 
@@ -43,9 +46,9 @@ def _unknown_libraries(case: Case, binary: Binary) -> list[str]:
 
 
 def _expected(case: Case, binary: Binary, unlinked: Names) -> tuple[Names, Names]:
-    """Return the imports that only TensorFlow can provide, and those to take from it if it can."""
+    """Return the imports that only the host can provide, and those to take from it if it can."""
     loader, catalog = case.loader, case.catalog
-    if not case.rules.searches:  # each of them names one of TensorFlow's libraries
+    if not case.rules.searches:  # each of them names one of the host's libraries
         return unlinked, unlinked
     foreign, unknown = loader.scopes[binary].foreign, _unknown_libraries(case, binary)
     # A sibling that Python loads first may be what an import counts on.
@@ -53,31 +56,34 @@ def _expected(case: Case, binary: Binary, unlinked: Names) -> tuple[Names, Names
     parts = catalog.split(unlinked)
     others = unlinked - parts[Component.RUNTIME]
     others = frozenset(name for name in others if not (unknown if is_cxx(name) else foreign))
-    api = frozenset(filter(is_tensorflow_api, unlinked))
-    # Whatever its namespace, a function that takes TensorFlow's types is TensorFlow's to provide.
-    api |= frozenset(filter(mentions_tensorflow, others))
+    api = frozenset(filter(case.target.vocabulary.is_api, unlinked))
+    # Whatever its namespace, a function that takes the host's types is the host's to provide.
+    api |= frozenset(filter(case.target.vocabulary.mentions, others))
     embedded = NO_NAMES if unknown else parts[Component.PROTOBUF] | parts[Component.ABSEIL]
     return api | embedded, api | others
 
 
 def _report_absent(case: Case, binary: Binary, absent: Names) -> None:
-    evidence = build_evidence(case, binary.imports)
     cause = f"it needs {examples(absent)}, which {case.target} does not export"
-    if not evidence and (doubt := _doubt(case, binary)):
+    if not build_evidence(case, binary.imports) and (doubt := _doubt(case, binary)):
         message = unloadable(binary, cause, certain=False)
         case.report(mismatch(case, binary, message, absent, [doubt], Severity.WARNING))
     else:
+        evidence = cause_of_absence(case, binary, absent)
         case.report(mismatch(case, binary, unloadable(binary, cause), absent, evidence))
 
 
 def _doubt(case: Case, binary: Binary) -> str | None:
-    """Return why names that TensorFlow lacks may not mean that the wheel is for another one."""
-    if unknown := _unknown_libraries(case, binary):
+    """Return why names that the host lacks may not mean that the wheel is for another one."""
+    known = case.facts.of_hosts | case.target.passed_on
+    if unknown := [n for n in _unknown_libraries(case, binary) if case.rules.key(n) not in known]:
         return f"{', '.join(unknown)} is outside the wheel, and may provide them"
     loader = case.loader
     linking = {root for root in case.binaries if loader.scopes[root].tensorflow}
     if case.rules.searches and linking and linking.isdisjoint(loader.loaded_by[binary]):
-        return "unlike the wheel's other libraries it does not link TensorFlow, so it may be unused"
+        return (
+            f"unlike the wheel's other libraries it does not link {case.host}, so it may be unused"
+        )
     return None
 
 
@@ -90,9 +96,9 @@ def _not_linked(case: Case, binary: Binary, library: Library, names: Names) -> F
         named = " and ".join(sorted({binary.qualifiers[name] for name in names}))
         cause = f"it imports {examples(names)} from {named}, and the provider is {library.name}"
         repair = "repoint those imports"
-    # A flat lookup finds TensorFlow's dylibs. Its extension module is RTLD_LOCAL.
+    # A flat lookup finds the host's dylibs. Its extension module is RTLD_LOCAL.
     is_flat = library.path.endswith(".dylib") and names.isdisjoint(binary.qualifiers)
-    works = case.target.loads_globally or is_flat
+    works = case.target.is_global(library) or is_flat
     return Finding(
         "missing-dependency",
         Severity.WARNING if works else Severity.ERROR,
@@ -101,8 +107,9 @@ def _not_linked(case: Case, binary: Binary, library: Library, names: Names) -> F
         repair=repair,
         at_source=case.advice.system.link.format(
             name=library.name,
-            file=library.path.rpartition("/")[2],
-            path=f"{PACKAGE}/{library.path}",
+            file=library.file_name,
+            path=case.target.place(library),
+            host=case.host,
         ),
         symbols=names,
     )
@@ -119,4 +126,23 @@ def _report_named(case: Case, binary: Binary, names: Names) -> None:
     if names:
         cause = f"it needs {examples(names)}, which {case.target} does not export where it looks"
         message = unloadable(binary, cause)
-        case.report(mismatch(case, binary, message, names, build_evidence(case, binary.imports)))
+        case.report(mismatch(case, binary, message, names, cause_of_absence(case, binary, names)))
+
+
+def _report_versions(case: Case, binary: Binary) -> None:
+    """Report the imports that the host has only under another symbol version."""
+    loader, catalog = case.loader, case.catalog
+    if case.format != "elf" or case.target.is_tensorflow or loader.scopes[binary].foreign:
+        return
+    tied = catalog.provided(binary.imports.intersection(binary.qualifiers)) - loader.exported
+    defined = {version for library in case.target.index.libraries for version in library.versions}
+    names = frozenset(
+        name
+        for name in case.facts.system.lacks(tied - catalog.split(tied)[Component.RUNTIME])
+        if catalog.provider(name).versions and binary.qualifiers[name] not in defined
+    )
+    if names:
+        versions = listed(sorted({binary.qualifiers[name] for name in names}))
+        cause = f"it needs {examples(names)} in version {versions}, which {case.target} lacks"
+        evidence = cause_of_absence(case, binary, NO_NAMES)
+        case.report(mismatch(case, binary, f"It fails to load: {cause}.", names, evidence))

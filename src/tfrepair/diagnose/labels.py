@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from tfrepair.diagnose.case import Case
 from tfrepair.facts.embedded import IN_TENSORFLOW
+from tfrepair.hosts.target import Target
 from tfrepair.model import Binary, Component, Copy, Names
 from tfrepair.model.binary import Release
 from tfrepair.support.words import listed
@@ -21,7 +22,8 @@ def embedded(
     siblings = case.loader.scopes[binary].siblings
     copies = [copy for b in siblings if (copy := case.contents[b].copies.get(component))]
     if component is not Component.OTHER:
-        return copies[0].libraries if copies else (Release(component.value, component.label, None),)
+        unseen = Release(component.value, case.target.label(component), None)
+        return copies[0].libraries if copies else (unseen,)
     known = {release.library: release for release in binary.releases}
     for sibling in siblings[1:]:
         for release in sibling.releases:
@@ -41,7 +43,7 @@ def label(releases: Iterable[Release], symbols: Names) -> str:
     return listed(map(str, releases)) or unnamed(symbols)
 
 
-def theirs(releases: Iterable[Release]) -> str:
-    """Return what TensorFlow has in their place."""
-    others = [IN_TENSORFLOW.get(release.library) for release in releases]
-    return f"TensorFlow's {others[0]}" if len(others) == 1 and others[0] else "TensorFlow's"
+def theirs(target: Target, releases: Iterable[Release]) -> str:
+    """Return what the host has in their place."""
+    others = [IN_TENSORFLOW.get(release.library) for release in releases if target.is_tensorflow]
+    return f"{target.host}'s" + (f" {others[0]}" if len(others) == 1 and others[0] else "")

@@ -21,9 +21,9 @@ class Runtime:
     """The copies of protobuf that the loader makes one runtime, and what their callers do."""
 
     copies: list[Copy]
-    imported: dict[Component, Names]  # by its callers, from TensorFlow
+    imported: dict[Component, Names]  # by its callers, from the host
     uses: Names  # those imports that work on a message
-    borrowed: Names  # parts of the runtime that it lacks, and takes from TensorFlow
+    borrowed: Names  # parts of the runtime that it lacks, and takes from the host
     own_messages: bool  # the wheel has messages of its own for it
     own_protos: Names  # the files of those that it registers
     registered: Names  # those files, and what they declare
@@ -57,7 +57,7 @@ def _runtime(
 ) -> Runtime:
     imported = case.catalog.split(imports_of(case, callers))
     uses = _uses(imported)
-    if not case.rules.searches:  # then protobuf's own functions were asked of TensorFlow by name
+    if not case.rules.searches:  # then protobuf's own functions were asked of the host by name
         uses |= imported[Component.PROTOBUF]
     return Runtime(
         [case.contents[holder].copies[Component.PROTOBUF] for holder in holders],
@@ -72,7 +72,7 @@ def _runtime(
 
 
 def _borrowed(case: Case, holders: list[Binary]) -> Names:
-    """Return what code that is linked to a copy with state imports of TensorFlow's runtime.
+    """Return what code that is linked to a copy with state imports of the host's runtime.
 
     The linker leaves a name undefined only if the copy lacks it, so a whole runtime imports none.
     """
@@ -90,7 +90,7 @@ def runtime_parts(names: Names) -> Names:
 
 
 def needing_its_runtime(case: Case, imports: Names) -> Names:
-    """Return those of these imports from TensorFlow that work only with its protobuf."""
+    """Return those of these imports from the host that work only with its protobuf."""
     parts = case.catalog.split(imports)
     return runtime_parts(parts[Component.PROTOBUF]) | _uses(parts)
 
@@ -107,7 +107,7 @@ def _uses(imported: dict[Component, Names]) -> Names:
 
 
 def imports_of(case: Case, binaries: Iterable[Binary]) -> Names:
-    """Return all that these libraries import from TensorFlow."""
+    """Return all that these libraries import from the host."""
     return NO_NAMES.union(*(case.loader.from_tensorflow[binary] for binary in binaries))
 
 
@@ -134,6 +134,6 @@ def _is_message_use(name: str) -> bool:
 
 
 def passes_messages(case: Case, functions: Names) -> bool:
-    """Return whether one of TensorFlow's messages is in the signature of one of these functions."""
+    """Return whether one of the host's messages is in the signature of one of these functions."""
     mentioned = {found for name in functions for found in _CLASS.findall(demangle(name))}
     return not case.target.messages.isdisjoint(mentioned.difference(REGISTRATION_MESSAGES))

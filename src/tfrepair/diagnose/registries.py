@@ -1,4 +1,4 @@
-"""The `shared-registry` finding: what a repair puts in TensorFlow's process-wide registries."""
+"""The `shared-registry` finding: what a repair puts in the host's process-wide registries."""
 
 from tfrepair.diagnose.case import Case
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
@@ -19,7 +19,7 @@ def report_registries(case: Case) -> None:
                 Severity.WARNING,
                 binary.member,
                 f"Python will abort if another package registers the same name: once repaired, it"
-                f" registers {listed(entries, _LISTED)} with TensorFlow.",
+                f" registers {listed(entries, _LISTED)} with {case.host}.",
                 at_source="give each a path or a prefix that only this project uses",
                 evidence=tuple(entries) if len(entries) > _LISTED else (),
             )
@@ -27,7 +27,7 @@ def report_registries(case: Case) -> None:
 
 
 def _moves(case: Case, binary: Binary, component: Component) -> bool:
-    """Return whether the copy that this library registers with gives way to TensorFlow's."""
+    """Return whether the copy that this library registers with gives way to the host's."""
     if binary.executable:
         return False
     for sibling in case.loader.scopes[binary].siblings:

@@ -1,7 +1,8 @@
-"""The `unresolved-import` finding: imports that the wheel, TensorFlow and the system all lack."""
+"""The `unresolved-import` finding: imports that the wheel, its host and the system all lack."""
 
 from tfrepair.diagnose.case import Case
-from tfrepair.diagnose.compatibility import build_evidence
+from tfrepair.diagnose.compatibility import build_evidence, cause_of_absence, mismatch
+from tfrepair.diagnose.global_libraries import may_load_globally
 from tfrepair.diagnose.symptoms import unloadable
 from tfrepair.facts import gpu
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
@@ -15,18 +16,20 @@ def report_unresolved(
 ) -> Names:
     """Report the imports that nothing provides, and return those of `absent` that this explains.
 
-    `absent` are the `unlinked` imports that only TensorFlow could provide, and does not; `doubted`
+    `absent` are the `unlinked` imports that only the host could provide, and does not; `doubted`
     if they may do no harm. With an `unknown` dependency, any other name may come from there.
     """
     loader, catalog = case.loader, case.catalog
     if not case.rules.searches:
         return NO_NAMES
     rest = unlinked - absent - loader.exported - catalog.provided(unlinked)
+    rest -= case.facts.of_hosts
     if case.rules.two_level:  # `imports` reports those that name their library
         rest = rest.difference(binary.qualifiers)
     plain = frozenset(name for name in rest if not is_cxx(name))
     cxx = NO_NAMES if unknown else rest - plain
-    if loader.scopes[binary].foreign:  # even a familiar library may load a GPU's runtime
+    # Even a familiar library may load a GPU's runtime.
+    if loader.scopes[binary].foreign or _host_loads_more(case):
         plain = NO_NAMES
 
     runtimes = {r: frozenset(filter(r.names.match, plain)) for r in gpu.RUNTIMES}
@@ -38,7 +41,13 @@ def report_unresolved(
     plain = plain.difference(*runtimes.values()) if binary.platform.format == "elf" else NO_NAMES
     others = cxx | plain
     others -= catalog.split(others)[Component.RUNTIME]
-    if names := others & cxx | case.facts.system.lacks(others & plain):
+    names = others & cxx | case.facts.system.lacks(others & plain)
+    if names and _is_hosts_to_provide(case, binary):
+        message = unloadable(
+            binary, f"it needs {examples(names)}, which {case.target} does not export"
+        )
+        case.report(mismatch(case, binary, message, names, cause_of_absence(case, binary, names)))
+    elif names:
         cause = (
             f"it needs {examples(names)}, which the wheel, {case.target} and the libraries that it"
             " links do not define"
@@ -53,9 +62,29 @@ def report_unresolved(
     return left_out
 
 
+def _host_loads_more(case: Case) -> bool:
+    """Return whether its libraries link others, which cannot be read and may have any C name."""
+    target = case.target
+    needed = (name for x in target.index.libraries for name in x.needed)
+    outside = (name for name in needed if not (target.claims(name) or case.rules.is_system(name)))
+    return not target.is_tensorflow and any(outside)
+
+
+def _is_hosts_to_provide(case: Case, binary: Binary) -> bool:
+    """Return whether what nothing defines must have come from another build of the host.
+
+    A profile tells the host's names from others. Without one, the host is all that is left of
+    what the library was linked with.
+    """
+    is_linked = bool(case.loader.scopes[binary].tensorflow)
+    return is_linked and not (case.target.profile.is_known or may_load_globally(case))
+
+
 def _gpu_support(case: Case, binary: Binary, absent: Names) -> Names:
     """Return those of these names that the target lacks because it was built without a GPU."""
-    if not absent or "cpu" not in case.target.distribution.split("-"):
+    if not (absent and case.target.is_tensorflow) or "cpu" not in case.target.distribution.split(
+        "-"
+    ):
         return NO_NAMES
     if case.policy.ignores("version-mismatch", binary.member):  # which covers all absent names
         return NO_NAMES

@@ -13,7 +13,29 @@ STUB_FOLDER, STUB_PREFIX = "tfrepair.links", "tfrepair-"
 # Where auditwheel and delocate put the libraries that they bundle.
 _BUNDLED_FOLDER = re.compile(r"\.(?:libs|dylibs)/[^/]+$")
 
+# delvewheel's hash is longer than auditwheel's, and a library may have been bundled twice.
+_LAST_HASH = re.compile(r"-[0-9a-f]{8,}(?=\.)")
+_HASHES = re.compile(r"(?:-[0-9a-f]{8,})+$")
+# Besides the C and C++ runtime: what the manylinux policies allow, a GPU's driver, and the common
+# parts of Windows. A machine has these itself, so linking one is no sign of a package.
+OF_THE_MACHINE = re.compile(
+    r"lib(?:z|expat|X11|Xext|Xrender|ICE|SM|GL|(?:glib|gobject|gthread)-2\.0|cuda|nvidia-\w+)\.so"
+    r"|(?:(?:user|gdi|shell|ole|oleaut|ws2_|wsock|crypt|secur|wldap|opengl|comdlg|comctl|imm)32"
+    r"|bcrypt\w*|ncrypt|dbghelp|shlwapi|psapi|iphlpapi|userenv|rpcrt4|version|winmm|winhttp|wininet"
+    r"|mswsock|normaliz|setupapi|dxgi|d3d\d+|nvcuda|vcomp\d+|concrt\d+)\.dll"
+)
+
 
 def is_bundled(member: str) -> bool:
     """Return whether a bundler put it in the wheel, so that the project's build did not make it."""
     return bool(BUNDLED_HASH.search(member.rpartition("/")[2]) or _BUNDLED_FOLDER.search(member))
+
+
+def unhashed(file_name: str) -> str:
+    """Return the name that a library had before the last bundler renamed it."""
+    return _LAST_HASH.sub("", file_name, count=1)
+
+
+def library_stem(path: str) -> str:
+    """Return what stays of a library's name on each system and in each release: `c10`."""
+    return _HASHES.sub("", path.rpartition("/")[2].partition(".")[0]).removeprefix("lib")

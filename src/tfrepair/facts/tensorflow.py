@@ -1,4 +1,4 @@
-"""What is particular to TensorFlow and holds for every release: its names and its conventions.
+"""What holds for every release of TensorFlow, and has no field in its profile.
 
 Whatever differs between releases is read from the target instead. Symbol names are mangled.
 """
@@ -6,21 +6,15 @@ Whatever differs between releases is read from the target instead. Symbol names 
 import re
 
 from tfrepair.facts import gpu
-from tfrepair.facts.libraries import LIBRARY_NAME
+from tfrepair.facts.profiles import TENSORFLOW
 
 # Distributions
 
-PACKAGE = "tensorflow"  # its folder in site-packages; the paths below are relative to that
+PACKAGE = TENSORFLOW.module  # its folder in site-packages; the paths below are relative to that
+DISTRIBUTIONS = TENSORFLOW.distributions
 # Builds of other source than the release of their number. `tf-nightly` may be an empty wheel too.
-NIGHTLIES = (
-    *("tf-nightly", "tf-nightly-cpu", "tf-nightly-macos", "tf-nightly-intel"),
-    "tf-nightly-cpu-aws",
-)
-FORKS = ("tensorflow-rocm", "tf-nightly-rocm")
-DISTRIBUTIONS = (
-    *("tensorflow", "tensorflow-cpu", "tensorflow-macos", "tensorflow-intel"),
-    *("tensorflow-aarch64", "tensorflow-cpu-aws", "tensorflow-gpu", *FORKS, *NIGHTLIES),
-)
+FORKS = tuple(name for name in DISTRIBUTIONS if name.endswith("-rocm"))
+NIGHTLIES = tuple(name for name in DISTRIBUTIONS if "nightly" in name and name not in FORKS)
 DISTRIBUTION_PREFIXES = ("tensorflow", "tf-")  # of those, and of the nightly builds
 # Where the libraries of each format and architecture are published. In some releases `tensorflow`
 # itself is an empty wheel that only requires one of the others.
@@ -48,13 +42,7 @@ TOO_NEW_NUMPY = {(2, 17): "2", (2, 22): "2.6"}
 
 # Libraries
 
-# Those that `import tensorflow` loads for others to bind to. Each depends on the ones before it.
-LIBRARY_ROLES = (
-    "tensorflow_framework",
-    "tensorflow_cc",
-    "tensorflow_common",
-    "tensorflow_internal",
-)
+LIBRARY_ROLES, library_role = TENSORFLOW.libraries, TENSORFLOW.role
 LIBRARY_PLACES = ("*tensorflow_*", "python/*tensorflow_*")  # globs for where they lie
 # Globs for their file names, which a bundler must leave out.
 LIBRARY_GLOBS = (
@@ -62,8 +50,6 @@ LIBRARY_GLOBS = (
     *("_pywrap_tensorflow_*", "lib_pywrap_tensorflow_*"),
 )
 SYMBOL_VERSION = "tensorflow"  # what their ELF exports carry, in the releases that have one
-# auditwheel and delvewheel add a hash to the name of a library that they bundle.
-_LIBRARY = re.compile(rf"(?:lib)?(?:_pywrap_)?({'|'.join(LIBRARY_ROLES)})(?:-[0-9a-f]{{8,}})*\.")
 # The standalone C library, which a wheel may ship as an engine of its own: as a dependency names
 # it, and as a file in a wheel, where it may have a bundler's hash.
 ENGINE_DEPENDENCY = re.compile(r"(?:lib)?tensorflow\.(?:so|dll|dylib|\d)")
@@ -75,13 +61,6 @@ UNRELATED_LIBRARY = re.compile(
 )
 
 
-def library_role(path: str) -> str | None:
-    """Return the one of `LIBRARY_ROLES` that a file name or dependency stands for, if any."""
-    name = path.rpartition("/")[2]
-    match = _LIBRARY.match(name)
-    return match[1] if match and LIBRARY_NAME.search(name) else None
-
-
 def is_own_module(path: str) -> bool:
     """Return whether this is TensorFlow's main extension module, in the place where it belongs."""
     return path.split("/")[-2:-1] == ["python"] and library_role(path) == LIBRARY_ROLES[-1]
@@ -89,8 +68,7 @@ def is_own_module(path: str) -> bool:
 
 # Loading
 
-# A release that has this file opens its libraries with RTLD_GLOBAL.
-GLOBAL_MODE_FILE = "python/pywrap_dlopen_global_flags.py"
+GLOBAL_MODE_FILE = TENSORFLOW.global_if
 PLUGIN_FOLDER = "tensorflow-plugins"  # beside the package; each library in it is opened on import
 # From pluggable_device_plugin_init.cc. GetPjrtApi is looked up only after TFNPD_InitPlugin is
 # found, so it is left out.
@@ -101,11 +79,9 @@ PLUGIN_ENTRY_POINTS = frozenset(
 
 # Symbols
 
-MAIN_NAMESPACE = "tensorflow"
-PROTO_ROOTS = (MAIN_NAMESPACE, "tsl", "xla")  # top folders, and packages, of its .proto files
-API_NAMESPACES = (*PROTO_ROOTS, "stream_executor")  # nothing but TensorFlow provides these
-NAMESPACES = frozenset((*API_NAMESPACES, "nsync", "toco", "stablehlo"))
-C_API_PREFIXES = ("TF_", "TFE_")  # this interface is stable, and passes only bytes and handles
+PROTO_ROOTS = tuple(folder.rstrip("/") for folder in TENSORFLOW.protos)  # and their packages
+API_NAMESPACES, C_API_PREFIXES = TENSORFLOW.namespaces, TENSORFLOW.c_prefixes
+NAMESPACES = frozenset((*API_NAMESPACES, *TENSORFLOW.other_namespaces))
 # A pattern for how one of its .proto files starts in a symbol's name, where "/" is "_2f".
 PROTO_PATH = f"(?:{'|'.join(PROTO_ROOTS)})_2f"
 
@@ -114,15 +90,10 @@ PROTO_PATH = f"(?:{'|'.join(PROTO_ROOTS)})_2f"
 # REGISTER_OP and REGISTER_KERNEL_BUILDER build these messages in every op library, through
 # TensorFlow's code alone.
 REGISTRATION_MESSAGES = ("tensorflow::FullTypeDef", "tensorflow::KernelDef")
-# From op_def_builder.h, kernel_def_builder.h and op_kernel.h, and the C API's ops.h and kernels.h.
-_DEFINES_OP = re.compile("OpDefBuilder|TF_RegisterOpDefinition")
+defines_op = TENSORFLOW.is_op_definition
+# From kernel_def_builder.h and op_kernel.h, and the C API's kernels.h.
 _REGISTERS_KERNEL = re.compile("KernelDefBuilder|OpKernelRegistrar|TF_Register|TF_NewKernelBuilder")
 _OP_INTERFACE = re.compile("OpDefBuilder|KernelDefBuilder|OpKernel|InferenceContext")
-
-
-def defines_op(name: str) -> bool:
-    """Return whether code that uses this symbol adds an op's definition to the registry."""
-    return bool(_DEFINES_OP.search(name))
 
 
 def registers_op(name: str) -> bool:

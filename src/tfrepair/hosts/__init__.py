@@ -1,1 +1,1 @@
-"""Finding a TensorFlow to repair against, and indexing what it exports."""
+"""Finding the hosts that a package extends, and indexing what each exports."""

@@ -1,4 +1,4 @@
-"""What a TensorFlow provides of a set of names, and which component each belongs to."""
+"""What a host provides of a set of names, and which component each belongs to."""
 
 from collections.abc import Collection, Iterable
 from itertools import compress
@@ -10,7 +10,6 @@ from tfrepair.hosts.index import Library
 from tfrepair.hosts.target import Target
 from tfrepair.model import NO_NAMES, Component, Names
 from tfrepair.support.lean import compact
-from tfrepair.symbols.components import classify
 
 Parts = dict[Component, Names]  # with an entry for every component
 
@@ -50,7 +49,7 @@ class Catalog:
         return self._unions[key]
 
     def provided(self, names: Names) -> Names:
-        """Return those that TensorFlow exports."""
+        """Return those that the host exports."""
         if new := names - self._asked:
             self._asked.update(new)
             self._look_up(list(new))
@@ -67,17 +66,17 @@ class Catalog:
             known.update(compress(found, (index.rows["library"][rows] == number).tolist()))
 
     def strong(self, provided: Names) -> Names:
-        """Return those that TensorFlow does not export as weak or inline."""
+        """Return those that the host does not export as weak or inline."""
         return provided - self._weak
 
     def sizes(self, provided: Iterable[str]) -> list[int]:
-        """Return the size of each in TensorFlow, in order: 0 for code, and where it is unknown."""
+        """Return the size of each in the host, in order: 0 for code, and where it is unknown."""
         rows = np.fromiter(map(self._rows.__getitem__, provided), np.intp)
         sizes: list[int] = self.target.index.rows["size"][rows].tolist()
         return sizes
 
     def provider(self, provided: str) -> Library:
-        """Return the first of TensorFlow's libraries that exports this name."""
+        """Return the first of the host's libraries that exports this name."""
         index = self.target.index
         return index.libraries[int(index.rows["library"][self._rows[provided]])]
 
@@ -100,13 +99,13 @@ class Catalog:
         return self.one(provided - beyond if beyond else provided)
 
     def split(self, names: Names) -> Parts:
-        """Return these names by component, whether TensorFlow exports them or not."""
+        """Return these names by component, whether the host exports them or not."""
         if not (parts := self._splits.get(names)):
             parts = self._splits[names] = self._split(names)
         return parts
 
     def duplicates(self, names: Names) -> Parts:
-        """Return those that TensorFlow exports, by component."""
+        """Return those that the host exports, by component."""
         if not (parts := self._duplicates.get(names)):
             parts = self._duplicates[names] = self._split(self.provided(names))
         return parts
@@ -115,6 +114,6 @@ class Catalog:
         if not names:
             return dict.fromkeys(Component, NO_NAMES)
         for name in names - self._classified:
-            self._components[classify(name, self.target.messages)].add(name)
+            self._components[self.target.vocabulary.classify(name, self.target.messages)].add(name)
             self._classified.add(name)
         return {c: self.one(names & known) for c, known in self._components.items()}

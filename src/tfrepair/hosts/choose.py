@@ -1,38 +1,24 @@
-"""Which TensorFlow a wheel is checked against."""
+"""Which releases of a host a wheel is checked against."""
 
-import shutil
 import sys
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import product
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tfrepair.facts.tensorflow import (
-    DISTRIBUTION_PREFIXES,
-    DISTRIBUTIONS,
-    FORKS,
-    NIGHTLIES,
-    PUBLISHED_AS,
-)
+from tfrepair.facts.profiles import Profile
 from tfrepair.hosts.download import Releases
-from tfrepair.hosts.project import Project, under_cibuildwheel
-from tfrepair.hosts.requirement import (
-    Minor,
-    minor_of,
-    python_build,
-    wanted_tensorflow,
-)
-from tfrepair.hosts.sources import Folder, Source, open_source
+from tfrepair.hosts.project import Project
+from tfrepair.hosts.requirement import Minor, Wanted, minor_of, python_build, wanted_host
+from tfrepair.hosts.sources import Source
+from tfrepair.hosts.sources import installed_tensorflow as installed_tensorflow
 from tfrepair.hosts.target import Target
 from tfrepair.model import Platform
-from tfrepair.packages.interpreter import describe_interpreter
-from tfrepair.packages.loose import Loose
 from tfrepair.packages.package import Package
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.support.progress import Progress
@@ -41,35 +27,65 @@ Family = tuple[str, ...]  # distributions whose releases of one number are of th
 _OLDEST_PYTHON = 7  # the minor; TensorFlow 2.0 to 2.11 were built for it
 
 
-class Chooser:
-    """Chooses for each wheel of a run, and fetches each TensorFlow once."""
+class Supply:
+    """What the choosers of one run have in common, so that each release is fetched once."""
 
     def __init__(
-        self,
-        specs: Sequence[str],
-        project: Project,
-        progress: Progress,
-        *,
-        matrix: bool = False,
-        runnable: bool = False,
+        self, project: Project, progress: Progress, *, matrix: bool = False, runnable: bool = False
     ) -> None:
         """A release's libraries are the same for every Python, so only one that must be `runnable`
         has to be for the wheel's."""
-        self._given = [(spec, _parse(spec)) for spec in dict.fromkeys(specs)]
-        self._project, self._progress = project, progress
-        self._matrix, self._runnable = matrix, runnable
-        self._lock = threading.RLock()
+        self.project, self.progress = project, progress
+        self.matrix, self.runnable = matrix, runnable
+        self.lock = threading.RLock()
         self._releases: dict[tuple[Platform, str], Releases] = {}
+
+    def offers(self, wheel: Package, platform: Platform, own_only: bool = False) -> list[Releases]:
+        """Those for the wheel's own Python, and then for the others from the nearest on."""
+        own = _own_pythons(wheel)
+        minor = int(own[0].removeprefix("3.").removesuffix("t"))
+        # tfrepair may itself run on a Python that is some years old.
+        minors = range(_OLDEST_PYTHON, max(minor, sys.version_info.minor + 3) + 1)
+        others = [f"3.{other}" for other in sorted(minors, key=lambda other: abs(other - minor))]
+        return [
+            self._releases.setdefault(
+                (platform, one), Releases(platform, one, self.runnable, self.progress)
+            )
+            for one in dict.fromkeys(own if own_only or self.runnable else [*own, *others])
+        ]
+
+
+class Chooser(ABC):
+    """Chooses among the releases of one host."""
+
+    option: str  # by which the user names one
+
+    def __init__(self, profile: Profile, supply: Supply) -> None:
+        self.profile, self._supply = profile, supply
         self._guessed: set[tuple[Path, Platform]] = set()
 
-    def has_tensorflow(self, wheel: Package, platform: Platform) -> bool:
-        """Whether one is published for this platform, or the user has a build of their own."""
-        musl = all(tag.platform.startswith("musllinux") for tag in wheel.tags)
-        if platform in PUBLISHED_AS and not musl:
-            return True
-        own: list[object] = [given for _, given in self._given] or [installed_tensorflow()]
-        with self._exclusive():
-            return any(isinstance(s, Source) and platform in s.platforms for s in own)
+    @property
+    @abstractmethod
+    def is_given(self) -> bool:
+        """Whether the user named the releases."""
+
+    @abstractmethod
+    def _named(self, wheel: Package, platform: Platform) -> list[tuple[Source, str]]:
+        """Those that the user named, each with the words that did."""
+
+    @abstractmethod
+    def _installed(self, wheel: Package) -> tuple[Source | None, str]:
+        """The one that it may have been built with, and where that is installed."""
+
+    @abstractmethod
+    def _families(self, named: Sequence[str], platform: Platform) -> list[Family]:
+        """Where to look for what these names stand for, in order."""
+
+    @abstractmethod
+    def _target(self, source: Source, platform: Platform, reason: str) -> Target: ...
+
+    def wanted(self, wheel: Package, platform: Platform) -> Wanted:
+        return wanted_host(wheel, platform, self.profile)
 
     def guessed(self, wheel: Package, platform: Platform) -> bool:
         """Whether the target is the newest release only because the wheel names none."""
@@ -79,7 +95,7 @@ class Chooser:
         """At least one for each of these platforms."""
         with self._exclusive():
             return [
-                Target.load(source, platform, reason, self._progress)
+                self._target(source, platform, reason)
                 for platform in platforms
                 for source, reason in self.sources(wheel, platform)
             ]
@@ -88,60 +104,54 @@ class Chooser:
         """Each with the reason that it was chosen."""
         with self._exclusive():
             found = self._named(wheel, platform)
-            if self._matrix:
+            if self._supply.matrix:
                 named = {minor_of(source.version) for source, _ in found}
                 found += self._each_minor(wheel, platform, named)
-            elif not self._given:
+            elif not self.is_given:
                 found.append(self._default(wheel, platform))
         if not found:
-            raise TargetError(f"the wheel is for {platform}, and no --tensorflow target is")
+            raise TargetError(f"the wheel is for {platform}, and no {self.option} target is")
         return found
 
-    def minors(self, wheel: Package, platform: Platform, *, widely: bool = False) -> list[Version]:
-        """The newest release of each minor that the wheel admits, oldest first.
+    def admitted(
+        self, wheel: Package, platform: Platform, *, widely: bool = False
+    ) -> list[Version]:
+        """The releases that the wheel admits, oldest first.
 
         They are those of one Python, or `widely` of all that the wheel itself is for.
         """
-        wanted, own = wanted_tensorflow(wheel, platform), _own_pythons(wheel)
-        names = _families(wanted.names, platform)[-1]
+        wanted, own = self.wanted(wheel, platform), _own_pythons(wheel)
+        names = self._families(wanted.names, platform)[-1]
         found: set[Version] = set()
         with self._exclusive():
-            for releases in self._offers(wheel, platform):
+            for releases in self._supply.offers(wheel, platform):
                 if found and not (widely and releases.python in own):
                     break
                 found.update(releases.admitted(names, wanted.specifier))
-        return list({version.release[:2]: version for version in sorted(found)}.values())
+        return sorted(found)
+
+    def minors(self, wheel: Package, platform: Platform, *, widely: bool = False) -> list[Version]:
+        """The newest of each minor among those that are `admitted`."""
+        found = self.admitted(wheel, platform, widely=widely)
+        return list({version.release[:2]: version for version in found}.values())
 
     def release(self, wheel: Package, platform: Platform, version: Version) -> Target | None:
         with self._exclusive():
             source = self._release(wheel, platform, version)
-            return Target.load(source, platform, "a candidate", self._progress) if source else None
+            return self._target(source, platform, "a candidate") if source else None
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
-        with self._lock:
+        with self._supply.lock:
             try:
                 yield
             except InputError as error:
-                raise TargetError(f"the TensorFlow target: {error}") from None
-
-    def _named(self, wheel: Package, platform: Platform) -> list[tuple[Source, str]]:
-        found = []
-        for spec, given in self._given:
-            if isinstance(given, Requirement):
-                name: str = canonicalize_name(given.name)
-                # The general names stand for whichever distribution has this platform.
-                general = name in (*DISTRIBUTIONS[:2], *NIGHTLIES[:2])
-                others = _families([name], platform)[-1] if general else ()
-                given = self._newest([(name, *others)], given.specifier, wheel, platform)
-            if platform in given.platforms:
-                found.append((given, f"--tensorflow {spec}"))
-        return found
+                raise TargetError(f"the {self.profile.name} target: {error}") from None
 
     def _each_minor(
         self, wheel: Package, platform: Platform, but: Collection[Minor | None]
     ) -> list[tuple[Source, str]]:
-        wanted = wanted_tensorflow(wheel, platform)
+        wanted = self.wanted(wheel, platform)
         versions = [v for v in self.minors(wheel, platform) if v.release[:2] not in but]
         found = [self._release(wheel, platform, version) for version in versions]
         if not but and not any(found):
@@ -149,11 +159,9 @@ class Chooser:
         return [(source, f"--matrix: {wanted}") for source in found if source]
 
     def _default(self, wheel: Package, platform: Platform) -> tuple[Source, str]:
-        wanted, built = (
-            wanted_tensorflow(wheel, platform),
-            self._project.built_with(wheel, platform),
-        )
-        installed, where = _installed_for(wheel)
+        wanted = self.wanted(wheel, platform)
+        built = self._supply.project.built_with(wheel, platform, self.profile)
+        installed, where = self._installed(wheel)
         version = installed.distribution()[1] if installed else ""
         fitting = (
             installed
@@ -167,9 +175,9 @@ class Chooser:
         if built.names and not (fitting and built.admits(version)):
             # A release that the wheel does not admit would hide a mismatch with those that it does.
             both = built.specifier & wanted.specifier
-            families = _families(wanted.names or built.names, platform)
+            families = self._families(wanted.names or built.names, platform)
             with suppress(TargetError):
-                source = _first(self._offers(wheel, platform, own_only=True), families, both)
+                source = _first(self._supply.offers(wheel, platform, own_only=True), families, both)
             if source:
                 reason = f"its build requires {built.requirement}, and {wanted}"
             else:
@@ -177,31 +185,17 @@ class Chooser:
         if fitting and not source:
             return fitting, f"installed {where}, and {wanted}{passed_over}"
         source = source or self._newest(
-            _families(wanted.names, platform), wanted.specifier, wheel, platform
+            self._families(wanted.names, platform), wanted.specifier, wheel, platform
         )
         if not wanted.names:
             self._guessed.add((wheel.path, platform))
         return source, reason + passed_over
 
-    def _offers(self, wheel: Package, platform: Platform, own_only: bool = False) -> list[Releases]:
-        """Those for the wheel's own Python, and then for the others from the nearest on."""
-        own = _own_pythons(wheel)
-        minor = int(own[0].removeprefix("3.").removesuffix("t"))
-        # tfrepair may itself run on a Python that is some years old.
-        minors = range(_OLDEST_PYTHON, max(minor, sys.version_info.minor + 3) + 1)
-        others = [f"3.{other}" for other in sorted(minors, key=lambda other: abs(other - minor))]
-        return [
-            self._releases.setdefault(
-                (platform, one), Releases(platform, one, self._runnable, self._progress)
-            )
-            for one in dict.fromkeys(own if own_only or self._runnable else [*own, *others])
-        ]
-
     def _release(self, wheel: Package, platform: Platform, version: Version) -> Source | None:
         found = (
             releases.fetch(names, version)
-            for releases in self._offers(wheel, platform)
-            for names in _families(wanted_tensorflow(wheel, platform).names, platform)
+            for releases in self._supply.offers(wheel, platform)
+            for names in self._families(self.wanted(wheel, platform).names, platform)
         )
         return next(filter(None, found), None)
 
@@ -212,17 +206,19 @@ class Chooser:
         wheel: Package,
         platform: Platform,
     ) -> Source:
-        offers = self._offers(wheel, platform)
+        offers = self._supply.offers(wheel, platform)
         if source := _first(offers, families, specifier):
             return source
-        missing = f"pip finds no {(*families[0], 'tensorflow')[0]}{specifier} for {platform}"
+        name = (*families[0], *self.profile.distributions)[0]
+        missing = f"pip finds no {name}{specifier} for {platform}"
         missing += offers[0].caveats(specifier)
-        if self._runnable:
+        way_out = f"name a {self.profile.name} with {self.option}"
+        if self._supply.runnable:
             raise TargetError(
                 f"{missing} and Python {offers[0].python}, so the wheel cannot be verified:"
-                " name a TensorFlow with --tensorflow, or fix it with --no-verify"
+                f" {way_out}, or fix it with --no-verify"
             )
-        raise TargetError(f"{missing} and any Python; name a TensorFlow with --tensorflow")
+        raise TargetError(f"{missing} and any Python; {way_out}")
 
 
 def _first(
@@ -236,56 +232,3 @@ def _own_pythons(wheel: Package) -> list[str]:
     """For a wheel that names none, 3.11 and 3.9 between them have TensorFlow 2.5 and later."""
     python = python_build(wheel)
     return [python] if python else ["{}.{}".format(*sys.version_info), "3.11", "3.9"]
-
-
-def _families(named: Sequence[str], platform: Platform) -> list[Family]:
-    """Where to look for what these names stand for, in order.
-
-    The one that is named leads its family: builds of one release differ in their exports. A fork
-    may be only on its makers' index, and then the release that it follows stands in.
-    """
-    nightly = bool(named) and named[0].startswith(NIGHTLIES[0])
-    family = NIGHTLIES if nightly else PUBLISHED_AS.get(platform, ())
-    forks: list[Family] = [(name,) for name in named[:1] if name in FORKS]
-    return [*forks, tuple(sorted(family, key=lambda name: name not in named))]
-
-
-def _installed_for(wheel: Package) -> tuple[Source | None, str]:
-    """The TensorFlow that it may have been built with, and where that is installed."""
-    if source := installed_tensorflow():
-        return source, "beside tfrepair"
-    # There tfrepair has an environment of its own, and the build's Python leads PATH.
-    if under_cibuildwheel() or isinstance(wheel, Loose):
-        with suppress(TargetError):
-            source = installed_tensorflow(
-                describe_interpreter(Path(shutil.which("python") or "python")).paths
-            )
-    return source, "for the python on PATH"
-
-
-def installed_tensorflow(paths: Sequence[str] | None = None) -> Source | None:
-    """The TensorFlow that a Python with this search path would import. Default: the running one."""
-    for entry in sys.path if paths is None else paths:
-        source = Folder(Path(entry, "tensorflow").resolve())
-        with suppress(OSError):
-            if source.libraries:
-                return source
-    return None
-
-
-def _parse(spec: str) -> Source | Requirement:
-    """A target as the user wrote it: a path if there is one, else a requirement."""
-    path = Path(spec).expanduser()
-    requirement = None
-    with suppress(InvalidRequirement):
-        requirement = Requirement(spec.strip())
-    if requirement and not canonicalize_name(requirement.name).startswith(DISTRIBUTION_PREFIXES):
-        requirement = None
-    if spec and path.exists():
-        return open_source(path)
-    if requirement is None or requirement.url or spec.endswith(".whl"):
-        raise TargetError(
-            f"--tensorflow {spec}: neither an existing path nor a requirement such as"
-            " tensorflow-cpu==2.19.0"
-        )
-    return requirement

@@ -1,4 +1,4 @@
-"""Fetching TensorFlow wheels through pip, so that the user's index settings apply."""
+"""Fetching hosts' wheels through pip, so that the user's index settings apply."""
 
 import atexit
 import re
@@ -11,11 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from tfrepair.facts.profiles import TENSORFLOW
 from tfrepair.hosts.cache import cache_folder
+from tfrepair.hosts.distribution import open_distribution
 from tfrepair.hosts.sources import Source, open_source
+from tfrepair.hosts.transfer import download_with_progress
 from tfrepair.model import Platform
 from tfrepair.support.cleanup import temporary
 from tfrepair.support.errors import TargetError
@@ -39,6 +44,7 @@ class Releases:
         self._exact = exact
         self._listed: dict[str, _Offer] = {}
         self._fetched: dict[tuple[str, Version], Source | None] = {}
+        self._direct: dict[str, Source] = {}
 
     def admitted(self, names: Sequence[str], specifier: SpecifierSet) -> list[Version]:
         """Newest first. Pre-releases count only if they are asked for, or are all there is."""
@@ -76,6 +82,17 @@ class Releases:
                 return source
         return None
 
+    def at_url(self, requirement: Requirement) -> Source:
+        """Return the wheel that a direct reference names. It may change, so it is not kept."""
+        if (key := str(requirement)) not in self._direct:
+            folder = _for_this_run()
+            arguments = ("--no-deps", "--dest", str(folder), key)
+            done = pip_for("download", *arguments, platform=self.platform, python=self.python)
+            if not (source := _stored(canonicalize_name(requirement.name), folder)):
+                raise TargetError(f"pip cannot download {requirement.name}: {complaint(done)}")
+            self._direct[key] = source
+        return self._direct[key]
+
     def caveats(self, specifier: SpecifierSet) -> str:
         """Return why a release that was not found may exist even so, as the end of a sentence."""
         found = [refusal for offer in self._listed.values() for refusal in offer.refusals][:1]
@@ -87,7 +104,8 @@ class Releases:
     def _cached(self, name: str, version: Version) -> Source | None:
         own = _folder(name, version, self.platform, self.python)
         others = sorted(own.parent.glob(_folder(name, version, self.platform, "*").name))
-        return next(filter(None, map(_stored, [own] if self._exact else [own, *others])), None)
+        found = (_stored(name, folder) for folder in ([own] if self._exact else [own, *others]))
+        return next(filter(None, found), None)
 
     def _offer(self, name: str) -> _Offer:
         if name not in self._listed:
@@ -119,10 +137,11 @@ def _folder(name: str, version: Version, platform: Platform, python: str) -> Pat
     return cache_folder() / "wheels" / f"{name}-{version}-{'-'.join(platform)}-{python}"
 
 
-def _stored(folder: Path) -> Source | None:
+def _stored(name: str, folder: Path) -> Source | None:
+    opener = open_source if name in TENSORFLOW.distributions else open_distribution
     for wheel in folder.glob("*.whl"):
         with suppress(TargetError):
-            return open_source(wheel)
+            return opener(wheel)
     return None
 
 
@@ -132,32 +151,42 @@ def _download(
     """One that is not `listed` may turn out to have no wheel for this platform and Python."""
     folder = _folder(name, version, platform, python)
     if any(folder.glob("*.whl")) and all(map(zipfile.is_zipfile, folder.glob("*.whl"))):
-        return _stored(folder)  # None for a wheel that only requires another
+        return _stored(name, folder)  # None for a wheel that only requires another
     try:
         folder.mkdir(parents=True, exist_ok=True)
         incoming = Path(tempfile.mkdtemp(dir=folder))
     except OSError:
-        folder = Path(tempfile.mkdtemp(prefix="tfrepair-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        folder = _for_this_run()
         incoming = folder / "incoming"
     with temporary(incoming):
         progress(f"downloading {name} {version} for {platform}")
-        arguments = ("download", "--no-deps", "--dest", str(incoming), f"{name}=={version}")
-        done = pip_for(*arguments, platform=platform, python=python)
+        arguments = ("--no-deps", "--dest", str(incoming), f"{name}=={version}")
+        done = download_with_progress([*arguments, *wheels_for(platform, python)], progress)
         if done.found_nothing and not (listed or done.failures):
             return None
         if done.returncode:
             raise TargetError(f"pip cannot download {name}=={version}: {complaint(done)}")
         for wheel in list(incoming.glob("*.whl")):
             wheel.replace(folder / wheel.name)
-    return _stored(folder)
+    return _stored(name, folder)
+
+
+def _for_this_run() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="tfrepair-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def pip_for(*arguments: str, platform: Platform, python: str) -> PipRun:
     """Run pip on the wheels of another platform and Python."""
+    return pip(*arguments, *wheels_for(platform, python))
+
+
+def wheels_for(platform: Platform, python: str) -> list[str]:
+    """Return the options that make pip take only the wheels of this platform and Python."""
     tags = [f"--platform={tag}" for tag in _platform_tags(platform)]
     tags += [f"--abi=cp{python.replace('.', '')}"] * python.endswith("t")
-    return pip(*arguments, "--only-binary=:all:", "--python-version", python.rstrip("t"), *tags)
+    return ["--only-binary=:all:", "--python-version", python.rstrip("t"), *tags]
 
 
 def _platform_tags(platform: Platform) -> list[str]:

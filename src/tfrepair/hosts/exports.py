@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfrepair.hosts.distribution import open_distribution
 from tfrepair.hosts.index import read_exports
-from tfrepair.hosts.sources import open_source
+from tfrepair.hosts.sources import Source, open_source
 from tfrepair.hosts.target import Target
 from tfrepair.model import Platform
 from tfrepair.support.errors import TargetError
@@ -45,19 +46,25 @@ class ExportsOf:
     def lookup(self) -> Lookup | None:
         if not self.targets:
             return None
-        return _lookup(tuple(target.location for target in self.targets), self.targets[0].platform)
+        places = (
+            (open_source if target.is_tensorflow else open_distribution, target.location)
+            for target in self.targets
+        )
+        return _lookup(tuple(places), self.targets[0].platform)
 
 
 @lru_cache(maxsize=1)
-def _lookup(locations: tuple[Path, ...], platform: Platform) -> Lookup | None:
+def _lookup(
+    locations: tuple[tuple[Callable[[Path], Source], Path], ...], platform: Platform
+) -> Lookup | None:
     """An index keeps only hashes, so the names are read from the libraries again."""
     from tfrepair.symbols.lookup import Lookup  # slow to import, and only a map needs it
 
     functions: set[str] = set()
     variables: set[str] = set()
     try:
-        for location in locations:
-            for _, exports in read_exports(open_source(location), platform):
+        for opener, location in locations:
+            for _, exports in read_exports(opener(location), platform):
                 names, data = list(exports.names), (exports.sizes > 0) | exports.state
                 functions.update(compress(names, (~data).tolist()))
                 variables.update(compress(names, data.tolist()))

@@ -1,4 +1,4 @@
-"""A compact table of what a TensorFlow exports, and its form on disk.
+"""A compact table of what a host exports, and its form on disk.
 
 Names are kept as 64-bit hashes: half a million of them load in milliseconds, and the chance
 that any of a million lookups matches falsely is about one in forty million.
@@ -7,8 +7,9 @@ that any of a million lookups matches falsely is about one in forty million.
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass, fields
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from itertools import compress
 from pathlib import Path
@@ -20,6 +21,7 @@ from xxhash import xxh3_128_digest
 
 from tfrepair import formats
 from tfrepair.formats.outlines import Outline, outline
+from tfrepair.hosts.dependencies import read_dependencies
 from tfrepair.hosts.sources import Source
 from tfrepair.model import Platform
 from tfrepair.model.linkage import (
@@ -38,27 +40,40 @@ from tfrepair.model.linkage import (
 from tfrepair.model.provenance import Provenance
 from tfrepair.support.errors import InputError, TargetError
 from tfrepair.symbols.components import message_classes, protobuf_generation
-from tfrepair.symbols.names import abseil_releases, cxx_abi
+from tfrepair.symbols.names import abseil_releases, cxx_abi, scope
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 10.%d\n" % Provenance.FORMAT
-ROW = np.dtype([("size", "<u4"), ("library", "u1"), ("weak", "?"), ("state", "?")])
+FORMAT = b"tfrepair index 12.%d\n" % Provenance.FORMAT
+ROW = np.dtype([("size", "<u4"), ("library", "<u2"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
+_RUNTIME = ("std", "__gnu_cxx", "__cxxabiv1")
 _NOT_FACTS = ("hashes", "rows", "sieve", "outline_text", "file")
 
 
 @dataclass(frozen=True)
 class Library:
-    path: str  # relative to the `tensorflow` folder
+    path: str  # relative to its source's root
     name: str  # as a dependency names it
-    symbol_version: str | None
+    symbol_version: str | None  # the commonest
+    needed: tuple[str, ...] = field(default=(), compare=False)
+    rpaths: tuple[str, ...] = field(default=(), compare=False)
+    versions: tuple[str, ...] = field(default=(), compare=False)
+
+    @staticmethod
+    def from_json(path: str, name: str, symbol_version: str | None, **lists: list[str]) -> Library:
+        return Library(path, name, symbol_version, **{k: tuple(it) for k, it in lists.items()})
+
+    @property
+    def file_name(self) -> str:
+        return self.path.rpartition("/")[2]
 
 
 @dataclass(frozen=True)
 class Index:
     libraries: list[Library]
     messages: list[str]
+    namespaces: list[str]  # the outermost ones in which it defines more than inline code
     abseil: str | None
     cxx_abi: str | None
     protobuf_generation: str | None
@@ -76,7 +91,7 @@ class Index:
         return found
 
     def _fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle as the file's path if there is one, so that a worker reads it only once."""
@@ -91,6 +106,17 @@ class Index:
         hits = inside[self.hashes[rows[inside]] == hashes[order[inside]]]
         return order[hits], rows[hits]
 
+    def only(self, libraries: Sequence[Library]) -> Index:
+        """Return the index of these libraries, which are preferred in this order."""
+        numbers = np.full(len(self.libraries), -1)
+        numbers[[*map(self.libraries.index, libraries)]] = range(len(libraries))
+        new = numbers[self.rows["library"]]
+        kept = np.flatnonzero(new >= 0)
+        kept = kept[np.lexsort((new[kept], self.rows["weak"][kept], self.hashes[kept]))]
+        rows = self.rows[kept]
+        rows["library"] = new[kept]
+        return replace(self, libraries=[*libraries], hashes=self.hashes[kept], rows=rows, file=None)
+
     def rows_among(self, hashes: Hashes) -> Rows:
         """Return the row of every export that has one of these names."""
         return np.flatnonzero(Table.of([hashes]).has(self.hashes))
@@ -103,7 +129,9 @@ class Index:
         rows = rows[self.rows["library"][rows] == self.libraries.index(library)]
         weak, state = self.rows["weak"][rows], self.rows["state"][rows]
         flags = EXPORT + WEAK * weak + STATE * state + SEARCHED * (weak | all_preemptible)
-        versions = np.full(len(rows), hash_version(library.symbol_version), np.uint32)
+        # Beside the file's own name, it may define several, and the rows do not tell them apart.
+        version = library.symbol_version if len(library.versions) <= 2 else None
+        versions = np.full(len(rows), hash_version(version), np.uint32)
         return Linkage(library.name, (), (), self.hashes[rows], flags.astype(np.uint8), versions)
 
     def to_bytes(self) -> bytes:
@@ -133,7 +161,7 @@ class Index:
             return None
         start = data.find(b"\n", len(FORMAT)) + 1
         facts = json.loads(data[len(FORMAT) : start])
-        facts["libraries"] = [Library(**library) for library in facts["libraries"]]
+        facts["libraries"] = [Library.from_json(**library) for library in facts["libraries"]]
         facts["provenance"] = Provenance.from_json(facts["provenance"])
         count = facts.pop("count")
         rest = np.frombuffer(data, np.uint8)[start + (8 + ROW.itemsize) * count : -_CHECKSUM]
@@ -154,25 +182,51 @@ def _from_file(file: Path) -> Index | None:
 
 def read_exports(source: Source, platform: Platform) -> Iterator[tuple[str, formats.Exports]]:
     """Yield each library's path and exports. Raises TargetError for a damaged library."""
-    for path in source.libraries:
+    return ((library.path, exports) for library, exports in _read(source, platform))
+
+
+def _read(source: Source, platform: Platform) -> Iterator[tuple[Library, formats.Exports]]:
+    for path in source.libraries_for(platform):
         try:
             with source.open(path) as data:
                 exports = formats.handler(platform.format).exports(data, platform.arch)
+                links = read_dependencies(data, platform)
         except InputError as error:
-            raise TargetError(f"{source.location}: {path}: {error}") from None
-        yield path, exports
+            if source.is_whole:
+                raise TargetError(f"{source.location}: {path}: {error}") from None
+            continue
+        name = exports.name or path.rpartition("/")[2]
+        yield Library(path, name, exports.version, *links), exports
+
+
+def _own_names(exports: formats.Exports, platform: Platform) -> dict[str, str]:
+    """Return the outermost namespace of each C++ export that is neither inline nor the runtime's.
+
+    Windows does not mark inline functions.
+    """
+    names = exports.names if platform.format == "pe" else compress(exports.names, ~exports.weak)
+    scopes = ((name, scope(name)) for name in names)
+    return {
+        n: parts[0] * (len(parts) > 1) for n, parts in scopes if parts and parts[0] not in _RUNTIME
+    }
 
 
 def build_index(source: Source, platform: Platform) -> Index:
-    """Return the index of a TensorFlow, for which each of its libraries is read once."""
-    libraries, hashes, tables = [], [], []
+    """Return the index of a host, for which each of its libraries is read once."""
+    libraries, hashes, tables = [], [hash_names(())], [np.zeros(0, ROW)]
+    namespaces: set[str] = set()
+    abis: Counter[str] = Counter()
     messages: set[str] = set()
     provenance = Provenance()
     outlines: dict[str, list[Outline]] = {}
     sieve = np.zeros(SIEVE_BYTES, np.uint8)
     abseil = abi = generation = None
-    for number, (path, exports) in enumerate(read_exports(source, platform)):
-        libraries.append(Library(path, exports.name or path.rpartition("/")[2], exports.version))
+    for number, (library, exports) in enumerate(_read(source, platform)):
+        libraries.append(library)
+        if not source.is_whole:
+            own = _own_names(exports, platform)
+            namespaces.update(filter(None, own.values()))
+            abis.update(filter(None, (cxx_abi([name]) for name in own)))
         names = PackedNames.of(exports.names)
         rows = np.zeros(len(exports.names), ROW)
         rows["library"], rows["size"] = number, exports.sizes
@@ -190,9 +244,11 @@ def build_index(source: Source, platform: Platform) -> Index:
             abseil = abseil or next(iter(abseil_releases(text)), None)
             abi = abi or cxx_abi(text)
             generation = generation or protobuf_generation(compress(text, ~exports.weak))
+    if not source.is_whole:  # a library that it embeds may have been built for the other
+        abi = max(abis, key=abis.__getitem__, default=None)
     keys = np.concatenate(hashes)
     order = np.argsort(keys, kind="stable")
     rows = np.concatenate(tables)[order]
-    facts = (sorted(messages), abseil, abi, generation, provenance)
+    facts = (sorted(messages), sorted(namespaces), abseil, abi, generation, provenance)
     outline_text = np.frombuffer(json.dumps(outlines).encode(), np.uint8)
     return Index(libraries, *facts, keys[order], rows, sieve, outline_text)

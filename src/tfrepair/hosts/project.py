@@ -1,4 +1,4 @@
-"""The project that a wheel was built from, and the TensorFlow that its build asked for."""
+"""The project that a wheel was built from, and the hosts that its build asked for."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tfrepair.facts.profiles import Profile
 from tfrepair.hosts.requirement import Wanted, python_version, wanted_by
 from tfrepair.model import Platform
 from tfrepair.packages.package import Package
@@ -39,7 +40,9 @@ class Project:
         )
         return Project(canonicalize_name(str(name)) if name else None, tuple(filter(None, read)))
 
-    def built_with(self, wheel: Package, platform: Platform) -> Wanted:
+    def built_with(self, wheel: Package, platform: Platform, profile: Profile) -> Wanted:
         """It names nothing for another project's wheel."""
         own = self.name in (None, wheel.name)
-        return wanted_by(self.build_requires if own else (), platform, python_version(wheel))
+        return wanted_by(
+            self.build_requires if own else (), platform, python_version(wheel), profile
+        )

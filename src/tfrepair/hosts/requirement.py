@@ -1,4 +1,4 @@
-"""What a wheel's metadata asks of TensorFlow."""
+"""What a wheel's metadata asks of a host."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from tfrepair.facts.tensorflow import DISTRIBUTIONS
+from tfrepair.facts.profiles import TENSORFLOW, Profile
 from tfrepair.model import Platform
 from tfrepair.packages.package import Package
 
@@ -24,9 +24,10 @@ _SYSTEMS = {
 
 @dataclass(frozen=True)
 class Wanted:
-    names: tuple[str, ...]  # empty if the wheel names no TensorFlow
+    names: tuple[str, ...]  # empty if the wheel names none of its distributions
     specifier: SpecifierSet
     extra: str | None = None  # set if only an extra names it
+    profile: Profile = TENSORFLOW
 
     def admits(self, version: str) -> bool:
         try:
@@ -42,14 +43,14 @@ class Wanted:
 
     def __str__(self) -> str:
         if not self.names:
-            return "the wheel names no TensorFlow"
+            return f"the wheel names no {self.profile.name}"
         where = f"its extra '{self.extra}'" if self.extra else "the wheel"
         return f"{where} requires {self.requirement}"
 
 
 def minor_of(version: str) -> Minor | None:
-    match = re.match(r"(\d+)\.(\d+)", version)
-    return (int(match[1]), int(match[2])) if match else None
+    match = re.match(r"(\d+)(?:\.(\d+))?", version)
+    return (int(match[1]), int(match[2] or 0)) if match else None
 
 
 def python_version(wheel: Package) -> str | None:
@@ -69,24 +70,32 @@ def python_build(wheel: Package) -> str | None:
     )
 
 
+def wanted_host(wheel: Package, platform: Platform, profile: Profile) -> Wanted:
+    return wanted_by(wheel.requirements, platform, python_version(wheel), profile)
+
+
 def wanted_tensorflow(wheel: Package, platform: Platform) -> Wanted:
-    return wanted_by(wheel.requirements, platform, python_version(wheel))
+    return wanted_host(wheel, platform, TENSORFLOW)
 
 
 def wanted_by(
-    requirements: Iterable[Requirement], platform: Platform, python: str | None
+    requirements: Iterable[Requirement],
+    platform: Platform,
+    python: str | None,
+    profile: Profile = TENSORFLOW,
 ) -> Wanted:
     """The unconditional requirement, or else that of the first extra that has one."""
-    named = [r for r in requirements if canonicalize_name(r.name) in DISTRIBUTIONS]
-    named.sort(key=lambda requirement: DISTRIBUTIONS.index(canonicalize_name(requirement.name)))
+    known = profile.distributions
+    named = [r for r in requirements if canonicalize_name(r.name) in known]
+    named.sort(key=lambda requirement: known.index(canonicalize_name(requirement.name)))
     extras = [e for r in named for e in re.findall(r'extra == "([^"]+)"', str(r.marker))]
     for extra in ("", *extras):
         environment = {**_environment(platform, python), "extra": extra}
         if active := [r for r in named if _applies(r, environment)]:
             names = tuple(dict.fromkeys(canonicalize_name(r.name) for r in active))
             specifier = SpecifierSet(",".join(str(r.specifier) for r in active if r.specifier))
-            return Wanted(names, specifier, extra or None)
-    return Wanted((), SpecifierSet())
+            return Wanted(names, specifier, extra or None, profile)
+    return Wanted((), SpecifierSet(), None, profile)
 
 
 def _applies(requirement: Requirement, environment: dict[str, str]) -> bool:

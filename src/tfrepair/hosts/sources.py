@@ -1,12 +1,13 @@
-"""A TensorFlow's files, installed or still in their wheel. Nothing here imports them."""
+"""A host's files, installed or still in their wheel. Nothing here imports them."""
 
 from __future__ import annotations
 
 import re
+import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -21,15 +22,16 @@ from tfrepair.packages.package import File, Package, PlainFile
 from tfrepair.packages.wheel.listing import as_member, list_zip
 from tfrepair.support.errors import InputError, TargetError
 
-_TEXT_BYTES = 1 << 16  # more than either of the files in which a version is looked up
+TEXT_BYTES = 1 << 16  # more than either of the files in which a version is looked up
+PROTOBUF_HEADER = "google/protobuf/stubs/common.h"
 
 
 class Source(Package, ABC):
-    """A package with the profile of `facts.tensorflow`. Its members are its libraries.
+    """One build of a host. Its members are its libraries, and other paths start at `root`."""
 
-    Other paths are relative to the `tensorflow` package folder.
-    """
-
+    root = ""  # a folder in site-packages
+    # Whether its `libraries` are just those that importing it loads, so that each of them counts.
+    is_whole = False
     location: Path
     requirements = ()
     tags: frozenset[Tag] = frozenset()
@@ -56,14 +58,6 @@ class Source(Package, ABC):
         return identify(self.head(self.libraries[0]) or b"", self.libraries[0])
 
     @abstractmethod
-    def _files(self) -> list[str]:
-        """At least those in the package's top folder and in `python/`."""
-
-    @abstractmethod
-    def _neighbours(self) -> list[str]:
-        """The folders beside the package."""
-
-    @abstractmethod
     def file(self, path: str) -> File | None: ...
 
     def head(self, path: str, count: int = HEAD) -> bytes | None:
@@ -82,6 +76,39 @@ class Source(Package, ABC):
         """Text that depends on the libraries' content, and not on where they are."""
 
     @cached_property
+    @abstractmethod
+    def libraries(self) -> list[str]:
+        """The paths of those that another package can bind to."""
+
+    def libraries_for(self, platform: Platform) -> list[str]:
+        """Return those of its `libraries` that this platform can load."""
+        return self.libraries if platform in self.platforms else []
+
+    @abstractmethod
+    def distribution(self) -> tuple[str, str]:
+        """Return its distribution's name and version, which may be "unknown"."""
+
+    def loads_globally(self) -> bool:
+        """Return whether importing it puts all of its libraries in the global scope."""
+        return False
+
+    def protobuf_version(self) -> str | None:
+        """Return the protobuf release that its headers declare, if it has headers."""
+        return None
+
+
+class _TensorFlow(Source):
+    root, is_whole = PACKAGE, True
+
+    @abstractmethod
+    def _files(self) -> list[str]:
+        """At least those in the package's top folder and in `python/`."""
+
+    @abstractmethod
+    def _neighbours(self) -> list[str]:
+        """The folders beside the package."""
+
+    @cached_property
     def libraries(self) -> list[str]:
         """The path of one library for each role that it has, in the order of the roles.
 
@@ -95,30 +122,23 @@ class Source(Package, ABC):
         return [by_role[role] for role in tensorflow.LIBRARY_ROLES if role in by_role]
 
     def distribution(self) -> tuple[str, str]:
-        """Return its distribution's name and version, which may be "unknown"."""
         found = list(filter(None, map(tensorflow.DIST_INFO.match, self._neighbours())))
         if found:
             # `tensorflow` may only be a pointer to a longer-named distribution beside it.
             best = max(found, key=lambda match: (len(match[1]), match[0]))
             return best[1].lower().replace("_", "-"), best[2]
-        setup = self.head(tensorflow.VERSION_FILE, _TEXT_BYTES) or b""
+        setup = self.head(tensorflow.VERSION_FILE, TEXT_BYTES) or b""
         version = tensorflow.VERSION_LINE.search(setup)
         return tensorflow.DISTRIBUTIONS[0], version[1].decode() if version else "unknown"
 
     def loads_globally(self) -> bool:
-        """Return whether importing it puts its libraries in the global scope."""
         return self.head(tensorflow.GLOBAL_MODE_FILE) is not None
 
     def protobuf_version(self) -> str | None:
-        """Return the protobuf release that its headers declare, if it has headers."""
-        header = (
-            self.head(f"{tensorflow.HEADERS}/google/protobuf/stubs/common.h", _TEXT_BYTES) or b""
-        )
-        match = re.search(rb"#define GOOGLE_PROTOBUF_VERSION (\d+)(\d{3})(\d{3})", header)
-        return match and ".".join(str(int(part)) for part in match.groups())
+        return declared_protobuf(self.head(f"{tensorflow.HEADERS}/{PROTOBUF_HEADER}", TEXT_BYTES))
 
 
-class Folder(Source):
+class Folder(_TensorFlow):
     def __init__(self, location: Path) -> None:
         self.location = location
 
@@ -137,18 +157,13 @@ class Folder(Source):
         return mapped(self.location / path)
 
     def stamp(self) -> str:
-        return repr([_stamp(self.location / path) for path in self.libraries])
+        return stamp_of(self.location / path for path in self.libraries)
 
     def fingerprint(self) -> str:
-        digest = xxh3_128(repr(self.libraries).encode())
-        for path in self.libraries:
-            with (self.location / path).open("rb", buffering=0) as file:
-                while piece := file.read(1 << 18):
-                    digest.update(piece)
-        return digest.hexdigest()
+        return fingerprint_of(self.location, self.libraries)
 
 
-class Archive(Source):
+class Archive(_TensorFlow):
     def __init__(self, location: Path) -> None:
         self.location = location
         self._entries = {entry.filename: entry for entry in list_zip(location)}
@@ -163,25 +178,44 @@ class Archive(Source):
         entry = self._entries.get(f"{PACKAGE}/{path}")
         return as_member(self.location, entry) if entry else None
 
-    @contextmanager
-    def open(self, path: str) -> Iterator[Data]:
-        member = self.members[f"{PACKAGE}/{path}"]
-        with tempfile.TemporaryDirectory(prefix="tfrepair-", ignore_cleanup_errors=True) as folder:
-            file = Path(folder, "library")
-            member.extract(file)
-            with mapped(file) as data:
-                yield data
+    def open(self, path: str) -> AbstractContextManager[Data]:
+        return extracted(self.members[f"{PACKAGE}/{path}"])
 
     def stamp(self) -> str:
-        return _stamp(self.location)
+        return stamp_of([self.location])
 
     def fingerprint(self) -> str:
         return repr([(name, entry.file_size, entry.CRC) for name, entry in self._entries.items()])
 
 
-def _stamp(file: Path) -> str:
-    status = file.stat()
-    return repr((str(file), status.st_size, status.st_mtime_ns, status.st_ino))
+@contextmanager
+def extracted(member: File) -> Iterator[Data]:
+    """Yield a member's content from a scratch file, since it may be too large to hold."""
+    with tempfile.TemporaryDirectory(prefix="tfrepair-", ignore_cleanup_errors=True) as folder:
+        file = Path(folder, "library")
+        member.extract(file)
+        with mapped(file) as data:
+            yield data
+
+
+def stamp_of(files: Iterable[Path]) -> str:
+    statuses = ((str(file), file.stat()) for file in files)
+    return repr([(name, s.st_size, s.st_mtime_ns, s.st_ino) for name, s in statuses])
+
+
+def fingerprint_of(folder: Path, paths: list[str]) -> str:
+    digest = xxh3_128(repr(paths).encode())
+    for path in paths:
+        with (folder / path).open("rb", buffering=0) as file:
+            while piece := file.read(1 << 18):
+                digest.update(piece)
+    return digest.hexdigest()
+
+
+def declared_protobuf(header: bytes | None) -> str | None:
+    """Return the release that the text of `PROTOBUF_HEADER` declares."""
+    match = re.search(rb"#define GOOGLE_PROTOBUF_VERSION (\d+)(\d{3})(\d{3})", header or b"")
+    return match and ".".join(str(int(part)) for part in match.groups())
 
 
 def open_source(path: Path) -> Source:
@@ -207,3 +241,13 @@ def open_source(path: Path) -> Source:
         if source.libraries:
             return source
     raise TargetError(f"{path}: it holds none of TensorFlow's libraries")
+
+
+def installed_tensorflow(paths: Sequence[str] | None = None) -> Source | None:
+    """The TensorFlow that a Python with this search path would import. Default: the running one."""
+    for entry in sys.path if paths is None else paths:
+        source = Folder(Path(entry, "tensorflow").resolve())
+        with suppress(OSError):
+            if source.libraries:
+                return source
+    return None

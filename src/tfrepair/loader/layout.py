@@ -14,14 +14,13 @@ from functools import cached_property
 
 import numpy as np
 
-from tfrepair.facts.tensorflow import PACKAGE, SYMBOL_VERSION, library_role
+from tfrepair.facts.tensorflow import SYMBOL_VERSION, library_role
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.index import Library
 from tfrepair.loader.process import Load, Process, Rules, SharedObject, bind
 from tfrepair.loader.windows import ORDINAL
 from tfrepair.model import NO_NAMES, Binary, Names
 from tfrepair.model.linkage import EXPORT, IMPORT, LOOKED_UP, hash_names
-from tfrepair.symbols.components import is_tensorflow_api
 
 SITE = "/site-packages"
 
@@ -47,11 +46,15 @@ class PackageFiles:
     library_path = ()
 
     def __init__(
-        self, rules: Rules, own: Collection[SharedObject], host: Iterable[SharedObject] = ()
+        self,
+        rules: Rules,
+        own: Collection[SharedObject],
+        host: Iterable[SharedObject] = (),
+        of_host: Callable[[str], SharedObject | None] = lambda _: None,
     ) -> None:
-        self._rules = rules
-        self._roles = {library_role(library.path): library for library in host}
-        self._by_path = {library.path: library for library in (*self._roles.values(), *own)}
+        """`of_host` gives the host's library that a dependency means."""
+        self._rules, self._of_host = rules, of_host
+        self._by_path = {library.path: library for library in (*host, *own)}
         self._by_name: dict[str, list[SharedObject]] = defaultdict(list)
         for library in own:
             for name in {rules.key(library.path), rules.key(library.name)}:
@@ -65,7 +68,7 @@ class PackageFiles:
         namesakes = () if is_path else self._by_name.get(self._rules.key(name), ())
         folder = posixpath.dirname(user.path)
         nearest = min(namesakes, key=lambda x: posixpath.dirname(x.path) != folder, default=None)
-        host = self._roles.get(library_role(name))
+        host = self._of_host(name)
         # A misnamed dependency is taken as meant, unless each import has to be given the right one.
         if host and not self._rules.lists_dependencies and self._rules.key(host.name) != name:
             return nearest
@@ -84,26 +87,44 @@ class Layout:
         self._binary = {self.objects[binary]: binary for binary in self.binaries}
         self._host = self._host_libraries(catalog) if catalog else {}
         own = list(self.objects.values())
-        self._files = {False: PackageFiles(rules, own), True: PackageFiles(rules, own, self._host)}
+        self._object = {library: each for each, library in self._host.items()}
+        hosted = PackageFiles(rules, own, self._host, self._of_host)
+        self._files = {False: PackageFiles(rules, own), True: hosted}
+        # Whether a dependency means one of the host's libraries.
+        self.claims: Callable[[str], object] = catalog.target.claims if catalog else library_role
         self._alone: dict[tuple[Binary, bool], Process[SharedObject]] = {}
         self.scopes = {binary: self._scope(binary) for binary in self.binaries}
 
     def _host_libraries(self, catalog: Catalog) -> dict[SharedObject, Library]:
-        """Each links the ones before it. Only the names that the package has too are kept."""
-        index, found = catalog.target.index, {}
+        """Only the names that the package has too are kept."""
+        target, found = catalog.target, {}
         known = np.concatenate([hash_names(()), *(x.linkage.hashes for x in self.objects.values())])
-        rows = index.rows_among(known)
-        for number, library in enumerate(index.libraries):
-            earlier = tuple(self.dependency_on(each) for each in index.libraries[:number])
-            linkage = index.linkage(library, rows, all_preemptible=not self.rules.two_level)
-            linkage = replace(linkage, soname=self.dependency_on(library), needed=earlier[::-1])
-            found[SharedObject(f"{SITE}/{PACKAGE}/{library.path}", linkage)] = library
+        rows = target.index.rows_among(known)
+        for library in target.index.libraries:
+            needed = tuple(map(self.dependency_on, target.links_of(library)))
+            linkage = target.index.linkage(library, rows, all_preemptible=not self.rules.two_level)
+            linkage = replace(linkage, soname=self.dependency_on(library), needed=needed)
+            found[SharedObject(f"{SITE}/{target.place(library)}", linkage)] = library
         return found
+
+    def _of_host(self, dependency: str) -> SharedObject | None:
+        library = self.catalog.target.library_for(dependency) if self.catalog else None
+        return self._object[library] if library else None
 
     def dependency_on(self, library: Library) -> str:
         """Return the name by which a library of the package should link one of the host's."""
-        is_dyld = self.rules.two_level and self.rules.origin
-        return "@rpath/" + self.rules.key(library.path) if is_dyld else library.name
+        if self.rules.two_level:
+            return "@rpath/" * bool(self.rules.origin) + self.rules.key(library.path)
+        # A search finds a file by its name, and TensorFlow has one for each soname.
+        is_tensorflow = self.catalog is not None and self.catalog.target.is_tensorflow
+        return library.name if is_tensorflow else library.file_name
+
+    def _host_loads(self, *, globally: bool) -> list[Load[SharedObject]]:
+        """Those that its import makes global come first, and then each before what it links."""
+        assert self.catalog
+        is_global = self.catalog.target.is_global
+        order = sorted(self._host, key=lambda each: is_global(self._host[each]))
+        return [Load(library, globally) for library in reversed(order)]
 
     def process(self, *loads: Load[SharedObject], hosted: bool = True) -> Process[SharedObject]:
         """Return what these loads make. Unless it is `hosted`, the host is not installed."""
@@ -132,13 +153,13 @@ class Layout:
 
     def captured(self, binary: Binary, names: Names) -> Names:
         """Return those that the host answers for the library, if the host is first and global."""
-        process = self.process(Load([*self._host][-1], True), Load(self.objects[binary]))
+        process = self.process(*self._host_loads(globally=True), Load(self.objects[binary]))
         return _from_host(self.providers(process, binary, names))
 
     def capturing(self, binary: Binary, names: Names, root: Binary) -> Names:
         """Return those that the library answers for the host, if `root` is global before that."""
         library, found = self.objects[binary], set[str]()
-        process = self.process(Load(self.objects[root], True), Load([*self._host][-1]))
+        process = self.process(Load(self.objects[root], True), *self._host_loads(globally=False))
         offered = library.linkage.hashes[library.linkage.named(names, EXPORT)]
         for user in self._host:
             rows = user.linkage.rows(LOOKED_UP)
@@ -161,7 +182,7 @@ class Layout:
             name
             for library in order
             for name, found in process.dependencies[library].items()
-            if not (found or library_role(name) or self.rules.is_system(name))
+            if not (found or self.claims(name) or self.rules.is_system(name))
         )
         return Scope(
             tuple(self._binary[library] for library in order if library in self._binary),
@@ -189,9 +210,15 @@ class Layout:
         return users
 
     def roots(self, binary: Binary) -> list[Binary]:
-        """Return those that load it and are there to be opened: modules, and what nothing links."""
-        users = self.loaded_by[binary]
-        return [x for x in users if x.is_module or len(self.loaded_by[x]) == 1] or users
+        """Return those that load it and are there to be opened: modules, and what no library links.
+
+        A program has a process of its own, so Python may still open what only a program links.
+        """
+        users = self._loading_libraries(binary)
+        return [x for x in users if x.is_module or len(self._loading_libraries(x)) == 1] or users
+
+    def _loading_libraries(self, binary: Binary) -> list[Binary]:
+        return [user for user in self.loaded_by[binary] if user is binary or not user.executable]
 
     def groups(self, binds: Callable[[Binary], bool]) -> list[list[Binary]]:
         """Return the libraries in groups: each one that `binds` is with all that load it."""
@@ -212,7 +239,7 @@ class Layout:
 
     @cached_property
     def from_tensorflow(self) -> dict[Binary, Names]:
-        """Each library's imports that only TensorFlow answers."""
+        """Each library's imports that only the host answers."""
         found = dict.fromkeys(self.binaries, NO_NAMES)
         for binary in self.binaries if self.catalog else ():
             assert self.catalog
@@ -225,13 +252,19 @@ class Layout:
 
     @cached_property
     def users(self) -> frozenset[Binary]:
-        """The libraries that use TensorFlow: they link it, or call it without linking it."""
+        """The libraries that use the host: they link it, or call it without linking it."""
         return frozenset(
             binary
             for binary in self.binaries
-            if any(library_role(d) and not self.sibling(binary, d) for d in binary.needed)
-            or any(map(is_tensorflow_api, self.from_tensorflow[binary] - self.exported))
+            if any(self.claims(d) and not self.sibling(binary, d) for d in binary.needed)
+            or any(map(self._is_for_host, self.from_tensorflow[binary] - self.exported))
         )
+
+    def _is_for_host(self, provided: str) -> bool:
+        """A host has much that others have too, such as zlib."""
+        assert self.catalog
+        target = self.catalog.target
+        return target.vocabulary.is_api(provided) or provided in target.sought
 
     def unlinked(self, binary: Binary) -> Names:
         """Return its imports that get nothing, but for those that are for a library outside."""
@@ -255,9 +288,9 @@ class Layout:
     def _for_others(self, binary: Binary, names: Names) -> Names:
         """Return those whose version or library ties them to something other than the host."""
         ties = {name: binary.qualifiers[name] for name in names.intersection(binary.qualifiers)}
-        hosts = {SYMBOL_VERSION}
+        hosts = {SYMBOL_VERSION, *(name for x in self._host.values() for name in x.versions)}
         if self.rules.two_level:
-            hosts = {d for d in binary.needed if library_role(d) and not self.sibling(binary, d)}
+            hosts = {d for d in binary.needed if self.claims(d) and not self.sibling(binary, d)}
         return frozenset(name for name, tie in ties.items() if tie not in hosts)
 
     def rpath_folder(self, binary: Binary, rpath: str) -> str | None:

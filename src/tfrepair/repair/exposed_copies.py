@@ -1,4 +1,4 @@
-"""The `exposed-copy` finding, and the choice of what to isolate from TensorFlow."""
+"""The `exposed-copy` finding, and the choice of what to isolate from the host."""
 
 from itertools import product
 
@@ -7,6 +7,7 @@ from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.exposure import Exposure, Mixing, capturing, exposure, is_open
 from tfrepair.diagnose.global_libraries import may_be_global
 from tfrepair.diagnose.labels import embedded, of_copies
+from tfrepair.facts.interfaces import STABLE_NAME
 from tfrepair.model import (
     NO_NAMES,
     Binary,
@@ -27,7 +28,7 @@ from tfrepair.symbols.components import WHOLE_COMPONENTS
 from tfrepair.symbols.names import examples, scope, variable_of
 
 _PRIVATE = "Harmless: it keeps its copy of {} to itself."
-_RETIRED = "Harmless: it holds a retired copy of {}, which a repair replaced with TensorFlow's."
+_RETIRED = "Harmless: it holds a retired copy of {}, which a repair replaced with {}'s."
 _Offered = dict[Binary, dict[Component, Names]]
 
 
@@ -41,7 +42,10 @@ def plan_isolation(
     offered: _Offered = {}
     for group in groups:
         offered |= _offered(case, group, frozenset(shared[group[0]]))
-    exports = {binary: NO_NAMES.union(*offered[binary].values()) for binary in case.binaries}
+    # In Python's process no library gets anything from a program.
+    exports = {
+        b: NO_NAMES if b.executable else NO_NAMES.union(*offered[b].values()) for b in case.binaries
+    }
     withdrawn = dict.fromkeys(case.binaries, NO_NAMES)
     exposed: dict[Binary, set[Component]] = {}
     reported: dict[Binary, set[Component]] = {}
@@ -73,14 +77,14 @@ def _offered(case: Case, group: list[Binary], shared: frozenset[Component]) -> _
     components = {copy.component for b, copy in copies if is_open(case, b, copy)} - shared
     # "Other" is many libraries, and one that is all inline functions is not a copy.
     others = {_outermost(n) for _, c in copies if c.component is Component.OTHER for n in c.strong}
-    uses_tensorflow = not case.loader.users.isdisjoint(group)
-    # An add-on has the variables of the headers too, and shares those that TensorFlow leaves alone.
+    uses_host = not case.loader.users.isdisjoint(group)
+    # An add-on has the variables of the headers too, and shares those that the host leaves alone.
     inline = NO_NAMES.union(*(b.weak.intersection(b.sizes) for b in case.binaries if b.is_linkable))
     inline -= case.catalog.provided(inline)
     offered: _Offered = {}
     for binary in group:
         duplicates = case.contents[binary].exported
-        # Other TensorFlow releases may have the names that this one lacks.
+        # Other host releases may have the names that this one lacks.
         is_whole = components.intersection(WHOLE_COMPONENTS)
         whole = case.catalog.split(binary.exports - inline) if is_whole else {}
         found = offered[binary] = {
@@ -89,12 +93,23 @@ def _offered(case: Case, group: list[Binary], shared: frozenset[Component]) -> _
         }
         if Component.OTHER in found:
             found[Component.OTHER] = frozenset(
-                name for name in found[Component.OTHER] if _outermost(name) in others
+                name
+                for name in found[Component.OTHER]
+                if _outermost(name) in others and not _is_meant_for_all(case, name)
             )
-        if Component.ABSEIL in found and uses_tensorflow:
-            # Inline code hashes with this seed into tables that TensorFlow built.
+        if Component.CORE in found and not case.target.is_tensorflow:
+            # What comes from the host's headers is the host's, and its variables must stay one.
+            found[Component.CORE] -= binary.weak
+        if Component.ABSEIL in found and uses_host:
+            # Inline code hashes with this seed into tables that the host built.
             found[Component.ABSEIL] -= {n for n in found[Component.ABSEIL] if "5kSeedE" in n}
     return offered
+
+
+def _is_meant_for_all(case: Case, name: str) -> bool:
+    """Return whether the host lends a stable interface, so that the process has one OpenMP."""
+    is_lent = not case.target.is_tensorflow and case.target.is_global(case.catalog.provider(name))
+    return is_lent and bool(STABLE_NAME.match(name))
 
 
 def _outermost(name: str) -> tuple[str, ...]:
@@ -124,12 +139,12 @@ def _examine(
 def _against_withdrawing(
     case: Case, binary: Binary, component: Component, names: Names
 ) -> str | None:
-    """Return why exports that would capture TensorFlow's references have to stay, if they do."""
+    """Return why exports that would capture the host's references have to stay, if they do."""
     is_global = may_be_global(case, binary) and not case.rules.two_level
     if is_global and component is Component.OTHER:
-        return "withdrawing only TensorFlow's names would leave other packages half of this copy"
+        return f"withdrawing only {case.host}'s names would leave other packages half of this copy"
     is_chosen = case.policy.strategy_for(binary, component) is Strategy.ISOLATE
-    # Nothing is looked up that TensorFlow has only from a header.
+    # Nothing is looked up that the host has only from a header.
     is_interface = bool(case.catalog.strong(names)) and case.facts.openings.has_foreign_calls
     if (is_global or is_interface) and not is_chosen:
         return (
@@ -148,7 +163,7 @@ def _finding(
         "exposed-copy",
         found.severity,
         binary.member,
-        symptoms.exposed(binary, found, releases, own=is_own),
+        symptoms.exposed(case.target, binary, found, releases, own=is_own),
         repair=None if stays else "isolate",
         at_source=case.advice.isolate(_holder(case, binary, found.names)),
         component=component,
@@ -161,7 +176,7 @@ def _finding(
 def _refuse_forced_sharing(case: Case, binary: Binary, component: Component) -> None:
     is_forced = case.policy.strategy_for(binary, component) is Strategy.SHARE
     if is_forced and component in case.contents[binary].copies and not case.loader.users:
-        reason = "you chose to share, but the wheel does not use TensorFlow"
+        reason = f"you chose to share, but the wheel does not use {case.host}"
         case.report(refusal(binary.member, reason, "use --strategy auto"))
 
 
@@ -201,15 +216,15 @@ def _carry_out(case: Case, chosen: ByLibrary, withdrawn: ByLibrary) -> None:
 def _refuse_lending(case: Case, holder: Binary, isolated: Names, rest: Names) -> None:
     """Refuse to bind a library to itself while it lends `rest` through the global scope.
 
-    Behind a global TensorFlow, a later package takes the `isolated` names from TensorFlow and the
-    rest from this library. They work on one state only while this library uses TensorFlow's too.
+    Behind a global host, a later package takes the `isolated` names from the host and the
+    rest from this library. They work on one state only while this library uses the host's too.
     """
     is_chosen = case.policy.strategy_for(holder, Component.OTHER) is Strategy.ISOLATE
     changed = isolated & holder.replaceable
     if changed and rest and not is_chosen and may_be_global(case, holder):
         reason = (
             "it may be opened with RTLD_GLOBAL, and a later package would then run half of each"
-            f" copy: TensorFlow's ({examples(changed, 1)}) and this one ({examples(rest, 1)})"
+            f" copy: {case.host}'s ({examples(changed, 1)}) and this one ({examples(rest, 1)})"
         )
         advice = (
             "link it where it is needed, and drop RTLD_GLOBAL; if the wheel never opens it that"
@@ -226,9 +241,9 @@ def _refuse_parting(case: Case, isolated: ByLibrary) -> None:
             if may_be_global(case, binary) or may_be_global(case, other):
                 reason = (
                     f"RTLD_GLOBAL may give it one protobuf with {other.file_name}, which must use"
-                    " TensorFlow's, so isolation could give the two a runtime each"
+                    f" {case.host}'s, so isolation could give the two a runtime each"
                 )
-                advice = "link both with libtensorflow_framework instead of protobuf"
+                advice = f"link both with {case.advice.library} instead of protobuf"
                 case.report(refusal(binary.member, reason, advice))
 
 
@@ -240,15 +255,15 @@ def _holder(case: Case, binary: Binary, names: Names) -> Binary:
 
 def _why(case: Case, binary: Binary, component: Component) -> str:
     if case.loader.users.isdisjoint(case.loader.loaded_by[binary]):
-        return "it does not use TensorFlow"
+        return f"it does not use {case.host}"
     if component is Component.PROTOBUF:
         return "this protobuf serves the wheel's own messages"
-    return "TensorFlow needs nothing from this one"
+    return f"{case.host} needs nothing from this one"
 
 
 def _report_private(case: Case, binary: Binary, handled: set[Component]) -> None:
     copies = case.contents[binary].copies
-    renamed = case.edit_of(binary).rename  # for a sibling, which TensorFlow would capture
+    renamed = case.edit_of(binary).rename  # for a sibling, which the host would capture
     retired = [c for c in copies.values() if mark("retired", c.component) in binary.marks]
     private = [
         copy
@@ -260,7 +275,7 @@ def _report_private(case: Case, binary: Binary, handled: set[Component]) -> None
     ]
     for found, message in ((private, _PRIVATE), (retired, _RETIRED)):
         if found:
-            text = message.format(of_copies(found))
+            text = message.format(of_copies(found), case.host)
             releases = tuple(release for copy in found for release in copy.libraries)
             finding = Finding("private-copy", Severity.INFO, binary.member, text, embedded=releases)
             case.report(finding)

@@ -116,9 +116,9 @@ def refuse_unclear(case: Draft, sources: dict[Binary, Sources], isolated: ByLibr
 
 
 def refuse_halves(case: Case, isolated: ByLibrary) -> None:
-    """Refuse where a library does not use TensorFlow, yet completes a partial protobuf with it.
+    """Refuse where a library does not use the host, yet completes a partial protobuf with it.
 
-    That works only while TensorFlow replaces the rest too. `isolated` has each one's exports.
+    That works only while the host replaces the rest too. `isolated` has each one's exports.
     """
     loader = case.loader
     for binary in case.binaries if not case.rules.two_level else ():
@@ -130,15 +130,15 @@ def refuse_halves(case: Case, isolated: ByLibrary) -> None:
             own = NO_NAMES.union(*(isolated[b] for b in loader.scopes[binary].siblings))
             if case.catalog.split(own)[Component.PROTOBUF]:
                 reason = (
-                    f"its protobuf lacks {examples(lacking)}, which only TensorFlow's provides, so"
+                    f"its protobuf lacks {examples(lacking)}, which only {case.host}'s provides, so"
                     " isolation would give it two runtimes"
                 )
-                advice = "link all of protobuf, or none of it and libtensorflow_framework"
+                advice = f"link all of protobuf, or none of it and {case.advice.library}"
                 case.report(refusal(binary.member, reason, advice))
 
 
 def refuse_borrowers(case: Case, isolated: ByLibrary) -> None:
-    """Refuse where a library needs TensorFlow's protobuf, and gets a sibling's without linking it.
+    """Refuse where a library needs the host's protobuf, and gets a sibling's without linking it.
 
     `isolated` has each library's imports that are to be tied to a sibling.
     """
@@ -150,6 +150,6 @@ def refuse_borrowers(case: Case, isolated: ByLibrary) -> None:
             if needs := needing_its_runtime(case, loader.from_tensorflow[binary] - names):
                 reason = (
                     f"it takes {examples(lent)} from a sibling that it does not link, and"
-                    f" {examples(needs)} from TensorFlow, so isolation would give it two runtimes"
+                    f" {examples(needs)} from {case.host}, so isolation would give it two runtimes"
                 )
                 case.report(refusal(binary.member, reason, _LINK_IT))

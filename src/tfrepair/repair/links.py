@@ -1,18 +1,19 @@
-"""The link plan: which of TensorFlow's libraries each library depends on, and for which imports."""
+"""The link plan: which of the host's libraries each library depends on, and for which imports."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from tfrepair.diagnose.case import Case
-from tfrepair.diagnose.compatibility import mismatch
+from tfrepair.diagnose.compatibility import cause_of_absence, mismatch
 from tfrepair.diagnose.imports import check_imports
-from tfrepair.facts.tensorflow import PACKAGE, library_role
+from tfrepair.facts.libraries import is_bundled
 from tfrepair.hosts.index import Library
 from tfrepair.model import NO_NAMES, Binary, Finding, Severity
 
 
 def plan_links(case: Case) -> None:
-    """Plan each library's dependencies, so that every import from TensorFlow resolves.
+    """Plan each library's dependencies, so that every import from the host resolves.
 
     Sharing must be planned by now, because it makes new imports.
     """
@@ -29,30 +30,44 @@ def plan_links(case: Case) -> None:
 
 
 def _renamed(case: Case, binary: Binary) -> dict[str, str]:
-    """Report each listed dependency that misnames TensorFlow's library, and return the cures."""
+    """Report each listed dependency that misnames the host's library, and return the cures."""
     loader, renamed = case.loader, {}
     for dependency in binary.needed if case.rules.lists_dependencies else ():
-        if not library_role(dependency) or loader.sibling(binary, dependency):
+        if not loader.claims(dependency) or loader.sibling(binary, dependency):
             continue
         library = case.target.library_for(dependency)
         if library is None:
             message = f"It fails to load: it needs {dependency}, which {case.target} does not have."
-            case.report(mismatch(case, binary, message, NO_NAMES, []))
+            case.report(
+                mismatch(
+                    case,
+                    binary,
+                    message,
+                    NO_NAMES,
+                    cause_of_absence(case, binary, NO_NAMES, dependency),
+                )
+            )
         elif (name := loader.dependency_on(library)) != dependency:
             renamed[dependency] = name
-    paths = (f"{PACKAGE}/{library.path}" for library in case.target.index.libraries)
-    works = {loader.rpath_folder(binary, dependency) for dependency in renamed} <= set(paths)
+    # Such a dependency is found by its path, or is met by a library that is loaded already.
+    libraries, means = case.target.index.libraries, case.target.profile.link_with
+    paths, sonames = set(map(case.target.place, libraries)), {x.name for x in libraries}
+    works = all(loader.rpath_folder(binary, d) in paths or d in sonames for d in renamed)
     for dependency, name in list(renamed.items()):
         finding = Finding(
             "missing-dependency",
             Severity.WARNING if works else Severity.ERROR,
             binary.member,
-            f"It {'can fail' if works else 'fails'} to load: it links TensorFlow as {dependency},"
-            f" and the installed library is {name}.",
+            f"It {'can fail' if works else 'fails'} to load: it links {case.host} as"
+            f" {dependency}, and the installed library is {name}.",
             repair="link the installed library",
-            at_source="link with tf.sysconfig.get_link_flags(), and do not bundle TensorFlow",
+            at_source=f"link with {means or 'the installed one'}, and do not bundle {case.host}",
         )
-        if not case.report(finding):
+        if dependency in sonames and is_bundled(name):
+            # Its hash differs in each build of the host, whose import provides the soname.
+            advice = f"import {case.host} before this library is loaded"
+            finding = replace(finding, repair=None, at_source=advice)
+        if not (case.report(finding) and finding.repair):
             del renamed[dependency]
     return renamed
 
@@ -87,8 +102,10 @@ def _added(
         *unlinked,
         *(case.catalog.providers(rebind) if shares or case.rules.two_level else ()),
     ]
-    if wanted or shares:
+    if (wanted or shares) and target.is_tensorflow:
         # The framework is what `tf.sysconfig.get_link_flags()` names, and the others need it.
         wanted.insert(0, target.index.libraries[0])
-    linked = {target.library_for(name) for name in binary.needed if library_role(name)}
+    linked = {
+        target.library_for(name) for name in binary.needed if not loader.sibling(binary, name)
+    }
     return tuple(loader.dependency_on(item) for item in dict.fromkeys(wanted) if item not in linked)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from tfrepair.diagnose.case import Case, Diagnosis, Facts
 from tfrepair.diagnose.crossing import crossings, report_doubts
 from tfrepair.diagnose.registries import report_registries
+from tfrepair.diagnose.shareable import shareable
 from tfrepair.diagnose.signatures import report_signatures
+from tfrepair.diagnose.unused import excuse_unused
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import Binary, Component, Policy, Severity
 from tfrepair.repair.exposed_copies import plan_isolation
@@ -37,16 +39,14 @@ def diagnose(binaries: Sequence[Binary], facts: Facts, host: Host, policy: Polic
 def _diagnose(binaries: Sequence[Binary], facts: Facts, host: Host, policy: Policy) -> Diagnosis:
     if isinstance(host, Neighbours):
         return host.plan(binaries, facts, policy)
-    return _beside_tensorflow(binaries, facts, host, policy)
+    return _beside_target(binaries, facts, host, policy)
 
 
-def _beside_tensorflow(
+def _beside_target(
     binaries: Sequence[Binary], facts: Facts, catalog: Catalog, policy: Policy
 ) -> Diagnosis:
     native = [binary for binary in binaries if binary.platform == catalog.target.platform]
-    bundled = [
-        b for b in grafted(native, facts) if not policy.ignores("grafted-tensorflow", b.member)
-    ]
+    bundled = grafted(native, facts, catalog.target, policy)
     case = Case([binary for binary in native if binary not in bundled], facts, catalog, policy)
     if (surplus := find_surplus(case)).findings:
         case = Case(surplus.without(list(case.loader.objects)), facts, catalog, policy)
@@ -55,7 +55,7 @@ def _beside_tensorflow(
     groups = case.loader.groups(lambda binary: _carries_objects(case, binary))
     shared: Shared = {}
     for group in groups:
-        shared |= dict.fromkeys(group, crossings(case, group))
+        shared |= dict.fromkeys(group, shareable(case, group, crossings(case, group)))
     settle(case, shared, groups)
     case.result.groups = [{binary.member for binary in group} for group in groups]
 
@@ -66,11 +66,13 @@ def _beside_tensorflow(
     plan_isolation(case, shared, groups, doubted)
     plan_static_runtime(case)
     plan_weak_imports(case)
-    plan_guards(case)
+    if case.target.is_tensorflow:
+        plan_guards(case)
     plan_links(case)
     plan_rpaths(case)
     plan_names(case)
     report_signatures(case)
+    excuse_unused(case, [b for b in native if case.edit_of(b).remove])
     order = list(Severity)
     case.result.findings.sort(key=lambda f: (order.index(f.severity), f.code, f.member or ""))
     return case.result

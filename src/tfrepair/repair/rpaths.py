@@ -1,29 +1,23 @@
-"""The `missing-rpath` finding: a relative path to TensorFlow, and no build machine's folders."""
+"""The `missing-rpath` finding: a relative path to the host, and no build machine's folders."""
 
 import posixpath
 import re
 
 from tfrepair.diagnose.case import Case
-from tfrepair.facts.tensorflow import PACKAGE, library_role
 from tfrepair.model import Binary, Finding, Severity
 
-_BUILD_TREE = re.compile(rf"_solib_|\.runfiles|bazel-(?:out|bin)|^/.*-packages/{PACKAGE}\b")
+_BUILD_TREE = re.compile(r"_solib_|\.runfiles|bazel-(?:out|bin)")
+_INSTALLED = re.compile(r"/.*-packages/(\w+)")
 _SYSTEM_FOLDER = re.compile(r"/(?:usr|opt|lib|lib64|System|Library|Applications)(?:/|$)")
 
 
 def plan_rpaths(case: Case) -> None:
-    """Plan the rpaths of each library that links TensorFlow. Links must be planned by now."""
+    """Plan the rpaths of each library that links the host. Links must be planned by now."""
     loader = case.loader
     if case.rules.origin is None:
         return
     for binary in case.binaries:
-        edit = case.edit_of(binary)
-        folders = {
-            posixpath.dirname(f"{PACKAGE}/{library.path}")
-            for name in (*binary.needed, *edit.add_needed)
-            if library_role(name) and not loader.sibling(binary, name)
-            if (library := case.target.library_for(name))
-        }
+        folders = _folders(case, binary)
         if not folders or binary.path is None:
             continue
         dead = [rpath for rpath in binary.rpaths if _is_dead(case, binary, rpath)]
@@ -36,21 +30,36 @@ def plan_rpaths(case: Case) -> None:
             "missing-rpath",
             Severity.WARNING,
             binary.member,
-            _message(binary, unreachable=bool(added), stale=bool(dead)),
+            _message(binary, case.host, unreachable=bool(added), stale=bool(dead)),
             repair="rewrite its rpath",
             at_source="link with"
-            f" -Wl,-rpath,'{case.rules.origin}/<path to site-packages>/tensorflow'",
+            f" -Wl,-rpath,'{case.rules.origin}/<path to site-packages>/{_main(case, folders)}'",
         )
         if (added or dead) and case.report(finding):
             case.edit(binary, rpaths=(*kept, *added))
 
 
-def _message(binary: Binary, *, unreachable: bool, stale: bool) -> str:
+def _folders(case: Case, binary: Binary) -> set[str]:
+    """Return where its dependencies on the host lie, and those that the host gets from others."""
+    edit, target = case.edit_of(binary), case.target
+    names = (name for name in binary.needed if name not in edit.remove_needed)
+    outside = [n for n in (*names, *edit.add_needed) if not case.loader.sibling(binary, n)]
+    libraries = filter(None, map(target.library_for, outside))
+    folders = {posixpath.dirname(target.place(library)) or "." for library in libraries}
+    is_passed_on = not target.passed_on.isdisjoint(map(case.rules.key, outside))
+    return folders.union(target.outer_folders if is_passed_on else ())
+
+
+def _main(case: Case, folders: set[str]) -> str:
+    return min(folders, key=lambda folder: (folder in case.target.outer_folders, folder))
+
+
+def _message(binary: Binary, host: str, *, unreachable: bool, stale: bool) -> str:
     if not unreachable:
         return "It can load a stray library: it still searches folders of the build machine."
     instead = ", but has folders of the build machine" * stale
-    fails = "start" if binary.executable else "load unless TensorFlow is imported first"
-    return f"It fails to {fails}: its search path does not lead to TensorFlow{instead}."
+    fails = "start" if binary.executable else f"load unless {host} is imported first"
+    return f"It fails to {fails}: its search path does not lead to {host}{instead}."
 
 
 def _is_dead(case: Case, binary: Binary, rpath: str) -> bool:
@@ -62,7 +71,9 @@ def _is_dead(case: Case, binary: Binary, rpath: str) -> bool:
     folder = case.loader.rpath_folder(binary, rpath)
     if folder in case.facts.folders or rpath in case.facts.live_rpaths:
         return False
-    if not rpath or _BUILD_TREE.search(rpath):
+    tops = {case.target.place(x).partition("/")[0] for x in case.target.index.libraries}
+    installed = _INSTALLED.match(rpath)
+    if not rpath or _BUILD_TREE.search(rpath) or (installed and installed[1] in tops):
         return True
     if rpath.startswith(("$", "@")) or _SYSTEM_FOLDER.match(rpath):
         return False

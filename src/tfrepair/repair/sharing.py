@@ -1,4 +1,4 @@
-"""The `split-runtime` finding, and the plan that binds a group to TensorFlow's copy."""
+"""The `split-runtime` finding, and the plan that binds a group to the host's copy."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -46,6 +46,7 @@ def settle(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
             or sharing_conflict(case, binary, frozenset(crossings))
             or any(case.policy.strategy_for(binary, c) is Strategy.ISOLATE for c in doubtful)
             for binary in group
+            if not binary.executable
         ):
             for component in doubtful:
                 del crossings[component]
@@ -54,6 +55,12 @@ def settle(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
 def plan_sharing(case: Case, shared: Shared) -> None:
     """Report each copy that is to be shared, and plan its repair or say what prevents it."""
     clashes = dict(_double_registrations(case, shared))
+    owners = _registrations(case, shared)[0]
+    case.result.registered = frozenset(
+        entry
+        for entry, binaries in owners.items()
+        if any(not case.loader.users.isdisjoint(case.loader.loaded_by[b]) for b in binaries)
+    )
     for binary in case.binaries:
         for component, copy in case.contents[binary].copies.items():
             if mark("left", component) in binary.marks:
@@ -87,8 +94,8 @@ def _left_behind(case: Case, binary: Binary, copy: Copy) -> Finding:
         "split-runtime",
         Severity.WARNING,
         binary.member,
-        f"It may still crash beside TensorFlow: its hidden copy of {of_copies([copy])} stays in"
-        " use, though the exported part is now TensorFlow's.",
+        f"It may still crash beside {case.host}: its hidden copy of {of_copies([copy])} stays in"
+        f" use, though the exported part is now {case.host}'s.",
         at_source=case.advice.share(binary, [copy]),
         component=copy.component,
         embedded=copy.libraries,
@@ -136,7 +143,7 @@ def _share(
     )
     bound = _is_bound(binary, lead)
     applies = bound or not case.target.loads_globally
-    # A hidden runtime that only may meet TensorFlow's messages was made private on purpose.
+    # A hidden runtime that only may meet the host's messages was made private on purpose.
     certain = crossings[lead.component].certain or (bound and lead.is_exported)
     conflict = sharing_conflict(case, binary, frozenset(crossings))
     obstacle = _obstacle(case, binary, copies, clash, bound)
@@ -145,7 +152,7 @@ def _share(
             "split-runtime",
             Severity.ERROR if applies and certain else Severity.WARNING,
             binary.member,
-            symptoms.split(copies, here=applies),
+            symptoms.split(copies, case.host, here=applies),
             repair=None if conflict or obstacle else "share",
             at_source=case.advice.share(binary, copies),
             component=lead.component,
@@ -195,14 +202,13 @@ def _obstacle(
 ) -> Finding | None:
     for copy in copies:
         if case.policy.strategy_for(binary, copy.component) is Strategy.ISOLATE:
-            reason = (
-                f"you chose to isolate {copy.component.label}, but its objects pass to TensorFlow"
-            )
+            label = case.target.label(copy.component)
+            reason = f"you chose to isolate {label}, but its objects pass to {case.host}"
             return refusal(binary.member, reason, "use --strategy auto")
-    if _would_expose_tensorflow(case, binary):
+    if _would_expose_host(case, binary):
         reason = (
-            "it may be opened with RTLD_GLOBAL, and linking it to TensorFlow would then put"
-            " TensorFlow's symbols in front of every later package's"
+            f"it may be opened with RTLD_GLOBAL, and linking it to {case.host} would then put"
+            f" {case.host}'s symbols in front of every later package's"
         )
         return refusal(binary.member, reason, "link it where it is needed, and drop RTLD_GLOBAL")
     exported_runtime = any(c.component in _REGISTRIES and c.is_exported for c in copies)
@@ -211,8 +217,8 @@ def _obstacle(
     return None
 
 
-def _would_expose_tensorflow(case: Case, binary: Binary) -> bool:
-    """Return whether a library that loads it globally does not load TensorFlow yet."""
+def _would_expose_host(case: Case, binary: Binary) -> bool:
+    """Return whether a library that loads it globally does not load the host yet."""
     loader = case.loader
     return not case.rules.two_level and any(
         not loader.scopes[root].tensorflow
@@ -273,7 +279,7 @@ def _plan(
 def _inline(binary: Binary, exported: Names, strong: Names) -> Names:
     """Return the exports that come from headers, which a correct rebuild defines for itself.
 
-    One build of a TensorFlow release may export them and another not. A class's tables are weak
+    One build of a host release may export them and another not. A class's tables are weak
     too, but the compiler writes them only beside its first virtual function that is not inline.
     """
     weak = (exported & binary.weak) - binary.state
@@ -289,11 +295,10 @@ def _classes(names: Names) -> frozenset[tuple[str, ...]]:
     return scopes.union(parts[:-1] for parts in scopes)
 
 
-def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, str]]:
-    """Libraries that would add to one of TensorFlow's registries what a sibling adds too.
-
-    protobuf aborts on a second file or type of one name, and abseil on a second flag.
-    """
+def _registrations(
+    case: Case, shared: Shared
+) -> tuple[dict[str, list[Binary]], set[tuple[Binary, str]]]:
+    """Return who would have each entry in the host's registries, and the copies that move one."""
     owners: dict[str, list[Binary]] = defaultdict(list)
     moving: set[tuple[Binary, str]] = set()
     for binary in (binary for binary in case.binaries if not binary.executable):
@@ -312,12 +317,29 @@ def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, 
             for entry in entries:
                 owners[entry].append(binary)
                 moving.update((holder, entry) for holder in holders)
+    return owners, moving
+
+
+def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, str]]:
+    """Libraries that would add to one of the host's registries what another adds too.
+
+    protobuf aborts on a second file or type of one name, and abseil on a second flag.
+    """
+    owners, moving = _registrations(case, shared)
     for binary, entry in sorted(moving, key=_files_last):
         if entry.replace(".", "::") in case.target.messages:
-            yield binary, f"it registers {entry}, which TensorFlow's registry has from another file"
+            yield (
+                binary,
+                f"it registers {entry}, which {case.host}'s registry has from another file",
+            )
         elif len(owners[entry]) > 1:
             names = " and ".join(owner.file_name for owner in owners[entry][:2])
             yield binary, f"{names} both register {entry}, which one shared registry would reject"
+        elif wheel := case.facts.registered.get(entry):
+            yield (
+                binary,
+                f"it and {wheel} both register {entry}, which one shared registry would reject",
+            )
 
 
 def _files_last(pair: tuple[Binary, str]) -> tuple[str, bool, str]:

@@ -15,7 +15,7 @@ DYNAMICALLY = "link libstdc++ dynamically"
 
 
 def plan_static_runtime(case: Case) -> None:
-    """Report each exported libstdc++, which would mix with TensorFlow's, and plan to isolate it."""
+    """Report each exported libstdc++, which would mix with the host's, and plan to isolate it."""
     holders = []
     for binary in case.binaries if case.format == "elf" else ():
         if binary.executable or binary.name == CXX_RUNTIME or not _holds_runtime(binary):
@@ -29,14 +29,14 @@ def plan_static_runtime(case: Case) -> None:
         why = partner(case, binary)
         # An empty string of the old ABI is known by an address that each copy has for itself.
         if (cxx_abi(case.loader.from_tensorflow[binary]) or "").endswith("=0)"):
-            why = "it passes strings of the old C++ ABI to TensorFlow"
+            why = f"it passes strings of the old C++ ABI to {case.host}"
         # Unique variables are merged while the rest stay apart. Otherwise most of it moves whole.
         finding = Finding(
             "static-libstdcxx",
             Severity.ERROR if merged & binary.unique else Severity.WARNING,
             binary.member,
             f"{SYMPTOM}: it exports a libstdc++ of its own, whose state gets mixed with that of the"
-            " one that TensorFlow loads.",
+            f" one that {case.host} loads.",
             repair=Remedy.HIDE_RUNTIME.value,
             at_source=AT_SOURCE,
             symbols=merged,

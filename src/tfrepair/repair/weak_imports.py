@@ -1,6 +1,6 @@
-"""Weak imports that are null without TensorFlow, and must stay so beside it.
+"""Weak imports that are null without the host, and must stay so beside it.
 
-A library tests such a symbol to learn whether an optional library is there. Finding TensorFlow's
+A library tests such a symbol to learn whether an optional library is there. Finding the host's
 embedded one, it calls that with objects of its own.
 """
 
@@ -8,13 +8,14 @@ import re
 
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.labels import theirs
+from tfrepair.diagnose.symptoms import importing
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.model.binary import Release
 from tfrepair.repair.isolation import kept
 from tfrepair.symbols.libraries import libraries_of
 from tfrepair.symbols.names import examples, is_cxx
 
-# A probe for TensorFlow itself is meant to find it, and the C runtime's names are the system's.
+# A probe for the host itself is meant to find it, and the C runtime's names are the system's.
 _OPTIONAL = (Component.PROTOBUF, Component.ABSEIL, Component.GRPC, Component.LLVM, Component.OTHER)
 # The one library outside the base system that many manylinux wheels link, and all that it exports.
 _ZLIB = "libz.so.1"
@@ -22,7 +23,7 @@ _IN_ZLIB = re.compile(r"adler32|crc32|(?:un)?compress|(?:de|in)flate|get_crc_tab
 
 
 def plan_weak_imports(case: Case) -> None:
-    """Report the weak imports that only TensorFlow answers, and plan names that nothing has.
+    """Report the weak imports that only the host answers, and plan names that nothing has.
 
     Isolation must be planned by now.
     """
@@ -34,8 +35,8 @@ def plan_weak_imports(case: Case) -> None:
             "exposed-copy",
             Severity.WARNING,
             binary.member,
-            f"After `import tensorflow` it can call into the wrong library: it looks for the"
-            f" optional {examples(names)}, and would find {theirs(releases)}.",
+            f"After {importing(case.target)} it can call into the wrong library: it looks for the"
+            f" optional {examples(names)}, and would find {theirs(case.target, releases)}.",
             repair="keep that test negative",
             at_source="build it without these weak references",
             symbols=names,
@@ -55,7 +56,7 @@ def _captured(case: Case, binary: Binary) -> Names:
     parts = catalog.duplicates(names)
     names = NO_NAMES.union(*(parts[component] for component in _OPTIONAL))
     roots = loader.loaded_by[binary]
-    if not loader.users.isdisjoint(roots):  # its C++ may count on the TensorFlow that they load
+    if not loader.users.isdisjoint(roots):  # its C++ may count on the host that they load
         names = frozenset(name for name in names & parts[Component.OTHER] if not is_cxx(name))
     foreign = {name for root in roots for name in loader.scopes[root].foreign}
     if foreign - {_ZLIB} or case.facts.openings.asks_for_global:  # anything may answer

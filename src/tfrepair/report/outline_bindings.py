@@ -11,14 +11,14 @@ from tfrepair.symbols.names import examples
 _HARMLESS = "c++-runtime"
 
 
-def binding_blocks(libraries: Sequence[BindingReport] | None) -> Iterator[Block]:
-    """Yield the totals, a row for each library that TensorFlow captured from, and the names."""
+def binding_blocks(libraries: Sequence[BindingReport] | None, host: str) -> Iterator[Block]:
+    """Yield the totals, a row for each library that the host captured from, and the names."""
     if libraries is None:
         yield Text("Bindings", "not read, which is possible only on Linux")
         return
     if not libraries:
         return
-    yield Text("Bindings", _totals(libraries))
+    yield Text("Bindings", _totals(libraries, host))
     rows = [
         (library["library"], component_name(component, names), f"{len(names):,}", examples(names))
         for library in libraries
@@ -26,7 +26,7 @@ def binding_blocks(libraries: Sequence[BindingReport] | None) -> Iterator[Block]
         if component != _HARMLESS
     ]
     if rows:
-        yield Table(("Captured by TensorFlow", "Component", "Symbols", "Such as"), rows)
+        yield Table((f"Captured by {host}", "Component", "Symbols", "Such as"), rows)
     for library in libraries:
         name = library["library"]
         yield Symbols(f"{name}: not isolated", library["not_isolated"])
@@ -35,7 +35,7 @@ def binding_blocks(libraries: Sequence[BindingReport] | None) -> Iterator[Block]
             yield Symbols(f"{name}: captured, {component_name(component, names)}", names)
 
 
-def _totals(libraries: Sequence[BindingReport]) -> str:
+def _totals(libraries: Sequence[BindingReport], host: str) -> str:
     read = [library for library in libraries if library["read"]]
     symbols = count(sum(library["read"] for library in read), "symbol")
     parts = [f"read {symbols} in {len(read):,} of {count(len(libraries), 'library', 'libraries')}"]
@@ -49,5 +49,5 @@ def _totals(libraries: Sequence[BindingReport]) -> str:
     total = sum(len(names) for _, names in captured)
     harmless = sum(len(names) for component, names in captured if component == _HARMLESS)
     note = f" ({harmless:,} of the C and C++ runtime)" if harmless else ""
-    parts.append(f"TensorFlow captured {count(total, 'other') if total else 'no other'}{note}")
+    parts.append(f"{host} captured {count(total, 'other') if total else 'no other'}{note}")
     return "; ".join(parts)

@@ -23,6 +23,7 @@ from tfrepair.report.phrases import (
     count,
     extra_steps,
     group_findings,
+    host_of,
     page,
     pin_line,
     repair_text,
@@ -65,7 +66,7 @@ def _wheel(wheel: WheelReport) -> Iterator[Block]:
     yield from matrix_blocks(wheel)
     for target in wheel["targets"]:
         yield Text("Target", target_line(target))
-        if not target.get("beside"):
+        if not (target.get("beside") or "host" in target):
             yield Picture(wheel, target)
         yield from finding_blocks(shown_findings(target))
     yield from finding_blocks(wheel["findings"])
@@ -80,9 +81,10 @@ def _wheel(wheel: WheelReport) -> Iterator[Block]:
 
 
 def matrix_blocks(wheel: WheelReport) -> Iterator[Block]:
-    """The wheel against each TensorFlow, if some platform has more than one."""
+    """The wheel against each release, if some host and platform have more than one."""
     targets = [target for target in wheel["targets"] if not target.get("beside")]
-    several = len(wheel["pins"]) > 1
+    several = len({pin["platform"] for pin in wheel["pins"]}) > 1
+    hosts = set(map(host_of, targets))
     if len(targets) <= len(wheel["pins"]):
         return
     rows = [
@@ -94,7 +96,9 @@ def matrix_blocks(wheel: WheelReport) -> Iterator[Block]:
         )
         for t in targets
     ]
-    yield Table(("TensorFlow", "Mode", "Errors", "Warnings", "Result"), rows)
+    yield Table(
+        (min(hosts) if len(hosts) == 1 else "Host", "Mode", "Errors", "Warnings", "Result"), rows
+    )
     yield Text("Mode", MODES)
     for pin in wheel["pins"]:
         yield Text(f"Pin for {pin['platform']}" if several else "Pin", pin_line(pin))
@@ -153,15 +157,19 @@ def verification_blocks(verification: VerificationReport) -> Iterator[Block]:
     rows = [(*key, row.get("libraries", "-"), row.get("python", "-")) for key, row in cells.items()]
     if any(order == "neighbours-first" for _, order in cells):
         yield Table(("Order", "Import and script"), [(row[1], row[3]) for row in rows])
+    elif "host" in verification["tensorflow"]:
+        yield Table(("Order", "Load libraries", "Import and script"), [row[1:] for row in rows])
     else:
         yield Table(("Mode", "Order", "Load libraries", "Import and script"), rows)
         yield Text("Mode", MODES)
+    for mode, why in verification.get("skipped", {}).items():
+        yield Text(f"Not run in {mode} mode", why)
     if ops := {library: names for library, names in verification["ops"].items() if names}:
         listed = [(library, _some(names)) for library, names in ops.items()]
         yield Table(("Library", "Ops registered"), listed)
         yield from (Symbols(f"{library}: ops", names) for library, names in ops.items())
     if "bindings" in verification:
-        yield from binding_blocks(verification["bindings"])
+        yield from binding_blocks(verification["bindings"], host_of(verification["tensorflow"]))
     told: set[str] = set()
     for run in verification["runs"]:
         if new := [problem for problem in run["problems"] if problem not in told]:

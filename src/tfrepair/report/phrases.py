@@ -55,12 +55,16 @@ def verdict(wheel: WheelReport, dry_run: bool) -> str:
     }[wheel["status"]]
 
 
+def host_of(part: TensorFlowReport | PinReport) -> str:
+    return part.get("host", "TensorFlow")
+
+
 def target_line(target: TensorFlowReport) -> str:
     release = f"{target['distribution']} {target['version']}".strip()
     return f"{release}, {target['platform']} ({target['reason']})"
 
 
-MODES = "global lets libraries that load later see TensorFlow's symbols, and local does not"
+MODES = "global lets libraries that load later see the host's symbols, and local does not"
 
 
 def page(code: str) -> str:
@@ -70,7 +74,7 @@ def page(code: str) -> str:
 
 _REPAIRS = {
     "isolate": "keep the two copies apart",
-    "share": "use TensorFlow's copy",
+    "share": "use the host's copy",
     "guard": "let only the first call through",
 }
 
@@ -108,7 +112,7 @@ def bypass_lines(wheel: WheelReport) -> list[tuple[str, str]]:
 
 
 def pin_line(pin: PinReport) -> str:
-    declared = f"{pin['declared'] or 'no TensorFlow'}{' in an extra' if pin['extra'] else ''}"
+    declared = (pin["declared"] or f"no {host_of(pin)}") + " in an extra" * bool(pin["extra"])
     if not pin["suggested"]:
         return f"Requires-Dist names {declared}; it fits no release that was checked"
     if pin["suggested"] == declared:

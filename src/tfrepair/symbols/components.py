@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from string import digits
 
-from tfrepair.facts import tensorflow
+from tfrepair.facts.profiles import TENSORFLOW, Profile
 from tfrepair.model import Component, Names
 from tfrepair.symbols.names import ISOLATED, is_cxx, scope
 
@@ -21,9 +22,7 @@ _FILE_SYMBOL = r"(?:descriptor_table|TableStruct|AddDescriptors|scc_info(?:_\w+?
 _PLAIN_NAMES = tuple(
     (re.compile(pattern), component)
     for pattern, component in (
-        (_FILE_SYMBOL + tensorflow.PROTO_PATH, Component.MESSAGES),
         (_FILE_SYMBOL + r"|utf8_range_|__(?:start|stop)_pb_defaults$", Component.PROTOBUF),
-        ("|".join(tensorflow.C_API_PREFIXES), Component.CORE),
         (r"Absl|FLAGS_", Component.ABSEIL),
         (r"g(?:rpc|pr)_", Component.GRPC),
         (r"LLVM[A-Z]|mlir[A-Z]", Component.LLVM),
@@ -34,20 +33,12 @@ _PLAIN_NAMES = tuple(
         ),
     )
 )
-_MENTIONS_TENSORFLOW = re.compile(
-    f"N(?:{'|'.join(f'{len(n)}{n}' for n in tensorflow.API_NAMESPACES)})"
-)
-# In Microsoft's mangling a class's outermost namespace comes last, before the `@` that ends it.
-_MSVC_MENTIONS_TENSORFLOW = re.compile(f"@(?:{'|'.join(tensorflow.API_NAMESPACES)})@@")
 _COMMON_SCOPES: dict[str, tuple[str, ...]] = {
     "6google8protobuf": ("google", "protobuf"),
     "St": ("std",),
     **{f"{len(namespace)}{namespace}": (namespace,) for namespace in _NAMESPACES},
 }
 _COMMON_SCOPE = re.compile(f"_Z(?:T[VIS]|Z)?NK?({'|'.join(_COMMON_SCOPES)})")
-_MAIN = tensorflow.MAIN_NAMESPACE
-_MEMBER_OF_TENSORFLOW = re.compile(rf"_ZNK?{len(_MAIN)}{_MAIN}([1-9]\d{{0,4}})")
-_TENSORFLOW_TABLE = re.compile("descriptor_table_" + tensorflow.PROTO_PATH)
 # How the variables start that stand for a .proto file or a flag, and end that stand for a message.
 REGISTERED_PREFIXES = ("descriptor_table_", "FLAGS_")
 INSTANCE_SUFFIXES = ("_default_instance_E", "_default_instance_")
@@ -56,43 +47,90 @@ _INSTANCE = re.compile(rf"_(\w+)_default_instance_(?:$|{ISOLATED.pattern})")
 _DESCRIPTOR_TABLE = re.compile(rf"\??descriptor_table_(\w+_2eproto)(?:$|@@|{ISOLATED.pattern})")
 
 
-def classify(name: str, messages: Names) -> Component:
-    """Return the component that a symbol belongs to.
+class Vocabulary:
+    """Tells the names that are one host's own, by its profile."""
 
-    `messages` holds the classes of TensorFlow's generated messages.
-    """
-    # Most of the names that a wheel shares with TensorFlow belong to a message's class.
-    if member := _MEMBER_OF_TENSORFLOW.match(name):
-        if f"{_MAIN}::{name[member.end() : member.end() + int(member[1])]}" in messages:
+    def __init__(self, profile: Profile) -> None:
+        api = self._api = profile.namespaces
+        self.namespaces = frozenset((*api, *profile.other_namespaces))
+        self._c_prefixes = profile.c_prefixes
+        files = _any_of(re.sub(r"[^A-Za-z0-9]", _escape, start) for start in profile.protos)
+        self._file_symbol = re.compile(_FILE_SYMBOL + files)
+        self._table = re.compile("descriptor_table_" + files)
+        mangled = _any_of(f"{len(namespace)}{namespace}" for namespace in api)
+        self._mentions = re.compile("N" + mangled)
+        # In Microsoft's mangling a class's outermost namespace comes last, before a closing `@`.
+        self._msvc_mentions = re.compile(f"@{_any_of(api)}@@")
+        self._member = re.compile(rf"_ZNK?({mangled})([1-9]\d{{0,4}})")
+
+    def classify(self, name: str, messages: Names) -> Component:
+        """Return the component that a symbol belongs to.
+
+        `messages` holds the classes of the host's generated messages.
+        """
+        # Most of the names that a wheel shares with its host belong to a message's class.
+        if member := self._member.match(name):
+            inner = name[member.end() : member.end() + int(member[2])]
+            if f"{member[1].lstrip(digits)}::{inner}" in messages:
+                return Component.MESSAGES
+        common = _COMMON_SCOPE.match(name)  # most names, without the work of reading all the scope
+        parts = _COMMON_SCOPES[common[1]] if common else scope(name)
+        outer = parts[0] if parts else name
+        if outer in self.namespaces:
+            return Component.MESSAGES if _is_generated(parts, messages) else Component.CORE
+        component = Component.PROTOBUF if parts[:2] == ("google", "protobuf") else None
+        component = component or _NAMESPACES.get(outer if parts else "")
+        if component is None:
+            # Other projects' messages that the host holds go wherever their runtime goes.
+            rest = Component.PROTOBUF if _is_generated(parts, messages) else Component.OTHER
+            return self._of_plain(outer) or rest
+        # A template belongs with the types that it was instantiated for.
+        if self.mentions(name):
+            return Component.MESSAGES if component is Component.PROTOBUF else Component.CORE
+        if component is Component.RUNTIME:
+            if mentions_protobuf(name):
+                return Component.PROTOBUF
+            if ("@absl@@" if name[0] == "?" else "N4absl") in name:
+                return Component.ABSEIL
+        return component
+
+    def _of_plain(self, name: str) -> Component | None:
+        if self._file_symbol.match(name):
             return Component.MESSAGES
-    common = _COMMON_SCOPE.match(name)  # most names, without the work of reading all the scope
-    parts = _COMMON_SCOPES[common[1]] if common else scope(name)
-    outer = parts[0] if parts else name
-    if outer in tensorflow.NAMESPACES:
-        return Component.MESSAGES if _is_generated(parts, messages) else Component.CORE
-    component = Component.PROTOBUF if parts[:2] == ("google", "protobuf") else None
-    component = component or _NAMESPACES.get(outer if parts else "")
-    if component is None:
-        for pattern, plain in _PLAIN_NAMES:
-            if pattern.match(outer):
-                return plain
-        # Other projects' messages that TensorFlow holds go wherever their runtime goes.
-        return Component.PROTOBUF if _is_generated(parts, messages) else Component.OTHER
-    # A template belongs with the types that it was instantiated for.
-    if mentions_tensorflow(name):
-        return Component.MESSAGES if component is Component.PROTOBUF else Component.CORE
-    if component is Component.RUNTIME:
-        if mentions_protobuf(name):
-            return Component.PROTOBUF
-        if ("@absl@@" if name[0] == "?" else "N4absl") in name:
-            return Component.ABSEIL
-    return component
+        if name.startswith(self._c_prefixes):
+            return Component.CORE
+        return next((found for pattern, found in _PLAIN_NAMES if pattern.match(name)), None)
+
+    def mentions(self, name: str) -> bool:
+        """Whether it is in one of the host's namespaces, or has one of the host's types in it."""
+        return bool((self._msvc_mentions if name.startswith("?") else self._mentions).search(name))
+
+    def is_api(self, name: str) -> bool:
+        """Whether only the host would be expected to provide this name."""
+        # Microsoft's ABI mangles global variables too.
+        name = name[1:] if name.startswith("?descriptor_table_") else name
+        if is_cxx(name):
+            return next(iter(scope(name)), None) in self._api
+        return name.startswith(self._c_prefixes) or bool(self._table.match(name))
 
 
-def mentions_tensorflow(name: str) -> bool:
-    """Whether it is in one of TensorFlow's namespaces, or has one of TensorFlow's types in it."""
-    pattern = _MSVC_MENTIONS_TENSORFLOW if name.startswith("?") else _MENTIONS_TENSORFLOW
-    return bool(pattern.search(name))
+def _any_of(texts: Iterable[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, texts)) or '(?!)'})"
+
+
+def _escape(character: re.Match[str]) -> str:
+    """As protoc writes a file's name into a symbol."""
+    return f"_{ord(character[0]):02x}"
+
+
+_TENSORFLOW = Vocabulary(TENSORFLOW)
+classify, is_tensorflow_api = _TENSORFLOW.classify, _TENSORFLOW.is_api
+mentions_tensorflow = _TENSORFLOW.mentions
+
+
+def is_common_namespace(namespace: str) -> bool:
+    """Whether it is that of a library which is known here, and so is no host's own."""
+    return namespace in _NAMESPACES or namespace == "google"
 
 
 def mentions_protobuf(name: str) -> bool:
@@ -131,15 +169,6 @@ def proto_file(name: str) -> str | None:
     """The `.proto` file that a descriptor table registers."""
     table = _DESCRIPTOR_TABLE.match(name)
     return table and re.sub("_([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), table[1])
-
-
-def is_tensorflow_api(name: str) -> bool:
-    """Whether only TensorFlow would be expected to provide this name."""
-    # Microsoft's ABI mangles global variables too.
-    name = name[1:] if name.startswith("?descriptor_table_") else name
-    if is_cxx(name):
-        return next(iter(scope(name)), None) in tensorflow.API_NAMESPACES
-    return name.startswith(tensorflow.C_API_PREFIXES) or bool(_TENSORFLOW_TABLE.match(name))
 
 
 # Each generation of the runtime has a class or function that the ones before it lack.

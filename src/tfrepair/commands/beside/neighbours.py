@@ -5,9 +5,9 @@ from __future__ import annotations
 import glob
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import mode
 
@@ -16,10 +16,14 @@ from packaging.utils import canonicalize_name
 
 from tfrepair.commands.common.installed import read_packages
 from tfrepair.commands.common.workers import Workers
-from tfrepair.hosts.download import pip_for
+from tfrepair.facts.profiles import TENSORFLOW, profile_of
+from tfrepair.hosts.at_hand import Named
+from tfrepair.hosts.download import wheels_for
 from tfrepair.hosts.requirement import python_build
+from tfrepair.hosts.target import Target
+from tfrepair.hosts.transfer import download_with_progress
 from tfrepair.model import Platform
-from tfrepair.packages.installed import Installed, find_packages
+from tfrepair.packages.installed import Installed, find_packages, read_package
 from tfrepair.packages.interpreter import Interpreter, describe_interpreter
 from tfrepair.packages.package import Package
 from tfrepair.packages.unpacked import unpack
@@ -39,6 +43,7 @@ class Company:
     wheels: list[Wheel] = field(default_factory=list)  # those that are not in an environment
     environments: list[Interpreter] = field(default_factory=list)
     named: set[str] = field(default_factory=set)  # the keys of those asked for by name or file
+    release: set[str] = field(default_factory=set)  # and of the command's other wheels
 
     def interpreter(self, python: str | None) -> Interpreter | None:
         """Return that of an environment which a wheel for this Python could be installed in."""
@@ -50,29 +55,50 @@ class Gatherer:
     """Each package is fetched and read once in a run."""
 
     def __init__(
-        self, specs: Sequence[str], scratch: Path, workers: Workers, progress: Progress
+        self, given: Sequence[Named], scratch: Path, workers: Workers, progress: Progress
     ) -> None:
-        self._given = [given for spec in dict.fromkeys(specs) for given in _parse(spec)]
-        self._scratch, self._workers, self._progress = scratch, workers, progress
+        self._given, self._scratch = given, scratch
+        self._workers, self._progress = workers, progress
         self._lock = threading.Lock()
-        self._known: dict[tuple[Platform, str], Company] = {}
+        self._known: dict[Hashable, Company] = {}
+        self._read: dict[Hashable, Installed] = {}
 
-    def company(self, wheel: Package, platform: Platform) -> Company:
-        key = platform, python_build(wheel) or "{}.{}".format(*sys.version_info)
+    def company(
+        self, wheel: Package, platform: Platform, hosts: Sequence[Target], others: Sequence[Wheel]
+    ) -> Company:
+        """`hosts` have been fetched already, and `others` are the command's other wheels."""
+        python = python_build(wheel) or "{}.{}".format(*sys.version_info)
+        fetched = {h.distribution: h.location for h in reversed(hosts) if not h.is_tensorflow}
+        given = tuple(
+            fetched.get(canonicalize_name(each.name), each)
+            if isinstance(each, Requirement)
+            else each
+            for each in self._given
+        )
+        key = platform, python, repr(given)
         with self._lock:
             if key not in self._known:
-                self._known[key] = self._gather(*key)
-        return self._known[key]
+                self._known[key] = self._gather(given, platform, python)
+            company = self._known[key]
+            # A wheel of the command takes the place of any release of its project.
+            joined = {w.key: self._joined(w, platform, company.home) for w in reversed(others)}
+        rest = [package for package in company.packages if package.key not in joined]
+        return replace(company, packages=[*rest, *joined.values()], release=set(joined))
 
-    def _gather(self, platform: Platform, python: str) -> Company:
+    def _joined(self, wheel: Wheel, platform: Platform, home: Path) -> Installed:
+        if (key := (wheel.path, platform, home)) not in self._read:
+            self._read[key] = read_package(unpack(wheel, new_folder(self._scratch), home), platform)
+        return self._read[key]
+
+    def _gather(self, named: Sequence[Named], platform: Platform, python: str) -> Company:
         folder = new_folder(self._scratch)
-        files = [given for given in self._given if isinstance(given, Path)]
-        environments = [given for given in self._given if isinstance(given, Interpreter)]
+        files = [given for given in named if isinstance(given, Path)]
+        environments = [given for given in named if isinstance(given, Interpreter)]
         installed = [package for each in environments for package in find_packages(each.paths)]
         home = mode([package.site for package in installed] or [folder / "site-packages"])
         company = Company(home, environments=environments)
         company.named = {canonicalize_name(file.name.partition("-")[0]) for file in files}
-        if requirements := [given for given in self._given if isinstance(given, Requirement)]:
+        if requirements := [given for given in named if isinstance(given, Requirement)]:
             company.named.update(canonicalize_name(each.name) for each in requirements)
             files += self._download(requirements, platform, python, folder / "wheels")
         unread: dict[str, Installed] = {}  # of two with one name, the first that was given
@@ -86,7 +112,7 @@ class Gatherer:
                 raise TargetError(f"--beside {file.name}: {error}") from None
         for package in installed:
             unread.setdefault(package.key, package)
-        if not unread:
+        if named and not unread:
             raise TargetError(f"the wheel is for {platform}, and nothing that --beside names is")
         company.packages = read_packages(unread.values(), platform, self._workers, self._progress)
         for package in (package for package in company.packages if package.error):
@@ -96,19 +122,34 @@ class Gatherer:
     def _download(
         self, requirements: list[Requirement], platform: Platform, python: str, folder: Path
     ) -> list[Path]:
-        """Their dependencies come too: those are in the process as well, and may open libraries."""
-        words = list(map(str, requirements))
-        self._progress(f"downloading {' '.join(words)} for {platform}")
-        done = pip_for("download", "--dest", str(folder), *words, platform=platform, python=python)
-        if done.returncode:
-            raise TargetError(
-                f"pip cannot download wheels for --beside {' '.join(words)}: {complaint(done)};"
-                " name a wheel or an environment"
-            )
+        """Their dependencies come too: those are in the process as well, and may open libraries.
+
+        A host that has a profile comes alone, for PyTorch's are gigabytes of a GPU's libraries.
+        """
+        for is_alone in (False, True):
+            if not (words := [str(r) for r in requirements if _comes_alone(r) == is_alone]):
+                continue
+            self._progress(f"downloading {' '.join(words)} for {platform}")
+            arguments = ["--dest", str(folder), *["--no-deps"] * is_alone, *words]
+            arguments += wheels_for(platform, python)
+            if (done := download_with_progress(arguments, self._progress)).returncode:
+                raise TargetError(
+                    f"pip cannot download wheels for --beside {' '.join(words)}:"
+                    f" {complaint(done)}; name a wheel or an environment"
+                )
         return sorted(folder.glob("*.whl"))
 
 
-def _parse(spec: str) -> Iterator[Path | Requirement | Interpreter]:
+def _comes_alone(requirement: Requirement) -> bool:
+    profile = profile_of(canonicalize_name(requirement.name))
+    return profile.is_known and profile is not TENSORFLOW
+
+
+def parse_beside(specs: Sequence[str]) -> list[Named]:
+    return [given for spec in dict.fromkeys(specs) for given in _parse(spec)]
+
+
+def _parse(spec: str) -> Iterator[Named]:
     """A path counts before a requirement, unless it is a folder without packages."""
     path = Path(spec).expanduser()
     if spec.endswith(".whl") and "@" not in spec.partition("/")[0]:

@@ -1,6 +1,6 @@
-"""The steps that `--beside` adds to `check`, `fix` and `verify`."""
+"""The steps that other packages add to `check`, `fix` and `verify`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Options, WheelResult
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.examination import Examiner
+from tfrepair.hosts.at_hand import Named
 from tfrepair.model import Finding, Platform, Severity
 from tfrepair.packages.loose import Loose
 from tfrepair.packages.wheel.archive import Wheel
@@ -23,18 +24,35 @@ class Beside:
     """It keeps what it unpacks in `scratch`, for as long as the run lasts."""
 
     def __init__(
-        self, options: Options, scratch: Path, workers: Workers, progress: Progress
+        self,
+        options: Options,
+        named: Sequence[Named],
+        scratch: Path,
+        workers: Workers,
+        progress: Progress,
     ) -> None:
         self.options, self.scratch, self.progress = options, scratch, progress
-        self.gatherer = Gatherer(options.beside, scratch, workers, progress)
+        self.gatherer = Gatherer(named, scratch, workers, progress)
 
-    def meet(self, examiner: Examiner, loaded: Loaded, result: WheelResult) -> Meeting | None:
-        """Return None for a wheel that has no library for Linux, which the result is told."""
+    def meet(
+        self, examiner: Examiner, loaded: Loaded, result: WheelResult, others: Sequence[Wheel] = ()
+    ) -> Meeting | None:
+        """Return None for a wheel that has no library for Linux, which the result is told.
+
+        `others` are the wheels of the command that it can be installed with, as they are by now.
+        """
         platforms: set[Platform] = {binary.platform for binary in loaded.all_binaries()}
+        wheel, is_named = examiner.package, bool(self.options.beside)
         if platform := min((each for each in platforms if each.format == "elf"), default=None):
-            self.progress(f"{examiner.package.path.name}: comparing it with its neighbours")
-            arguments = (self.gatherer, examiner.policy, examiner.needs_tensorflow, self.scratch)
-            return meet(examiner.package, platform, *arguments)
+            self.progress(f"{wheel.path.name}: comparing it with its neighbours")
+            hosts = [target for target in examiner.targets if target.platform == platform]
+            company = self.gatherer.company(wheel, platform, hosts, others)
+            arguments = (company, examiner.policy, hosts, self.scratch)
+            return meet(wheel, platform, *arguments, is_named=is_named)
+        if sum(target.reason.startswith("--beside") for target in examiner.targets) >= len(
+            self.options.beside
+        ):
+            return None
         message = "It was not compared with other packages: --beside works for Linux wheels only."
         finding = Finding("not-examined", Severity.INFO, None, message)
         is_told = finding in result.findings or examiner.policy.ignores(finding.code, None)
@@ -42,11 +60,16 @@ class Beside:
         return None
 
     def examine(
-        self, examiner: Examiner, loaded: Loaded, result: WheelResult, hosts: list[Host]
+        self,
+        examiner: Examiner,
+        loaded: Loaded,
+        result: WheelResult,
+        hosts: list[Host],
+        others: Sequence[Wheel],
     ) -> Meeting | None:
         """Add the neighbours to the wheel's targets."""
-        if meeting := self.meet(examiner, loaded, result):
-            hosts.append(meeting.examine(loaded, result, self.options))
+        if meeting := self.meet(examiner, loaded, result, others):
+            hosts += meeting.examine(loaded, result, self.options)
         return meeting
 
     def verify_alone(self, meeting: Meeting, result: WheelResult) -> None:
@@ -56,7 +79,7 @@ class Beside:
     def joining(
         self, meeting: Meeting, loaded: Loaded, result: WheelResult
     ) -> Callable[[Path, Path], None]:
-        """Return what adds the neighbours to an environment that has TensorFlow, and tries them.
+        """Return what adds the neighbours to an environment that has its hosts, and tries them.
 
         `loaded` takes on their requirements, so that those are installed there with its own.
         """

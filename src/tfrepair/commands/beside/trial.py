@@ -1,8 +1,6 @@
 """`verify --beside`: installing a wheel with its neighbours, and importing both in each order."""
 
 import json
-import shutil
-import sys
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,14 +13,19 @@ from tfrepair import observe
 from tfrepair.commands.beside.comparison import Meeting
 from tfrepair.commands.common.document import tensorflow_report
 from tfrepair.commands.common.results import Verifying
-from tfrepair.commands.verify.install import new_environment, pip_install, put_in, see_also
+from tfrepair.commands.verify.install import (
+    new_environment,
+    pip_install,
+    put_in,
+    python_for,
+    see_also,
+)
 from tfrepair.hosts.requirement import python_version
 from tfrepair.loader.import_names import import_name, module_name
 from tfrepair.observe.script import run_python
 from tfrepair.packages.installed import Installed
 from tfrepair.packages.loose import Loose
 from tfrepair.report.types import RunReport, VerificationReport
-from tfrepair.support.errors import TargetError
 from tfrepair.support.progress import Progress
 
 _PROBE = Path(observe.__file__).with_name("neighbours_probe.py")
@@ -34,8 +37,9 @@ _ORDERS: tuple[Literal["neighbours-first", "wheel-first"], ...] = (
 
 def requirements_of(meeting: Meeting) -> tuple[Requirement, ...]:
     """Return what the wheel and its neighbours need besides each other."""
-    wheels = [meeting.wheel, *meeting.company.wheels]
-    present = {wheel.name for wheel in wheels}
+    strangers = {package.key for package in meeting.strangers}
+    present = {wheel.name for wheel in (meeting.wheel, *meeting.company.wheels)}
+    wheels = [meeting.wheel, *(wheel for wheel in meeting.company.wheels if wheel.key in strangers)]
     needed = (each for wheel in wheels for each in wheel.requirements)
     return tuple(each for each in needed if canonicalize_name(each.name) not in present)
 
@@ -43,7 +47,7 @@ def requirements_of(meeting: Meeting) -> tuple[Requirement, ...]:
 def verify_alone(
     meeting: Meeting, choices: Verifying, scratch: Path, progress: Progress
 ) -> VerificationReport:
-    """For a wheel that needs no TensorFlow."""
+    """For a wheel that has no host."""
     python, site = new_environment(_python_for(meeting), scratch)
     put_in(meeting.wheel, python, site, "installing it")
     add_neighbours(meeting, python, site)
@@ -57,20 +61,15 @@ def verify_alone(
 
 
 def _python_for(meeting: Meeting) -> Path:
-    version = python_version(meeting.wheel)
-    if interpreter := meeting.company.interpreter(version):
-        return interpreter.location
-    if version in (None, "{}.{}".format(*sys.version_info)):
-        return Path(sys.executable)
-    if found := shutil.which(f"python{version}"):
-        return Path(found)
-    raise TargetError(f"it needs Python {version}, which is neither on PATH nor named by --beside")
+    interpreter = meeting.company.interpreter(python_version(meeting.wheel))
+    return interpreter.location if interpreter else python_for(meeting.wheel)
 
 
 def add_neighbours(meeting: Meeting, python: Path, site: Path) -> None:
     """An environment is seen through a `.pth` file, and stays as it is."""
     company = meeting.company
-    wheels = (wheel for wheel in company.wheels if wheel.name != meeting.wheel.name)
+    strangers = {package.key for package in meeting.strangers}
+    wheels = (wheel for wheel in company.wheels if wheel.key in strangers)
     files = [w.path.absolute() for w in wheels if not (meeting.has_tensorflow and w.is_tensorflow)]
     if files:
         pip_install(python, "installing its neighbours", "--no-deps", "--no-index", *files)
@@ -93,7 +92,10 @@ def try_both_orders(
     files = (x.member for x in own if is_loose or not module_name(x))
     plan = {
         "tensorflow": meeting.has_tensorflow,
-        "neighbours": [name for each in _chosen(meeting) for name in _modules(meeting, each)],
+        "neighbours": [
+            *(h.profile.module for h in meeting.hosts if h.profile.module and not h.is_tensorflow),
+            *(name for each in _chosen(meeting) for name in _modules(meeting, each)),
+        ],
         "modules": list(filter(None, modules)),
         "libraries": {member: str(site / member) for member in files},
         "script": choices.script and str(choices.script.absolute()),
@@ -122,7 +124,7 @@ def try_both_orders(
 def _chosen(meeting: Meeting) -> Iterator[Installed]:
     """Yield those that were named, and those of an environment that have libraries or open some."""
     downloaded = {wheel.name for wheel in meeting.company.wheels}
-    for package in (p for p in meeting.installation.packages if p is not meeting.package):
+    for package in meeting.strangers:
         is_native = bool(package.libraries or package.preloads)
         if package.key in meeting.company.named or (is_native and package.key not in downloaded):
             yield package

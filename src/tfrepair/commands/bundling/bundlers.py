@@ -1,4 +1,4 @@
-"""The bundlers' command lines. Each leaves TensorFlow's libraries out."""
+"""The bundlers' command lines. Each leaves the hosts' libraries out."""
 
 import calendar
 import os
@@ -12,6 +12,7 @@ from tfrepair.commands.common.loading import native_members
 from tfrepair.commands.common.results import Bundling
 from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.facts.tensorflow import ENGINE_DEPENDENCY, LIBRARY_GLOBS, library_role
+from tfrepair.hosts.target import Target
 from tfrepair.model import Binary
 from tfrepair.packages.wheel.archive import Wheel, open_wheel
 from tfrepair.report.types import BundlingReport
@@ -29,6 +30,7 @@ def bundle(
     choices: Bundling,
     scratch: Path,
     progress: Progress,
+    hosts: Sequence[Target] = (),
 ) -> tuple[Wheel, BundlingReport]:
     """Run `tool` into a private folder: on failure, auditwheel leaves an unrepaired wheel there."""
     folder = scratch / "bundled"
@@ -38,11 +40,14 @@ def bundle(
     # A wheel that links TensorFlow's C library has its own engine, which must come whole.
     if not any(map(ENGINE_DEPENDENCY.match, needed)):
         exclude += [*LIBRARY_GLOBS, *filter(library_role, linked)]
+    exclude += _of_hosts(hosts, linked, tool)
     if tool == "auditwheel":
         # Nothing follows on an architecture that tfrepair does not read, so the symbols can go now.
         command = _auditwheel(choices, exclude) + ["--strip"] * (choices.strip and not binaries)
     elif tool == "delvewheel":
-        command = _delvewheel(choices, exclude, needed)
+        command = _delvewheel(
+            choices, exclude, has_host=bool(hosts) or any(map(library_role, needed))
+        )
     else:
         libraries = sorted({binary.member for binary in binaries})
         command = _delocate(choices, exclude, excluded_paths(wheel, libraries, exclude, scratch))
@@ -68,6 +73,17 @@ def bundle(
     if tool == "delocate-wheel":
         _require_found(done.stderr, exclude)
     return bundled, {"tool": tool, "wheel": bundled.path.name, "added": added}
+
+
+def _of_hosts(hosts: Sequence[Target], linked: Sequence[str], tool: str) -> list[str]:
+    """Return the names of the hosts' libraries, which another that is bundled may link too."""
+    names: set[str] = set()
+    for host in hosts:
+        names.update(filter(host.claims, linked), host.passed_on)
+        names.update(name for x in host.index.libraries for name in (x.name, x.file_name))
+    # delocate takes any part of a path, and libc10.dylib is the end of libmylibc10.dylib.
+    start = "/" * (tool == "delocate-wheel")
+    return sorted(name if "/" in name else start + name for name in names)
 
 
 def _variables(tool: str, wheel: Wheel) -> dict[str, str]:
@@ -99,7 +115,7 @@ def _auditwheel(choices: Bundling, exclude: Sequence[str]) -> list[str]:
 
 
 def _delocate(choices: Bundling, exclude: Sequence[str], resolved: Sequence[str]) -> list[str]:
-    """It wants to find even a library that it excludes, and TensorFlow may not be installed."""
+    """It wants to find even a library that it excludes, and the host may not be installed."""
     command = [find_program("delocate-wheel", "delocate"), "--ignore-missing-dependencies"]
     command += ["-v"] * choices.verbose
     if choices.require_archs:
@@ -117,14 +133,14 @@ def _require_found(log: str, exclude: Sequence[str]) -> None:
             raise ToolError(f"delocate-wheel cannot find {path}: install it, or --exclude it")
 
 
-def _delvewheel(choices: Bundling, exclude: Sequence[str], needed: Sequence[str]) -> list[str]:
+def _delvewheel(choices: Bundling, exclude: Sequence[str], *, has_host: bool) -> list[str]:
     """`tf.load_op_library` does not search the folder that delvewheel adds.
 
-    So a plain DLL's dependencies stay as they are, and a wheel that links TensorFlow keeps the
-    system's C++ runtime, which TensorFlow needs anyway.
+    So a plain DLL's dependencies stay as they are, and a wheel that links a host keeps the
+    system's C++ runtime, which the host needs anyway.
     """
     command = [find_program("delvewheel"), "repair", "--ignore-existing"]
-    command += ["--exclude=msvcp140*.dll"] * any(map(library_role, needed))
+    command += ["--exclude=msvcp140*.dll"] * has_host
     command += ["-v"] * choices.verbose + ["--strip"] * choices.strip
     command += [f"--add-path={paths}" for paths in choices.add_path]
     # It reads a pattern as a file's name, and refuses one that could only be another system's.

@@ -6,11 +6,12 @@ from posixpath import basename
 from typing import Literal
 
 from tfrepair.commands.common.ignore_advice import bypass
-from tfrepair.commands.common.results import Change, Examination, Summary, WheelResult
+from tfrepair.commands.common.results import Change, Companions, Examination, Summary, WheelResult
 from tfrepair.diagnose.pins import Pin
+from tfrepair.facts.profiles import TENSORFLOW, Profile
 from tfrepair.facts.tensorflow import library_role
 from tfrepair.hosts.target import Target
-from tfrepair.model import Finding, Names, Severity
+from tfrepair.model import Component, Finding, Names, Severity
 from tfrepair.model.binary import Release
 from tfrepair.model.remedy import Remedy
 from tfrepair.repair.remedies import Neighbours
@@ -87,8 +88,19 @@ def _libraries(binaries: Sequence[Summary]) -> list[types.LibraryReport]:
     return reports
 
 
+def _of_host(profile: Profile) -> types.OfHost:
+    return {} if profile is TENSORFLOW else {"host": profile.name}
+
+
+def _component(component: Component, target: Target | None) -> str:
+    """A host's own code and messages go by TensorFlow's name only if they are TensorFlow's."""
+    is_other = target is not None and not target.is_tensorflow
+    return component.value.replace("tensorflow-", "host-") if is_other else component.value
+
+
 def _pin(pin: Pin) -> types.PinReport:
     return {
+        **_of_host(pin.wanted.profile),
         "platform": str(pin.platform),
         "declared": pin.wanted.requirement,
         "extra": pin.wanted.extra,
@@ -101,11 +113,15 @@ def tensorflow_report(target: Target | Neighbours) -> types.TensorFlowReport:
     if isinstance(target, Neighbours):
         name, version = target.releases[0] if len(target.releases) == 1 else (str(target), "")
         is_global = any(demand.remedy is Remedy.ISOLATE for demand in target.demands)
-        location, reason = ".", "--beside"
+        location, reason = (
+            ".",
+            "another wheel of this command" if isinstance(target, Companions) else "--beside",
+        )
     else:
         name, version, is_global = target.distribution, target.version, target.loads_globally
         location, reason = str(target.location), target.reason
     return {
+        **_of_host(target.profile if isinstance(target, Target) else TENSORFLOW),
         "distribution": name,
         "version": version,
         "platform": str(target.platform),
@@ -117,9 +133,9 @@ def tensorflow_report(target: Target | Neighbours) -> types.TensorFlowReport:
 
 def _target(examination: Examination) -> types.TargetReport:
     target, diagnosis = examination.target, examination.diagnosis
-    findings = [finding_report(finding) for finding in diagnosis.findings]
-    remaining = examination.remaining
     host = target if isinstance(target, Target) else None
+    findings = [finding_report(finding, host) for finding in diagnosis.findings]
+    remaining = examination.remaining
     releases = target.releases if isinstance(target, Neighbours) else ()
     return {
         **tensorflow_report(target),
@@ -130,7 +146,7 @@ def _target(examination: Examination) -> types.TargetReport:
         "copies": [
             {
                 "library": member,
-                "component": copy.component.value,
+                "component": _component(copy.component, host),
                 "version": copy.version,
                 "exported": len(copy.exported),
                 "hidden": len(copy.hidden),
@@ -142,16 +158,18 @@ def _target(examination: Examination) -> types.TargetReport:
             for copy in copies
         ],
         "findings": findings,
-        "remaining": findings if remaining is None else [*map(finding_report, remaining)],
+        "remaining": findings
+        if remaining is None
+        else [finding_report(f, host) for f in remaining],
     }
 
 
-def finding_report(finding: Finding) -> types.FindingReport:
+def finding_report(finding: Finding, host: Target | None = None) -> types.FindingReport:
     return {
         "code": finding.code,
         "severity": finding.severity.value,
         "library": finding.member,
-        "component": finding.component.value if finding.component else None,
+        "component": _component(finding.component, host) if finding.component else None,
         "message": finding.message,
         "repair": finding.repair,
         "at_source": finding.at_source,

@@ -9,17 +9,18 @@ from tfrepair.report.types import BypassReport
 
 _RISKS = {
     "split-runtime": "the copy stays in use, and can crash or silently corrupt data",
-    "exposed-copy": "the copy is left open to TensorFlow's, and can crash beside it",
+    "exposed-copy": "the copy is left open to the host's, and can crash beside it",
     "captured-symbols": "whichever of the two packages is imported later can crash",
     "soname-clash": "whichever of the two packages is imported later gets the other's library",
     "merged-state": "the two packages share variables that each means differently, and can crash",
     "static-libstdcxx": "the library can crash beside any other C++ library",
     "pybind11-type": "the two packages cannot be imported in one process",
-    "version-mismatch": "the library will fail beside this TensorFlow if it is ever loaded",
+    "version-mismatch": "the library will fail beside this release if it is ever loaded",
     "unresolved-import": "the library will not load unless something else provides those symbols",
     "missing-dependency": "the library may not load",
-    "missing-rpath": "the library loads only after TensorFlow",
+    "missing-rpath": "the library loads only after its host",
     "grafted-tensorflow": "the ops register with the bundled TensorFlow, and go missing",
+    "grafted-host": "the wheel runs on its own copy of the host, and can silently go wrong",
     "plugin-double-load": "`import tensorflow` aborts where two paths lead to the plugin",
 }
 # A refusal is put down to the first of these that the library has, and else to all of its repairs.

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import posixpath
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
+from platform import machine
 
 from tfrepair import formats
 from tfrepair.commands.common import tasks
@@ -50,6 +52,13 @@ class Loaded:
 def opened(given: Path | Loose, output_folder: Path | None = None) -> Wheel | Loose:
     """A folder's own outputs are not among its libraries."""
     return given.read(output_folder) if isinstance(given, Loose) else open_wheel(given)
+
+
+def this_platform() -> Platform:
+    """That of the running machine."""
+    processor = machine().lower()
+    arch = {"amd64": "x86_64", "arm64": "aarch64"}.get(processor, processor)
+    return Platform({"darwin": "macho", "win32": "pe"}.get(sys.platform, "elf"), arch)
 
 
 def native_members(package: Package) -> dict[str, list[Platform]]:

@@ -1,15 +1,15 @@
-"""Findings that no TensorFlow bears on: `faulty-metadata` and `not-examined`."""
+"""Findings that no host bears on: `faulty-metadata` and `not-examined`."""
 
 from collections.abc import Sequence
 
-from tfrepair.model import Finding, Policy, Severity
+from tfrepair.model import Finding, Severity
 from tfrepair.packages.package import Package
 from tfrepair.packages.wheel.archive import Wheel
 
 _MOST_EXAMPLES = 5
 
 
-def metadata_findings(wheel: Package, unexamined: bool, policy: Policy) -> list[Finding]:
+def metadata_findings(wheel: Package) -> list[Finding]:
     """`wheel` must have been loaded, since a wrong hash shows only in the content."""
     found = []
     if isinstance(wheel, Wheel) and wheel.record_faults:
@@ -35,16 +35,33 @@ def metadata_findings(wheel: Package, unexamined: bool, policy: Policy) -> list[
                 evidence=_examples(wheel.requirement_faults),
             )
         )
-    if unexamined:
-        tags = ", ".join(sorted({tag.platform for tag in wheel.tags}))
-        cause = (
-            "it is TensorFlow itself"
-            if wheel.is_tensorflow
-            else f"there is no TensorFlow for {tags}"
-        )
-        message = f"Its libraries were not examined or run: {cause}."
-        found.append(Finding("not-examined", Severity.INFO, None, message))
-    return [finding for finding in found if not policy.ignores(finding.code, None)]
+    return found
+
+
+def unexamined(wheel: Package, *, has_choice: bool) -> Finding:
+    """For libraries that have no target. With `has_choice`, a TensorFlow could have been one."""
+    if has_choice:
+        message = "Its libraries were not examined: they show no sign of a host."
+        advice = "name what it must work beside, with --tensorflow tensorflow or --beside PACKAGE"
+        return Finding("not-examined", Severity.INFO, None, message, at_source=advice)
+    tags = ", ".join(sorted({tag.platform for tag in wheel.tags}))
+    is_itself = wheel.is_tensorflow
+    cause = "it is TensorFlow itself" if is_itself else f"there is no TensorFlow for {tags}"
+    message = f"Its libraries were not examined or run: {cause}."
+    return Finding("not-examined", Severity.INFO, None, message)
+
+
+def unseen_requirements(failures: Sequence[str]) -> list[Finding]:
+    """For requirements that may be hosts, and could not be fetched."""
+    finding = Finding(
+        "not-examined",
+        Severity.WARNING,
+        None,
+        "A library that it uses may belong to a package that it requires, which could not be read.",
+        at_source="install its requirements for the python on PATH, or name them with --beside",
+        evidence=_examples(failures),
+    )
+    return [finding] * bool(failures)
 
 
 def _examples(faults: Sequence[str]) -> tuple[str, ...]:

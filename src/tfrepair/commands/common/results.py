@@ -65,7 +65,7 @@ class Options:
     wheel_dir: Path = Path("wheelhouse")
     dry_run: bool = False
     matrix: bool = False
-    search: bool = False  # on a mismatch, download other releases to find one that fits
+    search: bool = False  # download other releases: one that fits, and the oldest that does
     bundling: Bundling = Bundling()
     verify: bool = False  # for `fix`
     verifying: Verifying = Verifying()
@@ -104,6 +104,10 @@ class Change:
     links: Mapping[str, str] = field(default_factory=dict)  # its new stubs, and where each leads
 
 
+class Companions(Neighbours):
+    """Neighbours that nobody named: the other wheels of the command."""
+
+
 @dataclass
 class Examination:
     """A wheel beside one target."""
@@ -126,7 +130,7 @@ class WheelResult:
     changes: list[Change] = field(default_factory=list)
     libraries: list[Summary] = field(default_factory=list)  # before the repair
     findings: list[Finding] = field(default_factory=list)  # of its metadata, whatever the target
-    pins: list[Pin] = field(default_factory=list)  # one for each platform
+    pins: list[Pin] = field(default_factory=list)  # one for each host and platform
     bundling: BundlingReport | None = None
     stripped: list[str] = field(default_factory=list)
     verifications: list[VerificationReport] = field(default_factory=list)

@@ -1,1 +1,1 @@
-"""`verify`: a wheel on a real TensorFlow, in subprocesses. This alone runs a wheel's code."""
+"""`verify`: a wheel on a real the host, in subprocesses. This alone runs a wheel's code."""

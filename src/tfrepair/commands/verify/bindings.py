@@ -1,7 +1,7 @@
 """Comparing where the loader bound a wheel's symbols with where they are meant to go."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,16 +18,19 @@ from tfrepair.symbols.names import examples
 class _Seen:
     """One library's symbols, by where some run found them bound."""
 
-    tensorflow: set[str] = field(default_factory=set)
+    host: set[str] = field(default_factory=set)
     elsewhere: set[str] = field(default_factory=set)
     null: set[str] = field(default_factory=set)
 
 
 class Bindings:
-    """The readings of all runs beside one TensorFlow, whose folder is `package`."""
+    """The readings of all runs beside one host, whose files lie in `places`."""
 
-    def __init__(self, intentions: Mapping[str, Intention], package: Path) -> None:
-        self._intentions, self._package = intentions, package.resolve()
+    def __init__(
+        self, intentions: Mapping[str, Intention], host: str, places: Iterable[Path]
+    ) -> None:
+        self._intentions, self._host = intentions, host
+        self._places = [place.resolve() for place in places]
         self._seen: dict[str, _Seen] = defaultdict(_Seen)
 
     def add(self, member: str, providers: Mapping[str, Sequence[str]]) -> Iterator[str]:
@@ -37,11 +40,11 @@ class Bindings:
             file = Path(provider)
             if provider == NOWHERE:
                 seen.null.update(names)
-            elif file.is_relative_to(self._package):
-                seen.tensorflow.update(names)
+            elif any(map(file.is_relative_to, self._places)):
+                seen.host.update(names)
                 if wrong := meant.isolated.intersection(names):
                     yield (
-                        f"{member}: TensorFlow's {file.name} took {count(len(wrong), 'symbol')}"
+                        f"{member}: {self._host}'s {file.name} took {count(len(wrong), 'symbol')}"
                         f" that must stay in the wheel: {examples(wrong)}"
                     )
             else:
@@ -49,7 +52,7 @@ class Bindings:
                 if wrong := meant.shared.intersection(names):
                     yield (
                         f"{member}: {file.name} took {count(len(wrong), 'symbol')}"
-                        f" that must come from TensorFlow: {examples(wrong)}"
+                        f" that must come from {self._host}: {examples(wrong)}"
                     )
 
     def reports(self, slots: Mapping[str, Sequence[Slot]], catalog: Catalog) -> list[BindingReport]:
@@ -57,9 +60,9 @@ class Bindings:
         reports: list[BindingReport] = []
         for member, meant in sorted(self._intentions.items()):
             seen = self._seen[member]
-            read = seen.tensorflow | seen.elsewhere | seen.null
-            # An import that only TensorFlow ever answers is a plain use of it.
-            captured = seen.tensorflow & (meant.own | seen.elsewhere | seen.null)
+            read = seen.host | seen.elsewhere | seen.null
+            # An import that only the host ever answers is a plain use of it.
+            captured = seen.host & (meant.own | seen.elsewhere | seen.null)
             parts = catalog.split(frozenset(captured - meant.isolated - meant.shared))
             reports.append(
                 {
@@ -68,7 +71,7 @@ class Bindings:
                     "unread": len({slot.name for slot in slots[member]} - read),
                     "isolated": len(meant.isolated & read),
                     "shared": len(meant.shared & (read - seen.null)),
-                    "not_isolated": sorted(meant.isolated & seen.tensorflow),
+                    "not_isolated": sorted(meant.isolated & seen.host),
                     "not_shared": sorted(meant.shared & seen.elsewhere),
                     "captured": {c.value: sorted(names) for c, names in parts.items() if names},
                 }

@@ -17,7 +17,7 @@ from tfrepair.symbols.names import ISOLATED
 class Intention:
     """Of one library's symbols."""
 
-    isolated: Names  # these must not reach TensorFlow
+    isolated: Names  # these must not reach host
     shared: Names  # these must
     own: Names  # those that some library of the wheel defines
 

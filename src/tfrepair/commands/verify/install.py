@@ -1,17 +1,21 @@
-"""A scratch environment that holds the wheel, and sees the target's packages from there."""
+"""A scratch environment that holds the wheel, and sees its hosts' packages from there."""
 
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
+from xxhash import xxh32_hexdigest
 
-from tfrepair.facts.tensorflow import DISTRIBUTIONS, TOO_NEW_NUMPY
+from tfrepair.facts.tensorflow import TOO_NEW_NUMPY
 from tfrepair.hosts.cache import cache_folder
+from tfrepair.hosts.distribution import open_distribution
+from tfrepair.hosts.requirement import python_version
 from tfrepair.hosts.target import Target
 from tfrepair.packages.interpreter import describe_interpreter, interpreter_in, pip_in
 from tfrepair.packages.loose import Loose
@@ -25,33 +29,60 @@ _QUIET = ("--quiet", "--no-compile", "--no-warn-script-location", "--no-warn-con
 
 
 def install(
-    wheel: Package, target: Target, dependencies: bool, scratch: Path, progress: Progress
+    wheel: Package, hosts: Sequence[Target], dependencies: bool, scratch: Path, progress: Progress
 ) -> tuple[Path, Path]:
-    """The new environment's interpreter and site-packages."""
-    base, package = _runnable(target, scratch, progress)
+    """The new environment's interpreter and site-packages. The first host decides the Python."""
+    places = {host: _runnable(host, wheel, scratch, progress) for host in hosts}
+    base = places[hosts[0]][0] if hosts else python_for(wheel)
     python, site = new_environment(base, scratch)
-    sites = [str(package.parent)]
-    if target.location.is_dir():
-        found = describe_interpreter(base)
+    sites = [str(home) for _, home in places.values()]
+    for host in (host for host in hosts if host.location.is_dir()):
+        found = describe_interpreter(places[host][0])
         sites += [path for path in found.paths if path in found.site]
     see_also(site / "tfrepair-target.pth", sites)
 
-    put_in(wheel, python, site, f"installing it beside {target}")
+    put_in(wheel, python, site, f"installing it{f' beside {hosts[0]}' if hosts else ''}")
+    present = {name: host.version for host in hosts for name in host.profile.distributions}
     needed = [
         str(requirement)
         for requirement in wheel.requirements
-        if canonicalize_name(requirement.name) not in DISTRIBUTIONS
+        if canonicalize_name(requirement.name) not in present
         and "extra ==" not in str(requirement.marker)
     ]
     if dependencies and needed:
         progress(f"installing what {wheel.name} requires, if it is missing")
-        _install_requirements(needed, python, target, site)
-    if (site / "tensorflow").exists():
-        raise TargetError("it or a requirement installs into `tensorflow`, and hides the target")
-    # An rpath reaches TensorFlow only in the same folder. Linked last, so pip cannot write there.
-    if target.platform.format != "pe":
-        (site / "tensorflow").symlink_to(package, target_is_directory=True)
+        _install_requirements(needed, python, present, site)
+    # An rpath reaches a host only in the same folder. Linked last, so pip cannot write there.
+    for host, (_, home) in places.items():
+        if host.root and (site / host.root).exists():
+            raise TargetError(
+                f"it or a requirement installs into `{host.root}`, and hides the target"
+            )
+        paths = (*map(host.place, host.index.libraries), *host.outer_folders)
+        for path in paths if host.platform.format != "pe" else ():
+            _link(site, home, Path(path))
     return python, site
+
+
+def _link(site: Path, home: Path, path: Path) -> None:
+    """Make `path` lead from `site` to `home`. A namespace package may have a part in each."""
+    parts = (*reversed(path.parents[:-1]), path)
+    first = next((part for part in parts if not (site / part).exists()), None)
+    if (
+        first
+        and (home / first).exists()
+        and (site / first).parent.resolve().is_relative_to(site.resolve())
+    ):
+        (site / first).symlink_to(home / first)
+
+
+def python_for(wheel: Package) -> Path:
+    """Return a Python that can import it."""
+    if (version := python_version(wheel)) in (None, "{}.{}".format(*sys.version_info)):
+        return Path(sys.executable)
+    if found := shutil.which(f"python{version}"):
+        return Path(found)
+    raise TargetError(f"it needs Python {version}, which is neither on PATH nor named by --beside")
 
 
 def put_in(package: Package, python: Path, site: Path, doing: str) -> None:
@@ -84,16 +115,18 @@ def pip_install(python: Path, doing: str, *arguments: str | Path) -> None:
     _require(pip_in(python, "install", *_QUIET, *arguments), doing)
 
 
-def _install_requirements(needed: list[str], python: Path, target: Target, site: Path) -> None:
-    """The target answers to each of TensorFlow's names meanwhile, so that pip adds no second."""
+def _install_requirements(
+    needed: list[str], python: Path, present: Mapping[str, str], site: Path
+) -> None:
+    """A host answers to each of its names meanwhile, so that pip adds no second."""
     claims = []
-    for name in DISTRIBUTIONS:
-        claims.append(site / f"{name.replace('-', '_')}-{target.version}.dist-info")
+    for name, version in present.items():
+        claims.append(site / f"{name.replace('-', '_')}-{version}.dist-info")
         claims[-1].mkdir()
-        text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {target.version}\n"
+        text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         (claims[-1] / "METADATA").write_text(text)
     constraints = site / "tfrepair-constraints.txt"
-    constraints.write_text("".join(f"{name}=={target.version}\n" for name in DISTRIBUTIONS))
+    constraints.write_text("".join(f"{name}=={version}\n" for name, version in present.items()))
     _require(
         pip_in(python, "install", *_QUIET, "-c", constraints, *needed),
         "installing its requirements (see --no-deps)",
@@ -107,21 +140,28 @@ def _require(done: subprocess.CompletedProcess[str], doing: str) -> None:
         raise ToolError(f"{doing} failed: {complaint(done)}")
 
 
-def _runnable(target: Target, scratch: Path, progress: Progress) -> tuple[Path, Path]:
-    """A Python that can import the target, and the target's installed package folder."""
-    location = target.location
+def _runnable(
+    target: Target, wheel: Package, scratch: Path, progress: Progress
+) -> tuple[Path, Path]:
+    """A Python that can import the target, and the folder of packages in which it is installed."""
+    location, limits = target.location, []
     if location.is_dir():
-        return _owner(location.parent), location
-    python = _python_for(location)
-    release = parse_wheel_filename(location.name)[1].release[:2]
-    limits = [numpy for last, numpy in TOO_NEW_NUMPY.items() if release <= last][:1]
-    folder = cache_folder() / "installed" / "-numpy-".join([location.stem, *limits])
+        return _owner(location.parent), location.parent
+    python = _python_of(target) or python_for(wheel)
+    if target.is_tensorflow:
+        release = parse_wheel_filename(location.name)[1].release[:2]
+        limits = [numpy for last, numpy in TOO_NEW_NUMPY.items() if release <= last][:1]
+        name = "-numpy-".join([location.stem, *limits])
+    else:  # a project builds its own host again and again under one name
+        content = f"{python.resolve()} {open_distribution(location).fingerprint()}"
+        name = f"{location.stem}-{xxh32_hexdigest(content.encode(errors='replace'))}"
+    folder = cache_folder() / "installed" / name
     if not folder.exists():
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             incoming = Path(tempfile.mkdtemp(dir=folder.parent))
         except OSError:
-            folder, incoming = scratch / "tensorflow", scratch / "incoming"
+            folder, incoming = scratch / name, scratch / "incoming"
         progress(f"installing {target}")
         with temporary(incoming):
             site, constraints = incoming / "site-packages", scratch / "constraints.txt"
@@ -130,7 +170,7 @@ def _runnable(target: Target, scratch: Path, progress: Progress) -> tuple[Path, 
             _require(done, f"installing {target}")
             with suppress(OSError):  # another run got there first
                 incoming.rename(folder)
-    return python, folder / "site-packages" / "tensorflow"
+    return python, folder / "site-packages"
 
 
 def _owner(site: Path) -> Path:
@@ -143,17 +183,21 @@ def _owner(site: Path) -> Path:
     return Path(sys.executable if not found or str(site) in sys.path else found)
 
 
-def _python_for(wheel: Path) -> Path:
+def _python_of(target: Target) -> Path | None:
+    """Return the one that a target's wheel is for; None if it runs on several."""
+    wheel = target.location
     try:
-        tags = " ".join(tag.interpreter for tag in parse_wheel_filename(wheel.name)[3])
+        tags = " ".join(tag.abi for tag in parse_wheel_filename(wheel.name)[3])
     except ValueError:
         raise TargetError(f"{wheel}: pip installs only a wheel that has a wheel's name") from None
     minors = re.findall(r"cp3(\d+)", tags)
-    if not minors or str(sys.version_info.minor) in minors:
+    if not minors:
+        return None
+    if str(sys.version_info.minor) in minors:
         return Path(sys.executable)
     if found := shutil.which(f"python3.{minors[0]}"):
         return Path(found)
     raise TargetError(
         f"{wheel.name} needs Python 3.{minors[0]}, which is not on PATH;"
-        " name an environment that has TensorFlow with --tensorflow"
+        f" name an environment that has {target.host} with {target.option}"
     )

@@ -7,7 +7,7 @@ Status = Literal[
     "clean", "warnings", "errors", "unchanged", "repaired", "refused", "verified", "failed"
 ]
 Mode = Literal["global", "local"]
-Order = Literal["tensorflow-first", "wheel-first"]
+Order = Literal["tensorflow-first", "host-first", "wheel-first"]
 Stage = Literal["libraries", "python"]
 RunOutcome = Literal["passed", "error", "crash", "hang", "missing-op", "misbound"]
 
@@ -56,7 +56,15 @@ class CopyReport(Named):
     by_strings: bool
 
 
-class TensorFlowReport(TypedDict):
+class OfHost(TypedDict, total=False):
+    """Only what is about a host other than TensorFlow has this."""
+
+    host: str  # what sentences call it, such as "PyTorch"
+
+
+class TensorFlowReport(OfHost):
+    """A release of a host."""
+
     distribution: str
     version: str
     platform: str
@@ -68,7 +76,7 @@ class TensorFlowReport(TypedDict):
 class Besides(TypedDict, total=False):
     """Reports that earlier releases stored lack this."""
 
-    beside: list[str]  # if the target is not a TensorFlow: the packages of --beside
+    beside: list[str]  # if the target is not a host: the packages of --beside
 
 
 class TargetReport(TensorFlowReport, Besides):
@@ -136,7 +144,7 @@ class LibraryReport(TypedDict):
     siblings: list[str]  # the wheel's own libraries that it links
 
 
-class PinReport(TypedDict):
+class PinReport(OfHost):
     platform: str
     declared: str | None
     extra: str | None  # set if only an extra declares it
@@ -166,16 +174,17 @@ class BindingReport(TypedDict):
     read: int
     unread: int  # no run showed where these go, as when none loaded the library
     isolated: int  # of those read: how many must stay in the wheel
-    shared: int  # and how many must come from TensorFlow
+    shared: int  # and how many must come from the host
     not_isolated: list[str]
     not_shared: list[str]
-    captured: dict[str, list[str]]  # by component: others that TensorFlow took over
+    captured: dict[str, list[str]]  # by component: others that the host took over
 
 
 class WithBindings(TypedDict, total=False):
     """Reports that earlier releases stored lack these."""
 
     bindings: list[BindingReport] | None  # None on a system where they are not read
+    skipped: dict[str, str]  # by mode: why the host itself cannot be imported in it
 
 
 class VerificationReport(WithBindings):

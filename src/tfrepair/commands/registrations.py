@@ -1,0 +1,43 @@
+"""Keeping two wheels of a release from adding one name to their host's registries.
+
+Each may be safe to share alone, and the process would abort once both are loaded.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tfrepair.commands.job import Job
+from tfrepair.model import NO_NAMES, Names
+from tfrepair.repair.plan import diagnose
+
+
+def reconcile(jobs: Sequence[Job]) -> None:
+    """Plan again for the wheels that would register what a companion does.
+
+    Those that can do without sharing give it up first. The rest then meet only each other.
+    """
+    clashing = _plan_around(jobs, jobs)
+    _plan_around(
+        [job for job in clashing if _registered(job) & job.loaded.facts.registered.keys()], jobs
+    )
+
+
+def _plan_around(chosen: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
+    registered, planned = {job.result.input: _registered(job) for job in jobs}, []
+    for job in chosen:
+        theirs = {
+            entry: wheel.name
+            for wheel in job.examiner.release
+            for entry in registered.get(wheel.path, NO_NAMES) & registered[job.result.input]
+        }
+        if theirs != job.loaded.facts.registered:
+            facts = job.loaded.facts = replace(job.loaded.facts, registered=theirs)
+            for examination, host in zip(job.result.examinations, job.hosts, strict=True):
+                binaries, policy = job.loaded.all_binaries(), job.examiner.policy
+                examination.diagnosis = diagnose(binaries, facts, host, policy)
+            planned.append(job)
+    return planned
+
+
+def _registered(job: Job) -> Names:
+    return NO_NAMES.union(*(each.diagnosis.registered for each in job.result.examinations))
