@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -91,6 +91,9 @@ def diff(old: StrPath, new: StrPath, *, jobs: int | None = None) -> DiffReport:
 def doctor(
     python: StrPath | None = None,
     *,
+    command: Sequence[StrPath] = (),
+    error: str | None = None,
+    output: Callable[[bytes], object] | None = None,
     fix: bool = False,
     undo: bool = False,
     dry_run: bool = False,
@@ -100,33 +103,42 @@ def doctor(
     progress: Progress = quiet,
     **settings: Unpack[Settings],
 ) -> DoctorReport:
-    """Which installed packages will collide; with `fix`, repair them in place.
+    """What is wrong with an environment; with `fix`, repair it in place.
 
-    None of them is imported, unless a `script` is given here. That of the file is for `verify`.
+    No package is imported, unless a `command` or a `script` is given here; that of the file is for
+    `verify`. The program is then watched, and what it prints goes to `output`. `error` is the text
+    of a failure to explain.
     """
-    from tfrepair.commands.doctor import examine
-    from tfrepair.commands.doctor.environment import Environment
+    from tfrepair.commands.doctor import examine, patient
     from tfrepair.commands.doctor.treatment import Consent
 
-    if fix and undo:
-        raise TfrepairError("--fix and --undo exclude each other")
-    script, settings = validated(settings).get("script"), _merged(config, settings)
+    script, settings = _optional(validated(settings).get("script")), _merged(config, settings)
+    given = {"--script": script, "a command": command, "--error": error is not None, "--undo": undo}
+    for group in (given, {"--fix": fix, "--undo": undo}, {"--fix": fix, "--error": error}):
+        if len(both := [name for name, value in group.items() if value]) > 1:
+            raise TfrepairError(f"{both[0]} and {both[1]} exclude each other")
+    if isinstance(command, str | os.PathLike):
+        raise TfrepairError("command must be a list of words")
+    if error is not None and not error.strip():
+        raise TfrepairError("--error needs the text of an error")
     options = replace(_options(settings), dry_run=dry_run, search=settings.get("search", False))
-    verifying = replace(options.verifying, script=_optional(script) if fix else None)
-    _require_script(options := replace(options, verifying=verifying))
+    _require_script(replace(options, verifying=Verifying(script)))
+    words, limit = [os.fspath(word) for word in command], options.verifying.timeout
+    environment, case = patient.admit(_optional(python), script, words, limit, output, progress)
     consent = Consent(
         warnings=settings.get("strict", False),
         separate_pybind11=fix and options.separate_pybind11,
         local_tensorflow=fix and local_tensorflow,
         managed=break_system_packages,
-        scripted=verifying.script is not None,
+        scripted=case is not None,
     )
-    work = examine.examine
-    if fix or undo:
-        from tfrepair.commands.doctor import cure
+    if not (fix or undo):
+        return _naming(config, examine.examine(environment, options, consent, case or error))
+    from tfrepair.commands.doctor import cure
 
-        work = cure.fix if fix else cure.undo
-    return _naming(config, work(Environment.open(_optional(python), progress), options, consent))
+    if undo:
+        return _naming(config, cure.undo(environment, options, consent))
+    return _naming(config, cure.fix(environment, options, consent, case))
 
 
 def find_symbol(
@@ -140,7 +152,8 @@ def find_symbol(
     from tfrepair.commands.doctor.environment import Environment
     from tfrepair.commands.doctor.symbols import look_up, symbol_in
 
-    name = symbol_in(symbol)
+    if not (name := symbol_in(symbol)):
+        raise TfrepairError("that text names no symbol; doctor --error explains any message")
     return look_up(name, Environment.open(_optional(python), progress), jobs)
 
 

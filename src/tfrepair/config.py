@@ -24,6 +24,7 @@ IGNORABLE = (
     *("signature-replaced", "faulty-metadata", "not-examined", "unused-debug-file"),
     *("shared-registry", "other-distribution"),
     *("captured-symbols", "soname-clash", "merged-state", "static-libstdcxx", "pybind11-type"),
+    *("missing-library", "missing-symbol", "missing-version", "shadowed-release"),
 )
 PROJECT_FILE = "pyproject.toml"
 _PREFIX = "TFREPAIR_"

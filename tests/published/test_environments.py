@@ -43,7 +43,10 @@ def test_a_failing_environment_is_cured(case, tmp_path):
     treatment = report(*fix, "--script", script, "--timeout", 150, timeout=1200)["treatment"]
     assert [run["outcome"] == "passed" for run in treatment["script"]] == [False, True]
     assert report(*fix)["treatment"]["cures"] == []
+    assert_undone(case, env, treatment)
 
+
+def assert_undone(case, env, treatment):
     report("doctor", "--python", env, "--undo")
     site = next(env.glob("lib/*/site-packages"))
     for name in (name for cure in treatment["cures"] for name in cure["files"]):
@@ -63,10 +66,49 @@ def test_the_cause_is_found_without_running_anything(case, tmp_path):
         )
 
 
+def script_of(case, folder):
+    (script := folder / "program.py").write_text(case.script)
+    return script
+
+
+@pytest.mark.parametrize("case", cases("watch"))
+def test_the_cause_of_a_failing_run_is_named(case, tmp_path):
+    words = ("doctor", "--python", case.env())
+    document = report(*words, "--script", script_of(case, tmp_path), "--timeout", 60, code=1)
+    first = document["packages"][0]["findings"][0]
+    assert (first["severity"], first["in_run"]) == ("error", "cause")
+    assert case.names in first["message"] and first["code"] != "program-failed"
+    if case.without_script:
+        document = report(*words, "--strict", code=1)
+        assert any(case.names in f["message"] for p in document["packages"] for f in p["findings"])
+    if case.order:
+        assert f"until then, import {case.order}" in advice(document, "import-order")
+
+
+@pytest.mark.parametrize("case", [c for c in cases("watch") if c.values[0].cured])
+def test_a_failing_run_is_cured_by_experiment(case, tmp_path):
+    env, script = case.copy(tmp_path / "env"), script_of(case, tmp_path)
+    document = report("doctor", "--python", env, "--fix", "--script", script, timeout=1800)
+    assert [run["outcome"] == "passed" for run in document["treatment"]["script"]] == [False, True]
+    assert_passes(env, case.script, tmp_path)
+    assert_undone(case, env, document["treatment"])
+
+
+@pytest.mark.parametrize("case", [c for c in cases("watch") if c.values[0].workaround])
+def test_where_no_edit_helps_a_workaround_is_seen_to_work(case, tmp_path):
+    words = ("doctor", "--python", case.env(), "--script", script_of(case, tmp_path))
+    document = report(*words, "--fix", "--dry-run", code=1, timeout=1800)
+    seen = (each["text"] for each in document["packages"][0]["advice"])
+    assert any(case.workaround in text and "passed" in text for text in seen)
+
+
 @pytest.mark.parametrize("case", cases("healthy"))
 def test_a_healthy_environment_gives_no_error(case, tmp_path):
     assert_passes(case.env(), case.script, tmp_path)
     assert len(terminal.render(report("doctor", "--python", case.env())).splitlines()) <= 12
+    words = ("--script", script_of(case, tmp_path), "--fix", "--dry-run")
+    document = report("doctor", "--python", case.env(), *words, timeout=1800)
+    assert document["run"]["outcome"] == "passed" and not document["treatment"]["cures"]
 
 
 def test_a_newer_release_beats_a_repair(tmp_path):

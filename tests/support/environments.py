@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import tomli
 
-from tests.support.cache import ROOT, environment
+from tests.support.cache import ROOT, cached, digest, environment, interpreter, run, uv
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,35 @@ class Case:
     order: str = ""
     large: bool = False
     in_ci: bool = False
+    no_deps: tuple = ()
+    second_site: tuple = ()
+    conda: tuple = ()
+    cured: bool = False
+    workaround: str = ""
+    without_script: bool = False
 
     def env(self):
-        return environment(*self.pins, python=self.python)
+        if not (self.conda or self.second_site):
+            return environment(*self.pins, no_deps=self.no_deps, python=self.python)
+        key = digest(self.pins, self.no_deps, self.conda, self.second_site, self.python)
+        return cached("envs", f"{[*self.pins, *self.conda][0]}-{key}", self._make)
+
+    def _make(self, folder):
+        if self.conda:
+            folder.rmdir()
+            run("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *self.conda)
+        else:
+            uv("venv", "--python", interpreter(self.python), folder)
+        install = ("pip", "install", "--python", folder / "bin/python")
+        if self.pins:
+            uv(*install, *self.pins)
+        if self.no_deps:
+            uv(*install, "--no-deps", *self.no_deps)
+        if self.second_site:
+            second = folder / "second/site-packages"
+            uv(*install, "--no-deps", "--target", second, *self.second_site)
+            site = folder / f"lib/python{self.python}/site-packages"
+            (site / "second.pth").write_text(f"{second}\n")
 
     def copy(self, folder):
         """One that may be cured. Like uv, it shares the files by hard links where it can."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,33 @@ from tfrepair.cli.output import present
 from tfrepair.cli.settings import Paths, gather
 
 
-@click.command()
+class _WithCommand(click.Command):
+    """Only what follows `--` is run: a stray word must not start a program."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        if args[end:] == ["--"]:
+            raise click.UsageError("give a command after --")
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["command"] = args[end + 1 :]
+        return rest
+
+
+@click.command(cls=_WithCommand, options_metavar="[OPTIONS] [-- COMMAND...]")
 @click.option(
     "--python",
     type=options.PATH,
     help="An interpreter, virtual environment or site-packages."
-    " Default: tfrepair's own if it has TensorFlow, else the one on PATH.",
+    " Default: the command's; else tfrepair's own if it has TensorFlow, else the one on PATH.",
+)
+@click.option(
+    "--script", metavar="FILE", help="Run and watch this Python file. With --fix, several times."
+)
+@click.option(
+    "--timeout", type=float, metavar="SECONDS", help="When a run is a hang. Default: 300."
+)
+@click.option(
+    "--error", metavar="TEXT", help="Explain a traceback or a loader's message; - reads it in."
 )
 @click.option(
     "--symbol", metavar="NAME", help="Explain an `undefined symbol`: its name, or the message."
@@ -28,12 +50,6 @@ from tfrepair.cli.settings import Paths, gather
 )
 @click.option("--undo", is_flag=True, help="Restore the files that --fix changed.")
 @click.option("--dry-run", is_flag=True, help="Show what --fix or --undo would do.")
-@click.option(
-    "--script",
-    metavar="FILE",
-    help="Python to run before and after --fix. If it fails after, the repair is rolled back.",
-)
-@click.option("--timeout", type=float, metavar="SECONDS", help="For --script. Default: 300.")
 @options.separate
 @click.option(
     "--local-tensorflow",
@@ -62,13 +78,26 @@ def doctor(
 ) -> int:
     """Examine an installed environment, or cure it.
 
-    Names the packages that collide with each other, with the system's libraries or with
-    TensorFlow, and what to do about each. Nothing in the environment is imported, unless you give
-    a --script.
+    Names the packages that collide or cannot load, and what to do about each. Given a --script, or
+    a command after --, it runs that, names the cause of its failure, and with --fix cures it by
+    experiment. Otherwise nothing in the environment is imported.
     """
     _check_doctor_options(given, symbol)
-    keys = ("fix", "undo", "dry_run", "local_tensorflow", "break_system_packages", "script")
-    own = {key: given.pop(key) for key in keys}
+    if given["error"] == "-":
+        given["error"] = sys.stdin.buffer.read().decode(errors="replace")
+    if symbol is not None and _is_another_error(symbol):
+        given["error"], symbol = symbol, None
+    keys = (
+        "fix",
+        "undo",
+        "dry_run",
+        "local_tensorflow",
+        "break_system_packages",
+        "script",
+        "command",
+        "error",
+    )
+    own: dict[str, Any] = {key: given.pop(key) for key in keys} | {"output": _show}
     file, settings = gather(given, as_json)
     return present(
         lambda progress: (
@@ -80,8 +109,20 @@ def doctor(
     )
 
 
+def _show(data: bytes) -> None:
+    """Standard output is for the report."""
+    click.echo(data, nl=False, err=True)
+
+
+def _is_another_error(text: str) -> bool:
+    from tfrepair.diagnose.failures.messages import complaints_in
+
+    kinds = {complaint.kind for complaint in complaints_in(text)}
+    return bool(kinds) and "symbol" not in kinds
+
+
 def _check_doctor_options(given: dict[str, Any], symbol: str | None) -> None:
-    for key in ("script", "separate_pybind11", "local_tensorflow"):
+    for key in ("separate_pybind11", "local_tensorflow"):
         if given[key] and not given["fix"]:
             raise click.UsageError(f"--{key.replace('_', '-')} works only with --fix")
     changes = given["fix"] or given["undo"]
@@ -89,3 +130,5 @@ def _check_doctor_options(given: dict[str, Any], symbol: str | None) -> None:
         raise click.UsageError("--dry-run works only with --fix or --undo")
     if symbol is not None and changes:
         raise click.UsageError("--symbol works with neither --fix nor --undo")
+    if symbol is not None and (given["script"] or given["command"] or given["error"]):
+        raise click.UsageError("--symbol works with neither a program nor --error")

@@ -11,6 +11,13 @@ LIBRARIES = (
     r"|roc(?:blas|fft|rand|solver|sparse|tracer64|tx64)|rccl|MIOpen"
 )
 
+# What a machine without a GPU is expected to lack.
+OPTIONAL_LIBRARY = re.compile(
+    rf"lib(?:{LIBRARIES}|nv\w+|nvidia-[\w-]+|npp\w*|cu(?:tensor|quantum|statevec|dss)\w*"
+    r"|hsa-\w+|amd_\w+|OpenCL|ze_\w+|sycl)\."
+)
+TOPIC = re.compile(r"cuda|gpu|nvidia|nvml|rocm|\bhip|opencl|driver", re.IGNORECASE)
+
 
 class Runtime(NamedTuple):
     label: str

@@ -166,6 +166,16 @@ def find_packages(paths: Iterable[str]) -> list[Installed]:
     return [package for _, package in sorted(found.items())]
 
 
+def shadowed_packages(paths: Iterable[str]) -> Iterator[Installed]:
+    """Yield those that `find_packages` passes over for one in another folder, unread."""
+    first: dict[str, Path] = {}
+    for site in dict.fromkeys(Path(path).resolve() for path in paths):
+        for info in sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")]):
+            key = canonicalize_name(info.stem.partition("-")[0])
+            if first.setdefault(key, site) != site and (package := described(info)):
+                yield package
+
+
 def _located(package: Installed) -> Installed:
     """Return an editable install where its libraries are. Some backends do install those."""
     package, members = replace(package, is_editable=True), package.files()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from tfrepair.report.types import TargetReport, WheelReport
+from tfrepair.report.types import ProcessReport, TargetReport, WheelReport
 
 Tone = Literal["good", "warning", "bad"]
 
@@ -56,7 +56,13 @@ class Picture(NamedTuple):
     target: TargetReport
 
 
-Block = Verdict | Heading | Text | Output | Table | Folded | Symbols | Picture
+class LoadPicture(NamedTuple):
+    """Who loaded what in one process, and which references crossed. Only the HTML page draws it."""
+
+    process: ProcessReport
+
+
+Block = Verdict | Heading | Text | Output | Table | Folded | Symbols | Picture | LoadPicture
 
 
 def cell_lines(cell: str | Sequence[str]) -> Sequence[str]:

@@ -11,6 +11,7 @@ from tfrepair.report.blocks import (
     Block,
     Folded,
     Heading,
+    LoadPicture,
     Output,
     Picture,
     Symbols,
@@ -19,6 +20,7 @@ from tfrepair.report.blocks import (
     Verdict,
     cell_lines,
 )
+from tfrepair.report.load_picture import draw_loads
 from tfrepair.report.outline import outline, title
 from tfrepair.report.phrases import count, printable
 from tfrepair.report.picture import draw
@@ -79,6 +81,8 @@ def _block(block: Block) -> str:
             return f"<details>{summary}{_block(table)}</details>"
         case Picture(wheel, target):
             return draw(wheel, target)
+        case LoadPicture(process):
+            return draw_loads(process)
         case Table(columns, rows):
             head = "".join(f"<th>{column}</th>" for column in columns)
             body = "".join(

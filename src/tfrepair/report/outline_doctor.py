@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from tfrepair.report.blocks import Block, Heading, Symbols, Table, Text, Tone, Verdict
+from tfrepair.report.outline_run import run_blocks
 from tfrepair.report.outline_treatment import treatment_blocks, treatment_verdict
 from tfrepair.report.phrases import count, kind_of, page, target_line
-from tfrepair.report.types import Advice, DoctorReport, FindingReport, PackageReport, SymbolReport
+from tfrepair.report.types import Advice, DoctorFinding, DoctorReport, PackageReport, SymbolReport
 
 
 def environment_blocks(report: DoctorReport) -> Iterator[Block]:
@@ -22,7 +23,7 @@ def environment_blocks(report: DoctorReport) -> Iterator[Block]:
                 yield from _findings(cured)
         yield from treatment_blocks(treatment)
     for package in (package for package in report["packages"] if package["status"] == "errors"):
-        yield Heading(f"{package['name']} {package['version']}", 2)
+        yield Heading(f"{package['name']} {package['version']}".strip(), 2)
         yield from _findings(package["findings"])
         yield _pages(package["findings"])
         yield from _advice(package["advice"])
@@ -34,6 +35,8 @@ def environment_blocks(report: DoctorReport) -> Iterator[Block]:
             yield from _findings(package["findings"])
             yield from _advice(package["advice"])
         yield _pages([finding for package in warned for finding in package["findings"]])
+    if run := report.get("run"):
+        yield from run_blocks(run)
     for folder in report["plugin_folders"]:
         yield Heading(f"{folder['folder']} is reached {len(folder['paths'])} times", 2)
         yield from (Text("path", path) for path in folder["paths"])
@@ -43,32 +46,37 @@ def environment_blocks(report: DoctorReport) -> Iterator[Block]:
         yield from _advice(folder["advice"])
 
 
-def _is_gone(finding: FindingReport, package: PackageReport, report: DoctorReport) -> bool:
+def _is_gone(finding: DoctorFinding, package: PackageReport, report: DoctorReport) -> bool:
     now = (each for each in report["packages"] if each["name"] == package["name"])
     return all(_kind(f) != _kind(finding) for each in now for f in each["findings"])
 
 
-def _kind(finding: FindingReport) -> tuple[str | None, ...]:
+def _kind(finding: DoctorFinding) -> tuple[str | None, ...]:
     if "other" in finding:
         return finding["severity"], finding["code"], finding["other"]["package"]
     return kind_of(finding)
 
 
-def _findings(findings: list[FindingReport]) -> Iterator[Block]:
+def _findings(findings: list[DoctorFinding]) -> Iterator[Block]:
     """One entry for each kind, in the order given. A warning takes one line."""
-    groups: dict[object, list[FindingReport]] = {}
+    groups: dict[object, list[DoctorFinding]] = {}
     for finding in findings:
         groups.setdefault(_kind(finding), []).append(finding)
     for first, *rest in groups.values():
         label, more = f"{first['severity']}[{first['code']}]", len(rest)
-        place = "" if "other" in first else f"{first['library']}: "  # a collision names both
+        library = first["library"] or ""
+        is_named = "other" in first or library.rpartition("/")[2] in first["message"]
+        place = "" if is_named else f"{library}: "
         yield Text(label, place + first["message"] + f" (And {more:,} more like it.)" * bool(more))
-        if first["severity"] == "error" and ("other" in first or not first["repair"]):
+        is_cause = first.get("in_run") == "cause"
+        if first["severity"] == "error" and (is_cause or "other" in first or not first["repair"]):
             yield from (Text("evidence", line) for line in first["evidence"])
+        if first["severity"] == "error" and first.get("in_run") == "unmet":
+            yield Text("note", "the run never met this")
         yield from (Symbols(f"{f['library']}: {f['code']}", f["symbols"]) for f in (first, *rest))
 
 
-def _pages(findings: list[FindingReport]) -> Text:
+def _pages(findings: list[DoctorFinding]) -> Text:
     return Text("more", ", ".join(dict.fromkeys(page(finding["code"]) for finding in findings)))
 
 
@@ -83,6 +91,8 @@ def _verdict(report: DoctorReport) -> tuple[str, Tone]:
     found = ", ".join(f"{number:,} {what}" for number, what in counts if number)
     text = f"{count(len(report['examined']), 'package')} with native libraries"
     text += f": {found or 'no collision found'}"
+    if run := report.get("run"):
+        text = f"the program {run['ending']}; {text}"
     if twice:
         text += f"; {count(twice, 'plugin folder')} loaded twice"
     if treatment := report.get("treatment"):

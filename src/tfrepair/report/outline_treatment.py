@@ -11,7 +11,7 @@ def treatment_verdict(treatment: TreatmentReport) -> str:
     is_fix = treatment["action"] == "fix"
     names = {each["name"] for each in (treatment["cures"] if is_fix else treatment["restored"])}
     if treatment["rolled_back"]:
-        return "the script fails after the repair, so it was rolled back"
+        return "the program fails with the repair too, so nothing changed"
     if not names:
         return "nothing changed"
     done, planned = ("repaired", "would repair") if is_fix else ("restored", "would restore")
@@ -33,10 +33,15 @@ def treatment_blocks(treatment: TreatmentReport) -> Iterator[Block]:
     for left in treatment["left"]:
         yield Text(f"{left['name']} {left['version']}", left["reason"])
     if treatment["script"]:
-        yield Heading("The script", 2)
-    for run in treatment["script"]:
+        yield Heading("The program", 2)
+    for run in treatment["script"][:1]:
         yield Text(run["when"], "; ".join(run["problems"]) or "passed")
-        if run["output"] and run is treatment["script"][-1]:
+    for trial in treatment.get("experiments", ()):
+        score = f"passed {trial['passes']} of {count(trial['runs'], 'run')}"
+        yield Text(trial["verdict"], f"{trial['tried']}: {score}")
+    for run in treatment["script"][1:]:
+        yield Text(run["when"], "; ".join(run["problems"]) or "passed")
+        if run["output"]:
             yield Output(run["output"])
 
 

@@ -7,8 +7,8 @@ from tfrepair.report.bindings import Edges, Provider, Row, rows
 from tfrepair.report.phrases import count, printable
 from tfrepair.report.types import TargetReport, WheelReport
 
-_WIDTH, _BOX_WIDTH, _BOX_HEIGHT, _STEP, _TOP = 560, 222, 26, 34, 24
-_RIGHT = _WIDTH - _BOX_WIDTH
+WIDTH, BOX_WIDTH, BOX_HEIGHT, STEP, TOP = 560, 222, 26, 34, 24
+RIGHT = WIDTH - BOX_WIDTH
 _LABEL_LENGTH = 32
 _MOST_ROWS = 14
 _MOST_SIBLINGS = 5
@@ -58,49 +58,56 @@ def _simplified(found: list[Row]) -> list[Row]:
 def _panel(
     name: str, shown: Sequence[Row], edges: Sequence[Edges], providers: Sequence[Provider]
 ) -> str:
-    parts = [_caption(0, _TOP, "Libraries")]
+    parts = [caption(0, TOP, "Libraries")]
     places: dict[Provider, int] = {}
     bottom, side = 0, ""
     for provider in providers:
         if provider.side != side:
-            side, bottom = provider.side, bottom + _TOP
+            side, bottom = provider.side, bottom + TOP
             parts.append(
-                _caption(_RIGHT, bottom, "In the wheel" if side == "wheel" else "In TensorFlow")
+                caption(RIGHT, bottom, "In the wheel" if side == "wheel" else "In TensorFlow")
             )
-        places[provider], bottom = bottom, bottom + _STEP
+        places[provider], bottom = bottom, bottom + STEP
     reached = {provider for found in edges for provider, _ in found}
     for provider, top in places.items():
         style = provider.side.lower() + ("" if provider in reached else " unused")
-        parts.append(_box(_RIGHT, top, provider.name, provider.name, style))
+        parts.append(box(RIGHT, top, provider.name, provider.name, style))
     for number, (row, found) in enumerate(zip(shown, edges, strict=True)):
-        top = _TOP + number * _STEP
+        top = TOP + number * STEP
         label = row.libraries[0].rpartition("/")[2]
         label += f" +{len(row.libraries) - 1:,}" if len(row.libraries) > 1 else ""
-        parts.append(_box(0, top, label, ", ".join(row.libraries[:50]), "library"))
+        parts.append(box(0, top, label, ", ".join(row.libraries[:50]), "library"))
         for provider, kind in sorted(found):
-            start, end = top + _BOX_HEIGHT // 2, places[provider] + _BOX_HEIGHT // 2
-            curve = (
-                f"M{_BOX_WIDTH} {start}C{_WIDTH // 2} {start} {_WIDTH // 2} {end} {_RIGHT} {end}"
-            )
-            parts.append(f'<path class="{kind}" d="{curve}"/>')
-    height = max(bottom, _TOP + len(shown) * _STEP)
+            parts.append(curve(top, places[provider], kind))
+    height = max(bottom, TOP + len(shown) * STEP)
+    return figure(name, f"{name}: which library binds to which", parts, height)
+
+
+def figure(name: str, label: str, parts: Sequence[str], height: int) -> str:
     return (
-        f'<figure><figcaption>{name}</figcaption><svg viewBox="-1 0 {_WIDTH + 2} {height}"'
-        f' role="img" aria-label="{name}: which library binds to which">{"".join(parts)}</svg>'
-        "</figure>"
+        f'<figure><figcaption>{name}</figcaption><svg viewBox="-1 0 {WIDTH + 2} {height}"'
+        f' role="img" aria-label="{label}">{"".join(parts)}</svg></figure>'
     )
 
 
-def _caption(left: int, bottom: int, text: str) -> str:
+def curve(left: int, right: int, kind: str, tooltip: str = "") -> str:
+    """Return a line between two boxes, given by their tops."""
+    start, end = left + BOX_HEIGHT // 2, right + BOX_HEIGHT // 2
+    path = f"M{BOX_WIDTH} {start}C{WIDTH // 2} {start} {WIDTH // 2} {end} {RIGHT} {end}"
+    title = f"<title>{escape(printable(tooltip))}</title>" * bool(tooltip)
+    return f'<path class="{kind}" d="{path}">{title}</path>'
+
+
+def caption(left: int, bottom: int, text: str) -> str:
     return f'<text class="caption" x="{left}" y="{bottom - 7}">{text}</text>'
 
 
-def _box(left: int, top: int, label: str, tooltip: str, style: str) -> str:
+def box(left: int, top: int, label: str, tooltip: str, style: str) -> str:
     label = printable(label)
     if len(label) > _LABEL_LENGTH:
         label = f"{label[: _LABEL_LENGTH - 13]}…{label[-12:]}"
     return (
         f'<g class="{style}"><title>{escape(printable(tooltip))}</title>'
-        f'<rect x="{left}" y="{top}" width="{_BOX_WIDTH}" height="{_BOX_HEIGHT}" rx="5"/>'
+        f'<rect x="{left}" y="{top}" width="{BOX_WIDTH}" height="{BOX_HEIGHT}" rx="5"/>'
         f'<text x="{left + 6}" y="{top + 17}">{escape(label)}</text></g>'
     )

@@ -13,6 +13,7 @@ from tfrepair.commands.doctor.import_order import order_advice
 from tfrepair.commands.doctor.treatment import Consent, Treatment
 from tfrepair.commands.doctor.upgrades import NotSearched, clean_release
 from tfrepair.diagnose.collisions.collision import Collision
+from tfrepair.diagnose.failures.fault import Fault
 from tfrepair.install.access import managed_by
 from tfrepair.model import Severity
 from tfrepair.model.remedy import SEPARATION_COST, Remedy
@@ -34,6 +35,10 @@ def pin_advice(environment: Environment, package: Installed) -> Advice:
     return {"action": "pin", "text": text}
 
 
+def steps(fault: Fault) -> list[Advice]:
+    return [{"action": action, "text": text} for action, text in fault.advice]
+
+
 @dataclass
 class Adviser:
     doctor: Doctor
@@ -47,6 +52,7 @@ class Adviser:
         """Return it for the package that is harmed, the best first."""
         findings = self.examined.findings.get(package, [])
         found = list(self._upgrades(package)) if self.search else []
+        found += (a for f in self.examined.unloadable if f.package is package for a in steps(f))
         stuck = [f for f in findings if f.repair is None and f.severity is Severity.ERROR]
         if any(finding.code == "version-mismatch" for finding in findings):
             found.append(pin_advice(self.doctor.environment, package))
@@ -58,6 +64,13 @@ class Adviser:
             found += [*self._repair(package), *self._opt_ins(package)]
             found += order_advice(self.examined, package)
         return found
+
+    def can_cure(self, fault: Fault) -> bool:
+        """Return whether `--fix` would end this error."""
+        if not (self.may_repair and (fault.collision or fault.finding.repair)):
+            return False
+        left = self._plain.examined.faults
+        return all(f.key != fault.key for f in left if f.finding.severity is Severity.ERROR)
 
     def _collisions(self, package: Installed, examined: Examined | None = None) -> list[Collision]:
         collisions = (examined or self.examined).collisions

@@ -1,6 +1,6 @@
 """`doctor --fix` and `doctor --undo`: the order in which an environment is changed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
@@ -9,76 +9,69 @@ from tfrepair.commands.common.document import change_report
 from tfrepair.commands.common.results import Options
 from tfrepair.commands.doctor.advice import Adviser
 from tfrepair.commands.doctor.environment import Environment
-from tfrepair.commands.doctor.examine import package_reports, state, visit, with_plugins
+from tfrepair.commands.doctor.examine import state, visit, with_plugins
+from tfrepair.commands.doctor.findings import package_reports
+from tfrepair.commands.doctor.patient import Patient
 from tfrepair.commands.doctor.plugins import plugin_folders
 from tfrepair.commands.doctor.treatment import Consent, Cure, Treatment
+from tfrepair.commands.doctor.trials import Trials
 from tfrepair.install import journal
 from tfrepair.install.access import managed_by
 from tfrepair.install.entry import Entry
 from tfrepair.install.review import review
-from tfrepair.observe.script import run_python
 from tfrepair.packages.installed import Installed
 from tfrepair.report.types import CureReport, DoctorReport, TreatmentReport
 from tfrepair.support.errors import OutputError, TargetError
 
 
-def fix(environment: Environment, options: Options, consent: Consent) -> DoctorReport:
+def fix(
+    environment: Environment, options: Options, consent: Consent, patient: Patient | None = None
+) -> DoctorReport:
     """Repair what can be shown to be safe, and report the environment as that leaves it."""
     _require_access(environment, consent)
-    if options.verifying.script and not environment.interpreter.version:
-        raise TargetError("--script needs an interpreter, and --python names only a folder")
     told = _blank("fix", options)
     with visit(environment, options, changing=not options.dry_run) as (doctor, scratch):
         _restore(journal.unfinished(environment.interpreter.paths), told)
         folders = list(plugin_folders(environment, doctor.policy))
         consent, examined = with_plugins(consent, folders), doctor.examine_installed()
-        treatment = Treatment(doctor, examined, consent, scratch).plan()
-        cures = list(treatment.cures.values())
-        told["found"], told["cures"] = package_reports(examined), [*map(_cure_report, cures)]
+        trials = None
+        if patient:
+            trials = Trials(doctor, examined, consent, scratch, patient)
+            treatment, is_sound = trials.choose()
+        else:
+            treatment, is_sound = Treatment(doctor, examined, consent, scratch).plan(), True
+        cures, inquest = list(treatment.cures.values()), trials.inquest if trials else None
+        told["found"] = package_reports(inquest.examined if inquest else examined, None, inquest)
+        told["cures"], told["rolled_back"] = [*map(_cure_report, cures)], not is_sound
         for package, reason in dict.fromkeys(treatment.refusals):
             told["left"].append(
                 {"name": package.name, "version": package.version, "reason": reason}
             )
-        if options.dry_run:
+        if is_sound and options.dry_run:
             examined = treatment.examined
             for folder in folders:
                 guarded = {
                     Path(c.before.member).name for x in cures for c in x.changes if c.edit.guard
                 }
                 folder["unguarded"] = [name for name in folder["unguarded"] if name not in guarded]
-        elif _carry_out(environment, cures, options, scratch, told):
-            examined = doctor.examine_installed()
-            folders = list(plugin_folders(environment, doctor.policy))
-        report = state(Adviser(doctor, examined, consent, scratch, options.search, False), folders)
-    has_failed = any(run["outcome"] != "passed" for run in told["script"][-1:])
+        elif is_sound and cures:
+            if _carry_out(environment, cures, trials.confirms if trials else lambda: True):
+                examined = doctor.examine_installed()
+                folders = list(plugin_folders(environment, doctor.policy))
+            else:
+                told["rolled_back"] = True
+        if trials:
+            inquest = trials.conclude(examined, told)
+        adviser = Adviser(doctor, examined, consent, scratch, options.search, False)
+        report = state(adviser, folders, inquest)
+    has_failed = told["rolled_back"]
     if consent.local_tensorflow:  # it was asked for, whether or not an error needs it
         has_failed |= any(package.is_tensorflow for package, _ in treatment.refusals)
     return {**report, "treatment": told, "exit_code": max(report["exit_code"], int(has_failed))}
 
 
-def _carry_out(
-    environment: Environment,
-    cures: list[Cure],
-    options: Options,
-    scratch: Path,
-    told: TreatmentReport,
-) -> bool:
+def _carry_out(environment: Environment, cures: list[Cure], confirms: Callable[[], bool]) -> bool:
     """Apply all the cures or none, and return whether the environment has changed."""
-
-    def passes(when: Literal["before", "after"]) -> bool:
-        if not (script := options.verifying.script):
-            return True
-        environment.progress(f"running {script} {when} the repair")
-        python, limit = environment.interpreter.location, options.verifying.timeout
-        outcome, problems, output = run_python(python, [script.absolute()], limit, scratch)
-        told["script"].append(
-            {"when": when, "outcome": outcome, "problems": problems, "output": output}
-        )
-        return outcome == "passed"
-
-    passes("before")
-    if not cures:
-        return False
     with ExitStack() as rollback:
         entries = []
         for cure in cures:
@@ -86,8 +79,7 @@ def _carry_out(
             environment.progress(f"changing {cure.package}")
             entries.append(journal.apply(cure.package.info, cure.files))
             rollback.callback(entries[-1].undo)
-        if not passes("after"):
-            told["rolled_back"] = True
+        if not confirms():
             return False
         for entry in entries:
             entry.complete()
@@ -146,6 +138,7 @@ def _blank(action: Literal["fix", "undo"], options: Options) -> TreatmentReport:
         "restored": [],
         "left": [],
         "script": [],
+        "experiments": [],
     }
 
 

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.environment import Environment
 from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.diagnose.collisions.find import find_collisions
+from tfrepair.diagnose.failures.fault import Fault
+from tfrepair.diagnose.failures.loadability import find_unloadable
+from tfrepair.diagnose.failures.suspects import find_suspects
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.loader.global_loads import GLOBAL_MODE_SWITCH
-from tfrepair.loader.installation import Installation
+from tfrepair.loader.installation import SYSTEM, Installation
 from tfrepair.loader.loads import Loads
+from tfrepair.loader.observed import ObservedLoads
 from tfrepair.model import Finding, Policy, Severity
+from tfrepair.model.run import Image
 from tfrepair.packages.installed import Installed
 from tfrepair.repair.plan import diagnose
 from tfrepair.support.errors import InputError, TargetError
@@ -27,15 +33,50 @@ class Examined:
     # Of each package that is built on TensorFlow, as `check` would report its wheel.
     findings: dict[Installed, list[Finding]] = field(default_factory=dict)
     unreadable: dict[Installed, str] = field(default_factory=dict)
+    policy: Policy = field(default_factory=Policy)
+    users: list[Installed] = field(default_factory=list)  # of TensorFlow
+    image: Image | None = None  # the process of a run that matters most
 
     @property
     def installation(self) -> Installation:
         return self.loads.installation
 
+    @cached_property
+    def unloadable(self) -> list[Fault]:
+        """What cannot load even by itself. A library that another replaces is a collision."""
+        replaced = {c.other.library for c in self.collisions if c.other.package is SYSTEM}
+        return [
+            fault
+            for fault in find_unloadable(self.loads, self.users)
+            if not self.policy.ignores(fault.finding.code, fault.finding.member or "")
+            if fault.other not in replaced
+        ]
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        """All that is known without a run, the likeliest cause of a crash first."""
+        ranked = [(collision.likelihood, Fault.of(collision)) for collision in self.collisions]
+        # What cannot be repaired fails to load, with a message that names it: that is no crash.
+        for package, findings in self.findings.items():
+            ranked += [(85 if f.repair else 30, Fault(package, f)) for f in findings]
+        ranked += [(30, fault) for fault in self.unloadable]
+        ranked.sort(key=lambda r: (r[1].finding.severity is not Severity.ERROR, -r[0]))
+        return [fault for _, fault in ranked]
+
+    @cached_property
+    def seen(self) -> ObservedLoads | None:
+        return ObservedLoads(self.installation, self.image) if self.image else None
+
+    @cached_property
+    def suspects(self) -> list[Collision]:
+        """The collisions that the loads of the run lead to."""
+        return find_suspects(self.seen, self.policy, self.users) if self.seen else []
+
     def has_error(self, package: Installed) -> bool:
         involved = (c for c in self.collisions if any(s.package is package for s in c.sides))
         severities = {each.severity for each in involved}
         severities.update(finding.severity for finding in self.findings.get(package, ()))
+        severities.update(f.finding.severity for f in self.unloadable if f.package is package)
         return Severity.ERROR in severities or package in self.unreadable
 
 
@@ -57,12 +98,12 @@ class Doctor:
         """Read the environment as it is now, and examine it."""
         return self.examine(self.environment.read(self.workers))
 
-    def examine(self, installation: Installation) -> Examined:
+    def examine(self, installation: Installation, image: Image | None = None) -> Examined:
         self.environment.progress("comparing the packages")
         loads = Loads(installation)
         users = list(self._tensorflow_users(loads))
         collisions = find_collisions(loads, self.policy, users, self.workers.start)
-        examined = Examined(loads, collisions)
+        examined = Examined(loads, collisions, policy=self.policy, users=users, image=image)
         examined.unreadable = {p: p.error for p in installation.packages if p.error}
         # Each release of TensorFlow is tested with what it requires.
         tensorflows = [package for package in installation.packages if package.is_tensorflow]

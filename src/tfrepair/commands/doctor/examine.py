@@ -5,21 +5,23 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from tfrepair.commands.common.document import finding_report, header
+from tfrepair.commands.common.document import header
 from tfrepair.commands.common.results import Options
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.doctor.advice import Adviser
-from tfrepair.commands.doctor.diagnosis import Doctor, Examined
+from tfrepair.commands.doctor.diagnosis import Doctor
 from tfrepair.commands.doctor.environment import Environment
+from tfrepair.commands.doctor.findings import package_reports
+from tfrepair.commands.doctor.inquest import Inquest
+from tfrepair.commands.doctor.patient import Patient
 from tfrepair.commands.doctor.plugins import plugin_folders
+from tfrepair.commands.doctor.run_report import run_report
 from tfrepair.commands.doctor.treatment import Consent
-from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.facts.tensorflow import PLUGIN_FOLDER
 from tfrepair.install import journal
 from tfrepair.install.access import locked
-from tfrepair.model import Policy, Severity
-from tfrepair.packages.installed import Installed
-from tfrepair.report.types import DoctorReport, FindingReport, PackageReport, PluginFolderReport
+from tfrepair.model import Policy
+from tfrepair.report.types import DoctorReport, PluginFolderReport
 from tfrepair.support.folders import scratch_folder
 
 
@@ -40,12 +42,19 @@ def visit(
         yield Doctor(environment, policy, workers), Path(scratch)
 
 
-def examine(environment: Environment, options: Options, consent: Consent) -> DoctorReport:
+def examine(
+    environment: Environment, options: Options, consent: Consent, case: Patient | str | None = None
+) -> DoctorReport:
+    """`case` is a program to watch, or the text of an error."""
     with visit(environment, options, changing=False) as (doctor, scratch):
         folders = list(plugin_folders(environment, doctor.policy))
-        consent = with_plugins(consent, folders)
-        adviser = Adviser(doctor, doctor.examine_installed(), consent, scratch, options.search)
-        return state(adviser, folders)
+        consent, examined = with_plugins(consent, folders), doctor.examine_installed()
+        inquest = None
+        if isinstance(case, Patient):
+            inquest = Inquest.of_run(examined, case.program, case.first_run())
+        elif case is not None:
+            inquest = Inquest.of_text(examined, case)
+        return state(Adviser(doctor, examined, consent, scratch, options.search), folders, inquest)
 
 
 def with_plugins(consent: Consent, folders: list[PluginFolderReport]) -> Consent:
@@ -54,10 +63,12 @@ def with_plugins(consent: Consent, folders: list[PluginFolderReport]) -> Consent
     return replace(consent, plugins=frozenset(f"{PLUGIN_FOLDER}/{name}" for name in names))
 
 
-def state(adviser: Adviser, folders: list[PluginFolderReport]) -> DoctorReport:
+def state(
+    adviser: Adviser, folders: list[PluginFolderReport], inquest: Inquest | None = None
+) -> DoctorReport:
     """Return the document for the environment as the adviser sees it."""
     environment, examined = adviser.doctor.environment, adviser.examined
-    reports = package_reports(examined, adviser)
+    reports = package_reports(examined, adviser, inquest)
     unfinished = [str(package) for package, _ in journal.unfinished(environment.interpreter.paths)]
     codes = {"failed": 2, "errors": 1, "warnings": int(adviser.consent.warnings)}
     is_broken = bool(unfinished) or any(folder["unguarded"] for folder in folders)
@@ -73,40 +84,5 @@ def state(adviser: Adviser, folders: list[PluginFolderReport]) -> DoctorReport:
         "plugin_folders": folders,
         "unfinished": unfinished,
         "treatment": None,
+        "run": run_report(inquest) if inquest and inquest.scene.run else None,
     }
-
-
-def package_reports(examined: Examined, adviser: Adviser | None = None) -> list[PackageReport]:
-    """Return each package that is harmed, the likeliest cause of a crash first."""
-    ranked = [
-        (c.severity, c.likelihood, c.harmed.package, _finding(c)) for c in examined.collisions
-    ]
-    for package, findings in examined.findings.items():
-        # What cannot be repaired fails to load, with a message that names it: that is no crash.
-        ranked += [
-            (f.severity, 85 if f.repair else 30, package, finding_report(f)) for f in findings
-        ]
-    found: dict[Installed, list[FindingReport]] = {}
-    for _, _, package, finding in sorted(ranked, key=lambda r: (r[0] is not Severity.ERROR, -r[1])):
-        found.setdefault(package, []).append(finding)
-    reports: list[PackageReport] = []
-    for package in dict.fromkeys([*found, *examined.unreadable]):
-        own, error = found.get(package, []), examined.unreadable.get(package)
-        is_error = any(finding["severity"] == "error" for finding in own)
-        reports.append(
-            {
-                "name": package.name,
-                "version": package.version,
-                "status": "failed" if error else "errors" if is_error else "warnings",
-                "error": error,
-                "findings": own,
-                "advice": adviser.advice(package) if adviser and not error else [],
-            }
-        )
-    return reports
-
-
-def _finding(collision: Collision) -> FindingReport:
-    report, other = finding_report(collision.finding(collision.harmed)), collision.other
-    report["other"] = {"package": str(other.package), "library": other.library.member}
-    return report

@@ -12,35 +12,30 @@ from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.doctor.advice import pin_advice
 from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.environment import Environment
-from tfrepair.facts.tensorflow import NAMESPACES, PACKAGE, library_role
+from tfrepair.diagnose.failures.messages import complaints_in, plain
+from tfrepair.diagnose.failures.near_names import SAME, Wanted
+from tfrepair.diagnose.failures.pins import pin
+from tfrepair.facts.tensorflow import C_API_PREFIXES, NAMESPACES, PACKAGE, library_role
 from tfrepair.hosts.index import read_exports
 from tfrepair.loader.installation import Installation
 from tfrepair.loader.loads import Loads
 from tfrepair.packages.installed import Installed
 from tfrepair.report.types import Advice, NearMatch, SymbolPlace, SymbolReport
 from tfrepair.support.errors import InputError, TfrepairError
-from tfrepair.symbols.names import abseil_releases, demangle
 from tfrepair.symbols.string_abi import abi_mismatch
 
-# glibc, musl, dyld in its two wordings, and Windows.
-_MESSAGES = (
-    r"undefined symbol: ([^\s,]+)",
-    r"(\S+): symbol not found$",
-    r"(?:Symbol not found:|symbol not found in flat namespace) ['(]*_?([^\s')]+)",
-    r"procedure entry point (\S+) could not",
-)
-_NESTED = re.compile(r"<[^<>]*>|\[abi:\w+\]")
-_INLINE_NAMESPACE = re.compile(r"lts_[\d_]+|__cxx11|__1")
 _MOST_MATCHES = 5
+# A name as a compiler mangles it, or as C++ spells it.
+_NAME = re.compile(r"[\w.$?@]+|(?!.*: ).*(?:\w::[\w~]|\w\(.*\)).*|[\w ]+ for \w+")
 
 
-def symbol_in(text: str) -> str:
-    """The name alone, without its version or the underscore that Mach-O adds."""
-    text = text.strip()
-    found = (re.search(pattern, text, re.MULTILINE) for pattern in _MESSAGES)
-    name = next((match[1] for match in found if match), text).strip("'\"`")
-    if not name:
+def symbol_in(text: str) -> str | None:
+    """Return the name alone, without its version or the underscore that Mach-O adds."""
+    if not (text := plain(text).strip().strip("'\"`")):
         raise TfrepairError("--symbol needs a name, or the loader's message")
+    name = next((c.name for c in complaints_in(text) if c.kind == "symbol"), None)
+    if not (name := name or (text if _NAME.fullmatch(text) else None)):
+        return None
     if not name.startswith("?"):
         name = name.partition("@")[0]
     return name[1:] if name.startswith("__Z") else name
@@ -52,7 +47,7 @@ def look_up(name: str, environment: Environment, jobs: int | None) -> SymbolRepo
         release = " ".join(source.distribution()) if source else ""
         query.offer({"package": release, "library": f"{PACKAGE}/{path}"}, list(exports.names))
     needed_by: list[SymbolPlace] = []
-    users: dict[Installed, None] = {}
+    users: dict[Installed, bool] = {}  # whether it links TensorFlow
     with Workers(jobs) as workers:
         installation = environment.read(workers)
         for package in installation.packages:
@@ -65,7 +60,7 @@ def look_up(name: str, environment: Environment, jobs: int | None) -> SymbolRepo
                     query.offer(place, binary.exports)
                     if query.name in binary.imports:
                         needed_by.append(place)
-                        users[package] = None
+                        users[package] = any(map(library_role, binary.needed))
     matches = [] if query.in_tensorflow else query.near_matches()
     return {
         **header(0 if query.providers else 1),
@@ -78,7 +73,7 @@ def look_up(name: str, environment: Environment, jobs: int | None) -> SymbolRepo
         "needed_by": needed_by,
         "near_matches": matches,
         "advice": list(_replaced(installation, list(users), query.providers))
-        or list(_advice(environment, query, list(users), matches)),
+        or list(_advice(environment, installation, query, users, matches)),
     }
 
 
@@ -100,7 +95,11 @@ def _replaced(
 
 
 def _advice(
-    environment: Environment, query: "_Query", users: list[Installed], matches: list[NearMatch]
+    environment: Environment,
+    installation: Installation,
+    query: "_Query",
+    users: dict[Installed, bool],
+    matches: list[NearMatch],
 ) -> Iterator[Advice]:
     if query.in_tensorflow:
         library = query.providers[0]["library"].rpartition("/")[2]
@@ -112,42 +111,36 @@ def _advice(
         text = f"the library that needs it may get another {query.providers[0]['library']}"
         yield {"action": "repair", "text": f"{text} than this; tfrepair doctor finds such clashes"}
         return
-    if environment.source:
-        yield from (pin_advice(environment, package) for package in users[:3])
+    nearest = next(
+        (p for p in installation.packages for m in matches[:1] if m["package"] == str(p)), None
+    )
+    is_its_name = query.namespace in NAMESPACES or query.name.startswith(C_API_PREFIXES)
+    if matches and not is_its_name:
+        source = environment.source if matches[0]["library"].startswith(f"{PACKAGE}/") else None
+    else:
+        source = environment.source if is_its_name or any(users.values()) else None
+    for package in list(users)[:3]:
+        if source:
+            yield pin_advice(environment, package)
+        elif nearest:
+            for action, text in pin(installation, package, nearest):
+                yield {"action": action, "text": text}
     if matches and (abi := abi_mismatch(query.name, matches[0]["symbol"])):
         text = f"compile the library that needs it with {abi.flag}, as {matches[0]['package']} was"
         yield {"action": "rebuild", "text": text}
-    elif environment.source:
-        text = (
-            f"build the library that needs it against {' '.join(environment.source.distribution())}"
-        )
+    elif source:
+        text = f"build the library that needs it against {' '.join(source.distribution())}"
         yield {"action": "rebuild", "text": f"{text}, with tf.sysconfig.get_compile_flags()"}
     elif matches:
         text = f"build the library that needs it against {matches[0]['package']}"
         yield {"action": "rebuild", "text": text}
 
 
-def _path(readable: str) -> list[str]:
-    """`["absl", "Mutex", "Lock"]`: no return type, parameters, template arguments or release."""
-    while (shorter := _NESTED.sub("", readable)) != readable:
-        readable = shorter
-    words = readable.partition("(")[0].split() or [""]
-    qualified = next((word for word in reversed(words) if "::" in word), words[-1])
-    return [
-        part for part in qualified.lstrip("*&").split("::") if not _INLINE_NAMESPACE.fullmatch(part)
-    ] or [""]
-
-
 class _Query:
-    """Works on demangled text, so it is the same for every compiler's mangling."""
-
     def __init__(self, name: str) -> None:
-        self.name, self.readable = name, demangle(name)
-        self._path = _path(self.readable)
-        # A near match shares the innermost name, or the class: both appear plainly when mangled.
-        self._words = [
-            word for part in self._path[1:][-2:] or self._path for word in re.findall(r"\w+", part)
-        ]
+        self._wanted = Wanted(name)
+        self.name, self.readable = name, self._wanted.readable
+        self.namespace = self._wanted.path[0]
         self.providers: list[SymbolPlace] = []
         self._near: dict[str, tuple[int, NearMatch]] = {}
 
@@ -157,38 +150,18 @@ class _Query:
 
     def offer(self, place: SymbolPlace, names: Collection[str]) -> None:
         provides = self.name in names
-        for name in {name for word in self._words for name in names if word in name} - {self.name}:
-            readable = demangle(name)
-            if readable == self.name:  # it was given demangled, which tells no ABI
-                provides = True
-            elif name not in self._near and (found := self._difference(name, readable)):
+        for distance, name, readable, difference in self._wanted.among(names):
+            provides |= distance == SAME
+            if distance != SAME and name not in self._near:
                 match: NearMatch = {
                     **place,
                     "symbol": name,
                     "demangled": readable,
-                    "difference": found[1],
+                    "difference": difference,
                 }
-                self._near[name] = found[0], match
+                self._near[name] = distance, match
         if provides:
             self.providers.append(place)
-
-    def _difference(self, name: str, readable: str) -> tuple[int, str] | None:
-        """How far off another symbol is, and in what way."""
-        ours, theirs = self._path, _path(readable)
-        if theirs == ours:
-            releases = abseil_releases([self.name]), abseil_releases([name])
-            if all(releases) and releases[0] != releases[1]:
-                return 0, f"abseil {releases[1][0]}, where {releases[0][0]} is needed"
-            if abi := abi_mismatch(self.name, name):
-                return 0, f"C++ ABI {abi.offered}, where {abi.needed} is needed"
-            return 1, "another signature"
-        if NAMESPACES.issuperset((ours[0], theirs[0])) and theirs[1:] == ours[1:]:
-            return 2, f"in namespace {theirs[0]}, not {ours[0]}"
-        if len(ours) > 2 and theirs[:-1] == ours[:-1]:
-            return 3, f"{'::'.join(ours[:-1])} is there, but without this member"
-        if len(ours) == 1 == len(theirs):
-            return 3, "a similar name"
-        return None
 
     def near_matches(self) -> list[NearMatch]:
         """Only those of the nearest kind."""

@@ -5,7 +5,8 @@ Nothing here changes the environment.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -64,6 +65,23 @@ class Treatment:
         self.cures: dict[str, Cure] = {}
         self.refusals: list[tuple[Installed, str]] = []
         self._installed = {package.key: package for package in examined.installation.packages}
+        self._suspect: Collision | None = None  # that alone is to be ended
+        self._spared: Collection[str] = ()  # the keys of packages that are not to be edited for it
+
+    def and_ending(self, suspect: Collision, spared: Collection[str] = ()) -> Treatment:
+        """Return this treatment with one more cure, for a collision that a run met."""
+        more = copy(self)
+        more.cures = {
+            key: replace(cure, files=dict(cure.files), changes=list(cure.changes))
+            for key, cure in self.cures.items()
+        }
+        more.refusals, more._suspect, more._spared = list(self.refusals), suspect, spared
+        if collision := next(more._wanted(), None):
+            more._end(collision)
+        return more
+
+    def _collisions(self, examined: Examined) -> list[Collision]:
+        return examined.suspects if self._suspect else examined.collisions
 
     def plan(self) -> Treatment:
         if self.consent.local_tensorflow:
@@ -77,10 +95,12 @@ class Treatment:
         return self
 
     def _wanted(self) -> Iterator[Collision]:
-        for collision in self.examined.collisions:
+        for collision in self._collisions(self.examined):
+            if self._suspect and collision.key != self._suspect.key:
+                continue
             if collision.harmed.remedy is Remedy.SEPARATE:
                 yield from [collision] * self.consent.separate_pybind11
-            elif collision.severity is Severity.ERROR or self.consent.warnings:
+            elif collision.severity is Severity.ERROR or self.consent.warnings or self._suspect:
                 yield collision
 
     def _load_locally(self) -> None:
@@ -124,7 +144,7 @@ class Treatment:
         pair = {side.package for side in collision.sides}
         group = [
             each
-            for each in self.examined.collisions
+            for each in self._collisions(self.examined)
             if each.code == collision.code and {side.package for side in each.sides} == pair
         ]
         needed = [each for each in self._wanted() if each in group]
@@ -132,7 +152,8 @@ class Treatment:
         if self.consent.scripted:
             policy = replace(policy, strategy=Strategy.ISOLATE)
         for option in sorted(_options(group, needed), key=lambda o: self._cost(o, needed)):
-            package = option[0][1].package
+            if (package := option[0][1].package).key in self._spared:
+                continue
             demands = tuple(each.demand(side, separating=True) for each, side in option)
             others = tuple((other.name, other.version) for other in pair - {package})
             host = Neighbours(others, demands, self.doctor.environment.platform)
@@ -217,14 +238,14 @@ class Treatment:
         trial = Trial(before.loads, installation, *arguments)
         if cure.changes and (harm := trial.harm()):
             raise UnsafeRepair(harm)
-        after = self.doctor.examine(installation)
+        after = self.doctor.examine(installation, before.image)
         was = {each.key for each in before.collisions if each.severity is Severity.ERROR}
         for each in after.collisions:
             if each.severity is Severity.ERROR and each.key not in was:
                 raise UnsafeRepair(f"the edit would bring a new fault. {each.message}")
         keys = {each.key for each in ended}
-        stays = [each for each in after.collisions if each.key in keys]
-        if ended and len(stays) >= sum(each.key in keys for each in before.collisions):
+        stays = [each for each in self._collisions(after) if each.key in keys]
+        if ended and len(stays) >= sum(each.key in keys for each in self._collisions(before)):
             raise UnsafeRepair(f"the edit would leave the fault. {stays[0].message}")
         self.examined = after
         whole = self.cures.setdefault(package.key, Cure(self._installed[package.key]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,7 @@ _TENSORFLOW = (
     *(f"_Z{k}{len(n)}{n}".encode() for n in API_NAMESPACES for k in ("N", "NK", "TIN", "TVN")),
 )
 _CAPSULE, _DLOPEN = hash_names([CAPSULE, "dlopen"])
-_HIDDEN_VERSION = 0x8000
+_HIDDEN_VERSION, _WEAK_VERSION = 0x8000, 2
 _FIRST_VERSION = 2  # a reference without a version takes this one even if it is hidden
 
 
@@ -40,6 +41,8 @@ class LibraryFile:
     registries: frozenset[str]  # its pybind11 keys
     opens_libraries: bool  # it calls dlopen
     from_tensorflow: Rows  # its imports that are named like TensorFlow's
+    versions: frozenset[str]  # of symbols, that it defines
+    needed_versions: Mapping[str, frozenset[str]]  # by the dependency that must define them
 
 
 def read_library_file(file: Path) -> LibraryFile | None:
@@ -59,7 +62,19 @@ def read_library_file(file: Path) -> LibraryFile | None:
             frozenset(keys_in(elf).values() if _CAPSULE in linkage.hashes[imports] else ()),
             _DLOPEN in linkage.hashes[imports],
             imports[symbols.strings.prefixed(starts[imports], _TENSORFLOW)],
+            frozenset(name for *_, name in dynamic.defined_versions()),
+            _needed_versions(dynamic),
         )
+
+
+def _needed_versions(dynamic: Dynamic) -> dict[str, frozenset[str]]:
+    """The loader only warns of a weak one."""
+    found: dict[str, frozenset[str]] = {}
+    for address, (*_, file, aux, _) in dynamic._chain(dynamic.tags.get(c.DT_VERNEED), "<2H3I"):
+        entries = (fields for _, fields in dynamic._chain(address + aux, "<I2H2I"))
+        names = (name for _, flags, _, name, _ in entries if not flags & _WEAK_VERSION)
+        found[dynamic.strings.path(file)] = frozenset(map(dynamic.strings.path, names))
+    return found
 
 
 def _names(file: Path, strings: int, starts: NDArray[np.uint32], rows: Rows) -> list[str]:

@@ -14,8 +14,25 @@ from tfrepair.report.types.wheels import (
 
 
 class Advice(TypedDict):
-    action: Literal["repair", "pin", "import-order", "rebuild", "search-path", "upgrade", "opt-in"]
+    action: Literal[
+        "repair",
+        "pin",
+        "import-order",
+        "rebuild",
+        "search-path",
+        "upgrade",
+        "opt-in",
+        "install",
+        "preload",
+        "variable",
+    ]
     text: str
+
+
+class DoctorFinding(FindingReport, total=False):
+    """With a program or an error's text, a finding says what it has to do with that."""
+
+    in_run: Literal["cause", "met", "unmet"]
 
 
 class PackageReport(TypedDict):
@@ -23,7 +40,7 @@ class PackageReport(TypedDict):
     version: str
     status: Literal["errors", "warnings", "failed"]
     error: str | None
-    findings: list[FindingReport]
+    findings: list[DoctorFinding]
     advice: list[Advice]
 
 
@@ -66,7 +83,74 @@ class ScriptReport(TypedDict):
     output: str
 
 
-class TreatmentReport(TypedDict):
+class ExperimentReport(TypedDict):
+    tried: str
+    runs: int
+    passes: int
+    verdict: Literal["helps", "fails", "unproved", "control"]
+
+
+class Experimented(TypedDict, total=False):
+    """Reports that earlier releases stored lack this."""
+
+    experiments: list[ExperimentReport]
+
+
+class LoadReport(SymbolPlace):
+    """A library in a process. One that is no package's is named by its path."""
+
+    how: Literal["start", "dependency", "local", "global"]
+    lazy: bool
+    by: SymbolPlace | None  # the library that needed or opened it
+
+
+class FailedLoadReport(TypedDict):
+    name: str
+    by: SymbolPlace
+    message: str
+
+
+class CrossingReport(TypedDict):
+    """References of one library that the loader bound to a library of another package."""
+
+    user: SymbolPlace
+    provider: SymbolPlace
+    linked: bool  # the user depends on the provider, and so means it
+    count: int
+    symbols: list[str]  # the first of them
+
+
+class ProcessReport(TypedDict):
+    program: str
+    loads: list[LoadReport]  # in order
+    failed_loads: list[FailedLoadReport]
+    crossings: list[CrossingReport]
+
+
+class FrameReport(SymbolPlace):
+    symbol: str
+
+
+class PythonLineReport(TypedDict):
+    file: str
+    line: int
+    function: str
+
+
+class WatchReport(TypedDict):
+    """One run of the user's program. It holds no argument and no variable of that."""
+
+    program: str
+    outcome: RunOutcome
+    ending: str
+    status: int | None  # its exit code, or minus the number of a signal
+    output: str  # the end of it, if it failed
+    python: list[PythonLineReport]  # innermost first
+    frames: list[FrameReport]  # native, innermost first
+    processes: list[ProcessReport]  # the one that failed first
+
+
+class TreatmentReport(Experimented):
     action: Literal["fix", "undo"]
     dry_run: bool
     found: list[PackageReport]  # before `--fix`
@@ -81,6 +165,7 @@ class Treated(Configured, total=False):
     """Reports that earlier releases stored lack these."""
 
     treatment: TreatmentReport | None
+    run: WatchReport | None  # after a cure, the last one
     unfinished: list[str]  # packages that a run which was cut off has left half changed
 
 

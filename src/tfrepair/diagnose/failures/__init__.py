@@ -1,0 +1,1 @@
+"""Why a library cannot load, and what made one run of a program fail."""

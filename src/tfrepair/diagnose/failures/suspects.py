@@ -1,0 +1,121 @@
+"""The collisions that one run met: those of the model, given the loads that were observed."""
+
+from collections.abc import Iterator
+
+from tfrepair.diagnose.collisions.captures import AT_SOURCE, duplicates, is_runtime
+from tfrepair.diagnose.collisions.collision import Collision, Side
+from tfrepair.diagnose.collisions.evidence import Pairs, family_of, some
+from tfrepair.diagnose.collisions.find import find_collisions
+from tfrepair.diagnose.collisions.meetings import Meeting, Names, as_pairs
+from tfrepair.diagnose.failures.fault import named
+from tfrepair.loader.drivers import Drivers
+from tfrepair.loader.installation import Library
+from tfrepair.loader.moves import replaced_dependencies
+from tfrepair.loader.observed import ObservedLoads
+from tfrepair.model import Policy, Severity
+from tfrepair.model.linkage import LOOKED_UP, STATE, WEAK
+from tfrepair.model.remedy import Remedy
+from tfrepair.packages.installed import Installed
+from tfrepair.support.words import count
+
+UNPROVED = 30  # the likelihood of a difference that nothing shows to be harmful is below this
+
+
+def find_suspects(loads: ObservedLoads, policy: Policy, users: list[Installed]) -> list[Collision]:
+    """Return the collisions, and then every other difference from what a package gets alone."""
+    found = find_collisions(loads, policy, users)
+    told = {frozenset(side.library for side in each.sides) for each in found}
+    others = (
+        each
+        for each in _differences(loads)
+        if frozenset(side.library for side in each.sides) not in told
+        if not any(policy.ignores(each.code, side.library.member) for side in each.sides)
+    )
+    return found + sorted(others, key=lambda each: (-each.likelihood, each.key))
+
+
+def is_met(collision: Collision, loads: ObservedLoads) -> bool:
+    """Return whether the loader's own record shows it."""
+    harmed, other = (loads.at(side.library.path) for side in collision.sides)
+    if not (harmed and other and other in loads.touched):
+        return False
+    if collision.code == "soname-clash":
+        return harmed not in loads.touched and harmed in loads.loaded_by
+    if harmed not in loads.touched:
+        return False
+    if collision.code == "pybind11-type":
+        return True
+    providers = [other, harmed] if collision.code == "merged-state" else [other]
+    return any(
+        not collision.symbols.isdisjoint(names)
+        for provider in providers
+        for user, names in loads.taken_from.get(provider, {}).items()
+        if user.package is not provider.package or not user.package.is_package
+    )
+
+
+def _differences(loads: ObservedLoads) -> Iterator[Collision]:
+    names, process = Names(loads, Drivers(loads)), loads.process
+    contested = names.offered_by(process.libraries)
+    first = {load.library: package for package, load in reversed(loads.sequence)}
+    for package, alone in loads.alone.items():
+        for user, own, other in replaced_dependencies(alone, process):
+            builds = {library.contents.elf.build_id or library.path for library in (own, other)}
+            if own not in process.numbers and other in process.load_of and len(builds) > 1:
+                yield _namesake(package, user, own, other, first[process.load_of[other].library])
+        rows = {}
+        for user in (x for x in loads.libraries_of(package) if x in process.load_of):
+            if first[process.load_of[user].library] is package and not is_runtime(user):
+                own_rows = user.linkage.rows(LOOKED_UP)
+                rows[user] = own_rows[contested.has(user.linkage.hashes[own_rows])]
+        for pairs in as_pairs(Meeting(package, package, alone, process).moves(rows)):
+            ours, theirs = pairs.ours.package, pairs.theirs.package
+            is_apart = ours is not theirs and not loads.are_linked(ours, theirs)
+            if is_apart and pairs.ours in process.numbers and not is_runtime(pairs.theirs):
+                load = process.load_of.get(pairs.theirs)
+                yield from _captured(package, pairs, first.get(load.library) if load else None)
+
+
+def _namesake(
+    package: Installed, user: Library, own: Library, other: Library, first: Installed
+) -> Collision:
+    can_pin = own.package.is_package and user.package is own.package
+    return Collision(
+        *("soname-clash", Severity.WARNING),
+        Side(own, Remedy.PIN, names=frozenset([own.name])) if can_pin else Side(own, None, package),
+        Side(other, Remedy.UNNAME) if other.package.is_package else Side(other, None, first),
+        f"Once {first.name} is imported, {package.name} gets {named(other)} in place of"
+        f" {named(own)}, which has the same soname.",
+        (),
+        "give the bundled library a soname of its own, as auditwheel does",
+        20,
+        safe_first=True,
+    )
+
+
+def _captured(package: Installed, pairs: Pairs, host: Installed | None) -> Iterator[Collision]:
+    """The standard library's inline code is the same everywhere, and so is left out."""
+    is_weak = pairs.having(WEAK) & ~pairs.having(STATE)
+    is_told = [family_of(name) is not None for name in pairs.names]
+    is_strong = ~pairs.having(WEAK)
+    pairs = pairs.where([n for n, told in enumerate(is_told) if told or is_strong[n]])
+    if not len(pairs):
+        return
+    ours, theirs = pairs.ours, pairs.theirs
+    can_withdraw = theirs.package.is_package and not theirs.package.is_tensorflow
+    telling = [name for name in pairs.names if family_of(name) is not None]
+    yield Collision(
+        *("captured-symbols", Severity.WARNING),
+        Side(ours, Remedy.ISOLATE) if ours.package.is_package else Side(ours, None, package),
+        Side(theirs, Remedy.WITHDRAW) if can_withdraw else Side(theirs, None, host),
+        f"Once {(host or theirs.package).name} is imported, {package.name} can crash or go wrong:"
+        f" {count(len(pairs), 'reference')} meant for {named(ours)}, such as"
+        f" {some(telling or pairs.names).partition(' and ')[0]}, went to {named(theirs)}.",
+        (),
+        AT_SOURCE,
+        5 + 10 * bool(telling) + 10 * (not is_weak.all()),
+        frozenset(pairs.names),
+        duplicates(ours, theirs).union(pairs.names),
+        safe_first=True,
+        host=host,
+    )
