@@ -149,7 +149,9 @@ namespace tsl { void Log(const std::string&) {} }"""
     assert (document["exit_code"], document["providers"]) == (1, [])
     assert document["near_matches"][0]["difference"].startswith(difference)
     assert document["needed_by"] == [{"package": "demo 1.0", "library": OP}]
-    assert actions(document) == ["pin", "rebuild"]
+    # TensorFlow has nothing to do with an abseil that the package itself offers.
+    assert actions(document) == ["pin"] * ("absl" not in symbol) + ["rebuild"]
+    assert ("tensorflow" in document["advice"][-1]["text"]) == ("absl" not in symbol)
 
 
 @pytest.mark.parametrize("offered", [0, 1])

@@ -148,9 +148,13 @@ def test_a_full_disk_at_every_step_changes_nothing(env, monkeypatch):
 def test_the_next_run_completes_what_a_kill_left(env, tmp_path):
     """The script kills the doctor while the new files are in place, and not yet known to help."""
     script = tmp_path / "kill.py"
-    script.write_text(f"{p.script('one', 'two')}\nimport os; os.kill(os.getppid(), 9)")
-    done = command.tfrepair("doctor", "--python", env.folder, "--fix", "--script", script)
-    assert done.returncode == -9
+    script.write_text(
+        f"{p.script('one', 'two')}\nimport os\n"
+        f"if one.__file__.startswith({str(env.site)!r}): os.kill(int(os.environ['DOCTOR']), 9)"
+    )
+    words = [sys.executable, "-m", "tfrepair", "doctor", "--python", env.folder, "--fix"]
+    shell = ["sh", "-c", 'DOCTOR=$$ exec "$@"', "sh", *words, "--script", script]
+    assert subprocess.run(shell, capture_output=True).returncode == -9
     document = env.doctor()
     assert document["unfinished"] and document["exit_code"] == 1
     document = env.doctor(fix=True)
@@ -215,7 +219,8 @@ def test_an_externally_managed_python_is_refused(env, tmp_path, monkeypatch):
     [
         (["--fix", "--undo"], "exclude each other"),
         (["--dry-run"], "only with --fix"),
-        (["--script", "x.py"], "only with --fix"),
+        (["--error", "x", "--fix"], "exclude each other"),
+        (["--undo", "--", "python"], "exclude each other"),
         (["--fix", "--script", "absent.py"], "no such file"),
     ],
 )

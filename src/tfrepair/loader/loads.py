@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from tfrepair.facts.tensorflow import PLUGIN_FOLDER, library_role
@@ -16,6 +16,9 @@ from tfrepair.packages.openings import Openings, openings_in, stem
 
 class Loads:
     """Python's own modules count as a package."""
+
+    # Where one library has to stand for all that a collision harms, these come first.
+    in_focus: Sequence[Library] = ()
 
     def __init__(self, installation: Installation) -> None:
         self.installation = installation

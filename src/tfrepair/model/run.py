@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 Outcome = Literal["passed", "error", "crash", "hang"]
@@ -41,7 +41,23 @@ class Image:
     # The symbols that one file took from another, by (user, provider).
     bindings: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     parent: Image | None = None  # that it was forked from
+    stack: list[str] = field(default_factory=list)  # the files of its frames, if it was stopped
     initialising: str | None = None  # the library whose constructors had not returned at the end
+
+    def with_paths(self, to: Callable[[str], str]) -> Image:
+        return replace(
+            self,
+            openings=[o._replace(path=to(o.path), opener=to(o.opener)) for o in self.openings],
+            loaded={to(path): to(user) for path, user in self.loaded.items()},
+            failures=[
+                f._replace(path=f.path and to(f.path), opener=to(f.opener), user=to(f.user))
+                for f in self.failures
+            ],
+            bindings={(to(a), to(b)): names for (a, b), names in self.bindings.items()},
+            parent=self.parent and self.parent.with_paths(to),
+            stack=list(map(to, self.stack)),
+            initialising=self.initialising and to(self.initialising),
+        )
 
 
 class Frame(NamedTuple):
@@ -78,6 +94,15 @@ class Run:
     @property
     def passed(self) -> bool:
         return self.outcome == "passed"
+
+    def with_paths(self, to: Callable[[str], str]) -> Run:
+        """Return it with each library at another path."""
+        stops = (
+            stop._replace(frames=tuple(Frame(to(path), name) for path, name in stop.frames))
+            for stop in self.stops
+        )
+        images = tuple(image.with_paths(to) for image in self.images)
+        return replace(self, images=images, stops=tuple(stops))
 
 
 @dataclass(frozen=True)

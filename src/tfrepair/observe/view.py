@@ -12,9 +12,11 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from tfrepair.loader.installation import Installation
+from tfrepair.model.run import Run
 from tfrepair.observe.program import Program
 
 _HEAD = 1024
@@ -23,7 +25,7 @@ _HEAD = 1024
 class View:
     def __init__(self, installation: Installation, root: Path) -> None:
         assert installation.interpreter
-        self._root, self._folders = root, set[Path]()
+        self._root, self._folders = root.resolve(), set[Path]()
         self._given = self._python = installation.interpreter.location
         is_virtual = any((top / "pyvenv.cfg").is_file() for top in self._given.parents[:2])
         if installation.python and not is_virtual:  # it finds its library from its own real path
@@ -41,6 +43,15 @@ class View:
 
     def of(self, path: Path | str) -> Path:
         return self._root / Path(os.path.abspath(path)).relative_to("/")  # noqa: PTH100
+
+    def outside(self, run: Run) -> Run:
+        """Return a run in the view as if it had been made in the environment."""
+
+        def real(path: str) -> str:
+            inner = path.removeprefix(str(self._root))
+            return path if inner == path else os.path.realpath(inner)
+
+        return run.with_paths(cache(real))
 
     def _open(self, folder: Path) -> None:
         """Make it a real folder of the view, so that nothing written there reaches the original."""

@@ -43,7 +43,10 @@ def watch(program: Program, limit: float, output: Output | None = None, *, close
     status = last.get("status", -getattr(signal, own[0]) if own else None)
     outcome, ending = _ending(status, "late" in last, limit)
     failed = tuple(event["failed"] for event in events if "failed" in event)
-    return Run(outcome, ending, text, status, seconds, images, _stops(events), failed)
+    stops, latest = _stops(events), {image.pid: image for image in images}
+    for stop in (stop for stop in stops if stop.pid in latest):
+        latest[stop.pid].stack = list(dict.fromkeys(frame.path for frame in stop.frames))
+    return Run(outcome, ending, text, status, seconds, images, stops, failed)
 
 
 def _ending(status: int | None, is_late: bool, limit: float) -> tuple[Outcome, str]:

@@ -10,12 +10,14 @@ from tfrepair.packages.python_imports import always_imported, parse
 _MOST_FILES = 200  # that are followed from one import
 
 
-def imported_with(package: Installed, module: str) -> Iterator[str]:
+def imported_with(package: Installed, module: str, *, needed: bool = False) -> Iterator[str]:
     """Yield what importing one of this package's modules is seen to import, in Python's order."""
-    return (name for name, _ in _imports(package, module))
+    return (name for name, _ in _imports(package, module, needed))
 
 
-def _imports(package: Installed, module: str) -> Iterator[tuple[str, str | None]]:
+def _imports(
+    package: Installed, module: str, needed: bool = False
+) -> Iterator[tuple[str, str | None]]:
     """Yield each name with its file, if that is the package's."""
     pending, seen, budget = _with_parents(module)[::-1], set(), _MOST_FILES
     while pending:
@@ -27,7 +29,7 @@ def _imports(package: Installed, module: str) -> Iterator[tuple[str, str | None]
         yield name, (member := next(filter(package.has, files), None))
         if member:
             budget -= 1
-            found = always_imported(member, package.source(member))
+            found = always_imported(member, package.source(member), needed=needed)
             pending += [each for imported in found for each in _with_parents(imported)][::-1]
 
 

@@ -30,11 +30,14 @@ def ever_imported(source: bytes) -> set[str]:
     return {word.partition(b".")[0].decode() for name in names for word in name.split()[:1]}
 
 
-def always_imported(member: str, source: bytes) -> list[str]:
-    """Return the absolute names that this file imports, in order. Not all are modules."""
+def always_imported(member: str, source: bytes, *, needed: bool = False) -> list[str]:
+    """Return the absolute names that this file imports, in order. Not all are modules.
+
+    With `needed`, only those whose failure it does not get over.
+    """
     found: list[str] = []
     tree = parse(_head(source)) or parse(source)
-    for node in _run(tree.body if tree else ()):
+    for node in _run(tree.body if tree else (), needed):
         if isinstance(node, ast.Import):
             found.extend(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -51,10 +54,18 @@ def _head(source: bytes) -> bytes:
     return source[: rest.start() + 1] if rest else source
 
 
-def _run(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+def _run(statements: Iterable[ast.stmt], needed: bool) -> Iterator[ast.stmt]:
     """Yield those that need no condition. SWIG's test of `__package__` holds inside a package."""
     for node in statements:
         yield node
         is_swig = isinstance(node, ast.If) and "__package__" in ast.unparse(node.test)
-        if isinstance(node, ast.Try | ast.With) or is_swig:
-            yield from _run(getattr(node, "body", ()))
+        if (isinstance(node, ast.Try | ast.With) or is_swig) and not (needed and _forgives(node)):
+            yield from _run(getattr(node, "body", ()), needed)
+
+
+def _forgives(node: ast.stmt) -> bool:
+    """A `with` may suppress an error too."""
+    handlers = node.handlers if isinstance(node, ast.Try) else ()
+    return isinstance(node, ast.With) or any(
+        not isinstance(h.body[-1], ast.Raise) for h in handlers
+    )

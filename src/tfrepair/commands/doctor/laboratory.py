@@ -84,16 +84,18 @@ class Laboratory:
     def _run(self, program: Program, limit: float | None = None) -> Run:
         return watch(program, limit or self.patient.limit, closely=False)
 
-    def with_edits(self, cures: Collection[Cure]) -> Run:
+    def with_edits(self, cures: Collection[Cure], *, closely: bool = False) -> Run:
         """Run it once in the view. Raises Escaped."""
         files = {Path(c.package.place_of(m)): new for c in cures for m, new in c.files.items()}
         with self._view.having(files):
-            self.last = self._run(self._view.program(self.patient.program))
+            self.last = watch(
+                self._view.program(self.patient.program), self.patient.limit, closely=closely
+            )
         originals = set(map(os.path.realpath, files))
         for image in self.last.images:
             if not originals.isdisjoint([*image.loaded, *(each.path for each in image.failures)]):
                 raise Escaped
-        return self.last
+        return self._view.outside(self.last)
 
     def try_edits(self, text: str, cures: Collection[Cure]) -> ExperimentReport:
         return self._judge(text, lambda: self.with_edits(cures), in_view=True)

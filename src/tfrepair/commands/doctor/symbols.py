@@ -122,7 +122,7 @@ def _advice(
     for package in list(users)[:3]:
         if source:
             yield pin_advice(environment, package)
-        elif nearest:
+        elif nearest and nearest is not package:
             for action, text in pin(installation, package, nearest):
                 yield {"action": action, "text": text}
     if matches and (abi := abi_mismatch(query.name, matches[0]["symbol"])):

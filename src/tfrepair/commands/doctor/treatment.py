@@ -23,6 +23,7 @@ from tfrepair.install.access import managed_by
 from tfrepair.loader.global_loads import GLOBAL_MODE_SWITCH
 from tfrepair.model import Policy, Severity, Strategy
 from tfrepair.model.remedy import SEPARATION_COST, TAKE_NAMES, Remedy
+from tfrepair.model.run import Image
 from tfrepair.packages.installed import Installed
 from tfrepair.repair.other_packages import Trial
 from tfrepair.repair.plan import Host, diagnose
@@ -79,6 +80,12 @@ class Treatment:
         if collision := next(more._wanted(), None):
             more._end(collision)
         return more
+
+    def seeing(self, image: Image | None) -> Treatment:
+        """Return this treatment, with the suspects of another run."""
+        other = copy(self)
+        other.examined = replace(self.examined, image=image)
+        return other
 
     def _collisions(self, examined: Examined) -> list[Collision]:
         return examined.suspects if self._suspect else examined.collisions

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial, reduce
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +25,8 @@ from tfrepair.report.types import Advice, ScriptReport, TreatmentReport
 from tfrepair.support.words import listed
 
 _LOOKS = 3  # a program that passes this often has no failure to cure
-_MOST_SUSPECTS = 5
+_MOST_SUSPECTS = 5  # of each stage
+_MOST_STAGES = 4
 _MOST_WORKAROUNDS = 10
 _ESCAPED = (
     "the command finds the environment by a path of its own, so no edit could be tried in a scratch"
@@ -89,36 +91,36 @@ class Trials:
         self._is_cured |= verdict == "helps"
         return verdict
 
-    def _suspects(self) -> list[Fault]:
-        inquiry, found = self.inquest.inquiry, dict[object, Fault]()
-        for fault in (inquiry.cause, *inquiry.suspects) if inquiry.invites_edits else ():
-            if fault.collision and any(side.remedy for side in fault.collision.sides):
-                found.setdefault(fault.collision.key, fault)
-        return list(found.values())[:_MOST_SUSPECTS]
-
     def _search(self, base: Treatment) -> Treatment | None:
-        """Try each suspect by itself, and then all together."""
-        curable = []
-        for fault in self._suspects():
-            for treatment in self._either_side(base, fault):
-                curable += [fault] * (fault not in curable)
-                if (verdict := self._try(treatment)) == "helps":
-                    self._show([fault])
-                    return treatment
-                if verdict == "unproved":
-                    return None
-        if len(curable) < 2 or not self._passes(base, curable):
-            return None
-        for fault in reversed(curable.copy()):
-            rest = [each for each in curable if each is not fault]
-            curable = rest if len(rest) > 1 and self._passes(base, rest) else curable
-        if self._try(treatment := _ending(base, curable)) != "helps":
-            return None
-        self._show(curable)
-        return treatment
+        """Try each suspect by itself, and then all together.
 
-    def _passes(self, base: Treatment, faults: list[Fault]) -> bool:
-        return self._laboratory.with_edits(_ending(base, faults).cures.values()).passed
+        With them out of the way the program may get further, and meet suspects of which the first
+        run knew nothing.
+        """
+        inquest, tried, curable = self.inquest, set[object](), list[Fault]()
+        for stage in range(_MOST_STAGES):
+            known = len(curable)
+            for fault in _suspects(inquest, tried):
+                for treatment in islice(self._either_side(base, fault), 1 if stage else None):
+                    curable += [fault] * (fault not in curable)
+                    if not stage and (verdict := self._try(treatment)) != "fails":
+                        return self._shown(treatment, [fault]) if verdict == "helps" else None
+            if len(curable) == known:
+                break
+            run = self._laboratory.with_edits(_ending(base, curable).cures.values(), closely=True)
+            if run.passed:
+                return self._fewest(base, curable)
+            inquest = Inquest.of_run(base.examined, inquest.program, run)
+            base = base.seeing(inquest.examined.image)
+        return None
+
+    def _fewest(self, base: Treatment, faults: list[Fault]) -> Treatment | None:
+        for fault in faults[::-1]:
+            rest = [each for each in faults if each is not fault]
+            if rest and self._laboratory.with_edits(_ending(base, rest).cures.values()).passed:
+                faults = rest
+        treatment = _ending(base, faults)
+        return self._shown(treatment, faults) if self._try(treatment) == "helps" else None
 
     def _either_side(self, base: Treatment, fault: Fault) -> Iterator[Treatment]:
         assert fault.collision
@@ -132,12 +134,13 @@ class Trials:
             yield more
             spared = spared | edited
 
-    def _show(self, faults: list[Fault]) -> None:
+    def _shown(self, treatment: Treatment, faults: list[Fault]) -> Treatment:
         """An experiment outweighs all other evidence of what the cause was."""
         inquest = self.inquest
         if inquest.inquiry.cause.key not in {fault.key for fault in faults}:
             where = place(inquest.scene, inquest.program.discreetly)
             inquest.shown = faults[0].graded(Severity.ERROR).showing(*where)
+        return treatment
 
     def confirms(self) -> bool:
         """Return whether it passes in the environment itself, now that the edits are in place."""
@@ -181,6 +184,16 @@ class Trials:
             "problems": [f"the process {run.ending}"] * (not run.passed),
             "output": last_output(run, self._patient.program),
         }
+
+
+def _suspects(inquest: Inquest, tried: set[object]) -> Iterator[Fault]:
+    """Yield the likeliest that an edit could end, and add each to those that were `tried`."""
+    inquiry, most = inquest.inquiry, len(tried) + _MOST_SUSPECTS
+    for fault in (inquiry.cause, *inquiry.suspects) if inquiry.invites_edits else ():
+        if (each := fault.collision) and each.key not in tried and len(tried) < most:
+            if any(side.remedy for side in each.sides):
+                tried.add(each.key)
+                yield fault
 
 
 def _ending(base: Treatment, faults: list[Fault]) -> Treatment:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tfrepair.diagnose.collisions.collision import Collision, Side
 from tfrepair.diagnose.collisions.evidence import some
-from tfrepair.formats.elf.bound_types import registered, type_names
 from tfrepair.formats.elf.contents import Contents
+from tfrepair.formats.elf.pybind_types import registered, type_names
 from tfrepair.loader.installation import Library
 from tfrepair.loader.loads import Loads
 from tfrepair.model import Severity

@@ -80,12 +80,13 @@ class _Victims:
 
     def _users(self, system: Library) -> Iterator[Library]:
         loads = self.loads
-        for other in loads.loaded_by[system]:
+        focus = {library.package for library in loads.in_focus}
+        for other in sorted(loads.loaded_by[system], key=lambda each: each not in focus):
             if other.is_package and other is not self.package and other not in self._required:
                 if not loads.are_linked(other, self.package):
                     own = [x for x in loads.libraries_of(other) if x.package is other]
                     top = f"{import_name(other)}/"
-                    own.sort(key=lambda library: not library.member.startswith(top))
+                    own.sort(key=lambda x: (x not in loads.in_focus, not x.member.startswith(top)))
                     yield from (x for x in own if system in loads.alone[other].search_list(x))
 
     def collisions(self, system: Library, pairs: Pairs, *, is_runtime: bool) -> Iterator[Collision]:

@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from tfrepair.diagnose.failures import pins, runtimes
+from tfrepair.diagnose.collisions.collision import Collision
+from tfrepair.diagnose.failures import pins, refusals, runtimes
 from tfrepair.diagnose.failures.complaints import complaint_of, explain
 from tfrepair.diagnose.failures.fault import Fault
 from tfrepair.diagnose.failures.messages import complaints_in
 from tfrepair.diagnose.failures.places import place, unexplained
 from tfrepair.diagnose.failures.scene import Scene
-from tfrepair.diagnose.failures.suspects import UNPROVED
+from tfrepair.diagnose.failures.suspects import STABLE, UNPROVED
 from tfrepair.facts import gpu
+from tfrepair.loader.installation import Library
 from tfrepair.model import Severity
 from tfrepair.model.run import FailedLoad
 from tfrepair.packages.installed import Installed
@@ -47,6 +49,8 @@ class Inquiry:
         fault = next(filter(None, self._candidates()), None)
         if not fault:
             return unexplained(scene, self.suspects, self.discreetly)
+        if fault in self.known and fault.finding.severity is not Severity.ERROR:
+            fault = fault.showing("it is the likeliest suspect; only an experiment can prove it")
         return fault.graded(Severity.ERROR).showing(*place(scene, self.discreetly))
 
     @property
@@ -60,10 +64,13 @@ class Inquiry:
         scene = self.scene
         yield from self._complained()
         yield from (scene.shadowed.fault(x) for x in scene.stack if scene.shadowed.owner(x))
+        yield refusals.for_another_python(scene)
         yield from self._swallowed()
         if scene.seen and scene.stack:
             yield runtimes.foreign_plugin(scene)
         yield from (fault for fault in self.suspects[:1] if self._weight(fault) >= _STRONG)
+        yield refusals.refused_release(scene, self.discreetly)
+        yield refusals.unfound_library(scene, self.discreetly)
         if scene.stack:
             yield runtimes.other_numpy(scene)
             yield runtimes.two_openmp(scene)
@@ -122,7 +129,16 @@ class Inquiry:
     @cached_property
     def suspects(self) -> list[Fault]:
         """The faults that could be the cause, the likeliest first."""
-        return sorted(self.known, key=lambda fault: -self._weight(fault))
+        loaded = self.scene.seen.loaded if self.scene.seen else []
+        latest = {library.package: number for number, library in enumerate(loaded)}
+        return sorted(self.known, key=lambda f: (-self._weight(f), -latest.get(f.package, 0)))
+
+    def _users(self, collision: Collision) -> Iterator[Library]:
+        """Yield the libraries whose references the loader was seen to send to the wrong side."""
+        seen = self.scene.seen
+        for user, names in seen.taken_from.get(collision.other.library, {}).items() if seen else ():
+            if not collision.symbols.isdisjoint(names):
+                yield user
 
     def _weight(self, fault: Fault) -> int:
         """A proof that two builds differ counts as much as being where the failure happened."""
@@ -132,15 +148,19 @@ class Inquiry:
         if collision:
             packages = {side.package for side in collision.sides} | {collision.cause}
             libraries = {side.library for side in collision.sides}
+            libraries.update(self._users(collision) if collision.likelihood > STABLE else ())
         likelihood = collision.likelihood if collision else 85 if fault.finding.repair else 0
         is_error = fault.finding.severity is Severity.ERROR
         proof = 0 if likelihood < UNPROVED else 200 if is_error else 100
         on_stack = [library for library in scene.stack if library in libraries]
         where = 100 * len(on_stack) + 50 * (on_stack[:1] == scene.stack[:1] != [])
-        where += 100 * (fault.package in scene.packages[:2])
+        is_stable = likelihood <= STABLE and not on_stack
+        where += 100 * (fault.package in scene.packages[:2] and not is_stable)
         where += 25 * len(packages.intersection(scene.packages))
+        words = re.findall(r"\w+", scene.raised.statement) if scene.raised else ()
+        where += 50 * (not fault.package.tops.isdisjoint(words))
         if self._is_mistake or (not where and (scene.packages or not scene.run)):
             return min(proof + likelihood // 2, _ENOUGH - 1) if self._is_mistake else proof // 2
-        if scene.raised and not is_error:
+        if scene.raised and not (is_error or (proof and scene.is_raised_natively)):
             where //= 4  # an exception has ordinary reasons too
         return proof + where + likelihood // 4

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tfrepair.diagnose.collisions.collision import Collision
-from tfrepair.diagnose.failures import pins, runtimes
+from tfrepair.diagnose.failures import pins, refusals, runtimes
 from tfrepair.diagnose.failures.fault import Fault, error, named
 from tfrepair.diagnose.failures.messages import Complaint, complaints_in
 from tfrepair.diagnose.failures.scene import Scene
@@ -33,6 +33,8 @@ def explain(scene: Scene, complaint: Complaint, known: list[Fault]) -> Fault | N
             return runtimes.foreign_plugin(scene, complaint)
         case "numpy":
             return runtimes.other_numpy(scene, complaint)
+        case "twice":
+            return refusals.registered_twice(scene, complaint, known)
         case "registered":
             found = [fault for fault in known if fault.finding.code == "pybind11-type"]
             return min(found, key=lambda f: f.package not in scene.packages, default=None)

@@ -1,7 +1,7 @@
 """Whether each package can load at all, asked without running anything.
 
 A library may be there only for some machines, or get what it lacks in a way that cannot be read.
-So it is an error only if importing the package is seen to load it. It is a warning if the package
+So it is an error only if importing the package is seen to need it. It is a warning if the package
 has no other module, or the fault lies with a package that it was built on. The rest needs a run.
 """
 
@@ -80,7 +80,7 @@ class _Search:
         process, roots = self.loads.alone[package], self.loads.roots[package]
         failing = {root: [x for x in process.search_list(root) if x in lacks] for root in roots}
         modules = [root for root in roots if root.is_module]
-        imported = set(imported_with(package, import_name(package) or ""))
+        imported = set(imported_with(package, import_name(package) or "", needed=True))
         found = []
         for root, users in failing.items():
             # The loader finds all files before it looks for a symbol.

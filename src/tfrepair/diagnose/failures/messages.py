@@ -6,7 +6,16 @@ from typing import Literal, NamedTuple
 from tfrepair.model.run import PythonLine
 
 Kind = Literal[
-    "library", "symbol", "version", "file", "tls", "openmp", "plugin", "numpy", "registered"
+    "library",
+    "symbol",
+    "version",
+    "file",
+    "tls",
+    "openmp",
+    "plugin",
+    "numpy",
+    "registered",
+    "twice",
 ]
 
 
@@ -63,6 +72,9 @@ _WORDINGS: tuple[tuple[Kind, str], ...] = (
               r"|numpy\._?core\.\w+ failed to import|_ARRAY_API not found"),
     ("registered", r'generic_type: type "(?P<name>[^"]+)" is already registered'),
     ("registered", r'native_enum<\.\.\.>\("(?P<name>[^"]+)"\) is already registered'),
+    # The registries of protobuf, abseil's flags, gflags and LLVM.
+    ("twice", r"File already exists in database: (?P<name>\S+)"),
+    ("twice", r"(?:[Ff]lag|Option) '(?P<name>[^']+)' (?:was defined|registered) more than once"),
 )  # fmt: skip
 _PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _WORDINGS]
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")

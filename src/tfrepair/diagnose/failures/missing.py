@@ -37,6 +37,7 @@ from tfrepair.support.words import listed
 from tfrepair.symbols.string_abi import abi_mismatch
 
 _PYTHON_API = re.compile(r"_?Py[A-Z_]")
+_SAME_CLASS = 3  # the distance of a name that has nothing else in common
 _LEAST_PREFIX = 4  # characters of a C name that tell whose it is
 
 
@@ -258,12 +259,13 @@ def _should_have(
     if not ranked:
         return None
     _, common, number, near = min(ranked)
-    library, evidence = libraries[number], (f"it has {short(near.symbol)}",) if near else ()
+    library = libraries[number]
+    evidence = (f"it has {short(near.symbol)}",) if near and near.distance < _SAME_CLASS else ()
     if not (near or common) and not library.file.versions.difference([library.name]):
         return None
     if near and (abi := abi_mismatch(name, near.symbol)):
         return library, f"it has another C++ ABI, {abi.offered} and not {abi.needed}", evidence
-    if near and near.distance < 3:
+    if near and near.distance < _SAME_CLASS:
         return library, f"it is another release, with {near.difference}", evidence
     if gpu.TENSORFLOW_NAME.search(name) and "cpu" in str(library.package).partition("+")[2]:
         return library, "it is a variant that was built without a GPU", evidence

@@ -7,18 +7,23 @@ from collections.abc import Callable, Iterator
 from tfrepair.diagnose.collisions.evidence import short
 from tfrepair.diagnose.failures import pins
 from tfrepair.diagnose.failures.fault import Fault, error, named
-from tfrepair.diagnose.failures.messages import complaints_in
+from tfrepair.diagnose.failures.messages import Raised, complaints_in
 from tfrepair.diagnose.failures.scene import Scene
 from tfrepair.loader.observed import PROGRAM
 from tfrepair.support.words import count, listed
 
 Discreetly = Callable[[str], str]
-_LONGEST_QUOTE = 300
+_LONGEST_QUOTE = 400
+_LAST_LINES = 3
 
 
-def _quoted(text: str, discreetly: Discreetly) -> str:
+def quoted(text: str, discreetly: Discreetly) -> str:
     text = " ".join(discreetly(text).split())
     return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
+
+
+def _told(raised: Raised, discreetly: Discreetly) -> str:
+    return quoted(": ".join(filter(None, (raised.type, raised.message))), discreetly)
 
 
 def _frame(scene: Scene) -> str:
@@ -45,7 +50,7 @@ def _happened(scene: Scene) -> str:
 def place(scene: Scene, discreetly: Discreetly) -> Iterator[str]:
     """Yield lines of evidence that say where and how it failed."""
     if raised := scene.raised:
-        yield f"the program ended with {raised.type}: {_quoted(raised.message, discreetly)}"
+        yield f"the program ended with {_told(raised, discreetly)}"
     elif scene.run:
         frame = _frame(scene)
         yield f"the program {_happened(scene)}" + f" in {frame}" * bool(frame)
@@ -62,19 +67,21 @@ def unexplained(scene: Scene, suspects: list[Fault], discreetly: Discreetly) -> 
     library = next((x for x in scene.stack if x.package is package), None)
     inside = f" in {package}" * package.is_package
     evidence = [*_lines(scene), *_context(scene, suspects)]
-    said = next((line for line in reversed(scene.text.splitlines()) if line.strip()), "")
+    said = " | ".join([line for line in scene.text.splitlines() if line.strip()][-_LAST_LINES:])
     if complaints := complaints_in(scene.raised.text if scene.raised else scene.text)[-1:]:
         if scene.raised or not scene.run:
-            text = _quoted(complaints[0].text, discreetly)
+            text = quoted(complaints[0].text, discreetly)
             message = f"Nothing in this environment explains `{text}`."
             hint = "it may come from another environment; name that one with --python"
             return Fault(package, error("program-failed", None, message, *evidence, hint))
     if raised := scene.raised:
-        what = ": ".join(filter(None, (raised.type, _quoted(raised.message, discreetly))))
+        what = _told(raised, discreetly)
         message = f"A plain Python exception{inside}, with no sign of a native fault: {what}"
+        if scene.is_raised_natively and package.is_package:
+            message = f"The native code of {package} raised an exception, of no known cause: {what}"
         return Fault(package, error("program-failed", None, message, *evidence))
     if scene.run and said and scene.outcome != "hang":
-        evidence.insert(0, f"its last words: {_quoted(said, discreetly)}")
+        evidence.insert(0, f"its last words: {quoted(said, discreetly)}")
     if scene.outcome == "error":
         message = f"The program {_happened(scene)}{inside}, with no sign of a native fault."
         if not scene.run:

@@ -18,6 +18,7 @@ from tfrepair.model.run import Image, Outcome, PythonLine, Run, Stop
 from tfrepair.packages.installed import Installed
 
 _SITE = re.compile(r".*/(?:site|dist)-packages/")
+_IMPORT = re.compile(r"(?:from|import) (\w+)")
 _CRASH = re.compile(
     r"Fatal Python error|Segmentation fault|core dumped|Aborted|terminate called|Illegal instruc"
     r"|Bus error|free\(\)|SIG(?:SEGV|ABRT|BUS|ILL)"
@@ -103,15 +104,38 @@ class Scene:
 
     def package_of(self, file: str) -> Installed | None:
         """Return the package of a Python file, even if the path is another machine's."""
-        file, real = file.replace("\\", "/"), os.path.realpath(file)
         for package in self.loads.installation.packages:
-            site = f"{package.site.resolve()}/"
-            member = real.removeprefix(site) if real.startswith(site) else _SITE.sub("", file)
+            member = self.member_of(file, package)
             if member.partition("/")[0].removesuffix(".py") in package.tops:
                 # Cython names its source, which need not be installed.
                 if not member.endswith(".py") or member in package.files():
                     return package
         return None
+
+    @staticmethod
+    def member_of(file: str, package: Installed) -> str:
+        """Return the name that a file would have in a package."""
+        real, site = os.path.realpath(file), f"{package.site.resolve()}/"
+        if real.startswith(site):
+            return real.removeprefix(site)
+        return _SITE.sub("", file.replace("\\", "/")).removeprefix("src/")
+
+    @cached_property
+    def _imported(self) -> list[Installed]:
+        """The package whose extension module raised the exception as it was imported."""
+        match = _IMPORT.match(self.raised.statement) if self.raised else None
+        if not (match and self.seen and self.raised) or self.raised.type == "ModuleNotFoundError":
+            return []
+        modules = [x for x in self.seen.loaded if x.is_module and match[1] in x.package.tops]
+        return [module.package for module in modules[-1:]]
+
+    @property
+    def is_raised_natively(self) -> bool:
+        """Whether the exception is seen to come out of a package's machine code."""
+        is_cython = bool(self.lines) and self.lines[0].file.endswith((".pyx", ".pxi"))
+        return bool(self.raised) and (
+            is_cython or (bool(self._imported) and not self.line_packages)
+        )
 
     @cached_property
     def line_packages(self) -> list[Installed]:
@@ -122,7 +146,11 @@ class Scene:
     def packages(self) -> list[Installed]:
         """Those in which it happened, the innermost first."""
         native = (self.owner(library) for library in self.stack)
-        return [p for p in dict.fromkeys([*native, *self.line_packages]) if p.is_package]
+        return [
+            p
+            for p in dict.fromkeys([*native, *self._imported, *self.line_packages])
+            if p.is_package
+        ]
 
     def library(self, path: str) -> Library | None:
         """Return the library that a message means, even if the path is another machine's."""

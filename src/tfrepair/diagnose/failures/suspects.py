@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfrepair.diagnose.collisions.captures import AT_SOURCE, duplicates, is_runtime
 from tfrepair.diagnose.collisions.collision import Collision, Side
-from tfrepair.diagnose.collisions.evidence import Pairs, family_of, some
+from tfrepair.diagnose.collisions.evidence import Pairs, family_of, short
 from tfrepair.diagnose.collisions.find import find_collisions
 from tfrepair.diagnose.collisions.meetings import Meeting, Names, as_pairs
 from tfrepair.diagnose.failures.fault import named
@@ -13,12 +13,14 @@ from tfrepair.loader.installation import Library
 from tfrepair.loader.moves import replaced_dependencies
 from tfrepair.loader.observed import ObservedLoads
 from tfrepair.model import Policy, Severity
-from tfrepair.model.linkage import LOOKED_UP, STATE, WEAK
+from tfrepair.model.linkage import LOOKED_UP, WEAK
 from tfrepair.model.remedy import Remedy
 from tfrepair.packages.installed import Installed
 from tfrepair.support.words import count
+from tfrepair.symbols.names import is_cxx
 
 UNPROVED = 30  # the likelihood of a difference that nothing shows to be harmful is below this
+STABLE = 5  # that of one in an interface whose builds are meant to stand in for each other
 
 
 def find_suspects(loads: ObservedLoads, policy: Policy, users: list[Installed]) -> list[Collision]:
@@ -95,25 +97,24 @@ def _namesake(
 
 def _captured(package: Installed, pairs: Pairs, host: Installed | None) -> Iterator[Collision]:
     """The standard library's inline code is the same everywhere, and so is left out."""
-    is_weak = pairs.having(WEAK) & ~pairs.having(STATE)
-    is_told = [family_of(name) is not None for name in pairs.names]
     is_strong = ~pairs.having(WEAK)
-    pairs = pairs.where([n for n, told in enumerate(is_told) if told or is_strong[n]])
+    families = [family_of(name) for name in pairs.names]
+    pairs = pairs.where([n for n, family in enumerate(families) if family or is_strong[n]])
     if not len(pairs):
         return
     ours, theirs = pairs.ours, pairs.theirs
     can_withdraw = theirs.package.is_package and not theirs.package.is_tensorflow
-    telling = [name for name in pairs.names if family_of(name) is not None]
+    telling = [name for name in pairs.names if is_cxx(name) or family_of(name) is not None]
     yield Collision(
         *("captured-symbols", Severity.WARNING),
         Side(ours, Remedy.ISOLATE) if ours.package.is_package else Side(ours, None, package),
         Side(theirs, Remedy.WITHDRAW) if can_withdraw else Side(theirs, None, host),
         f"Once {(host or theirs.package).name} is imported, {package.name} can crash or go wrong:"
         f" {count(len(pairs), 'reference')} meant for {named(ours)}, such as"
-        f" {some(telling or pairs.names).partition(' and ')[0]}, went to {named(theirs)}.",
+        f" {short(min(telling or pairs.names, key=len))}, went to {named(theirs)}.",
         (),
         AT_SOURCE,
-        5 + 10 * bool(telling) + 10 * (not is_weak.all()),
+        15 + 10 * bool(is_strong.any()) if telling else STABLE,
         frozenset(pairs.names),
         duplicates(ours, theirs).union(pairs.names),
         safe_first=True,
