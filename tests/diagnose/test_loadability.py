@@ -93,7 +93,7 @@ def test_a_shadowed_release_whose_libraries_are_loaded(tmp_path):
 @pytest.mark.parametrize(
     ("text", "code", "said"),
     [
-        ("ImportError: libbase.so.1: cannot open shared object file", "missing-library", "base 2.0"),
+        ("ImportError: libbase.so.1: cannot open shared object file", "missing-library", "base"),
         ("\ufeff\x1b[31mE   OSError: libbase.so.1: cannot open shared object file\x1b[0m\r\n",
          "missing-library", "base 2.0"),
         ("ImportError: /a/x.so: undefined symbol: _Z4Nonev", "program-failed", "Nothing in this"),

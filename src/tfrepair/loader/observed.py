@@ -37,7 +37,7 @@ class ObservedLoads(Loads):
     def __init__(self, installation: Installation, image: Image) -> None:
         self.installation, self.image, self.at = installation, image, Paths(installation)
         self.start = installation.bind(())
-        self.in_focus = list(filter(None, map(self.at, image.stack)))
+        self.in_focus = list(filter(None, map(self.at, [*image.stack, image.initialising])))
         self.sequence = list(self._observed())
         self.of = {package: [] for package in (*installation.packages, PYTHON, PROGRAM)}
         for package, load in self.sequence:

@@ -14,7 +14,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,7 @@ _FATAL = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS
 _AWAITED = {signal.SIGCHLD, signal.SIGTERM}
 _MOST_STOPS = 4  # a pool of workers all die in the same place
 _MOST_FRAMES = 200
+_RUNTIMES = ("libc.", "libc-", "libpthread", "libstdc++")
 _STACK_BYTES = 1024
 _SECONDS_TO_READ = 60
 
@@ -113,8 +113,11 @@ def _stacks(pid: int, thread: int, position: list[int]) -> dict[str, Any]:
         lines = [(f.code.filename, f.code.location.lineno, f.code.scope) for f in reversed(frames)]
     # No unwinder gets past a call of a bad pointer, but that call's return address is on the stack.
     if position and (not code or not file(position[0])):
-        callers = filter(None, map(file, position[1:]))
-        code = [(path, "") for path in (file(position[0]), *islice(callers, 1))]
+        code = [(file(position[0]), "")]
+        for caller in filter(None, map(file, position[1:])):
+            code.append((caller, ""))
+            if not Path(caller).name.startswith(_RUNTIMES):  # beyond that, words may be stale
+                break
     return {"frames": code[:_MOST_FRAMES], "lines": lines[:_MOST_FRAMES]}
 
 

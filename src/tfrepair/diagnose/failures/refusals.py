@@ -20,7 +20,8 @@ _NO_MODULE = re.compile(
 _TAG = re.compile(r"\.(cpython-\d+\w*[\w-]*|cp\d+[\w-]*|pypy[\w-]+)\.(?:so|pyd)$")
 _MISMATCH = re.compile(
     r"(?i)mismatch|incompatib|not compatible|(?:another|different|wrong|same) (?:\w+ )?version"
-    r"|(?:built|compiled|linked) (?:for|with|against)|(?:needs|requires) \w+ (?:version )?[<>=]* ?\d"
+    r"|(?:built|compiled|linked) (?:for|with|against)"
+    r"|(?:needs|requires) \w+ (?:version )?[<>=]* ?\d"
 )
 _UNFOUND = re.compile(
     r"(?i)(?:unable to|failed to|could not|couldn't|cannot|can't) (?:find|locate|load)|not found"
