@@ -1,6 +1,5 @@
-import torch
-
 import sample_torch_op
+import torch
 
 x = torch.tensor([2.0, 3.0], requires_grad=True)
 y = sample_torch_op.cube(x)
