@@ -95,8 +95,8 @@ def grafted(folder, requires=("engine",)):
     return extension(folder, READS_MODE, *link, files=files, requires=requires)
 
 
-def test_a_bundled_copy_is_removed_with_what_only_it_needs(installed, tmp_path):
-    host, wheel = installed(engine(tmp_path)), grafted(tmp_path)
+def test_a_bundled_copy_is_removed_with_what_only_it_needs(index, tmp_path):
+    host, wheel = engine(index), grafted(tmp_path)
     assert outcomes(tmp_path / "before", host, wheel) == [False, False]
     result = fixed(wheel, tmp_path)
     assert ("error", "grafted-host") in codes(result)
@@ -133,6 +133,8 @@ def test_what_the_host_gets_from_its_own_requirement_is_left_to_it(installed, tm
     link = (runtime, core("", runtime))
     result = fixed(extension(tmp_path, READS_MODE, *link, tag=UNBUNDLED), tmp_path)
     assert result["bundling"]["added"] == []
+    plain = fixed(extension(tmp_path / "plain", "", link[1], "-lc"), tmp_path / "plain")
+    assert plain["changes"][0]["after"]["rpaths"] == ["$ORIGIN/../engine/lib"]
     assert outcomes(tmp_path / "site", below, host, result["output"]) == BOTH
 
 
@@ -197,6 +199,24 @@ def test_what_the_host_lacks_is_an_error_that_names_the_cause(kind, words, tmp_p
     errors = [f for f in findings(result) if f["severity"] == "error"]
     assert {f["code"] for f in errors} == {"version-mismatch"}
     assert words in errors[0]["evidence"][0]
+
+
+@pytest.mark.parametrize(
+    ("outside", "severity"), [("libmore.so", "error"), ("libcore_gpu.so", "warning")]
+)
+def test_only_what_may_be_a_part_of_the_host_leaves_a_doubt(outside, severity, installed, tmp_path):
+    installed(engine(tmp_path, core(HAS_RUN.replace("Run", "Walk"))))
+    wheel = extension(tmp_path, CALLS_RUN, core(HAS_RUN), core("", name=outside))
+    assert (severity, "version-mismatch") in codes(checked(wheel))
+
+
+def test_no_requirement_is_fetched_for_a_well_known_library(index, tmp_path):
+    engine(index)
+    ssl = core('extern "C" void SSL_new() {}', name="libsecure-0123abcd.so")
+    assert not checked(extension(tmp_path, "", ssl, files={f"demo.libs/{ssl.name}": ssl}))[
+        "targets"
+    ]
+    assert not (tmp_path / "cache/wheels").exists()
 
 
 def old_abi(folder):

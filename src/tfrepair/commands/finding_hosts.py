@@ -9,11 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from tfrepair.facts.libraries import OF_THE_MACHINE, is_bundled, library_stem
+from tfrepair.facts.interfaces import STABLE_NAME
+from tfrepair.facts.libraries import OF_THE_MACHINE, is_bundled, library_stem, unhashed
 from tfrepair.facts.profiles import PROFILES, TENSORFLOW, Profile, profile_of
 from tfrepair.hosts.at_hand import AtHand, Given
 from tfrepair.hosts.choose import Supply
@@ -30,6 +32,7 @@ from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.repair.grafts import extends
 from tfrepair.support.errors import TargetError
 from tfrepair.symbols.components import Vocabulary, classify, is_tensorflow_api
+from tfrepair.symbols.libraries import library_of
 from tfrepair.symbols.names import is_cxx
 
 _WORD = re.compile(r"[a-z]{3,}")
@@ -47,7 +50,6 @@ class Found:
 class Finder:
     supply: Supply
     at_hand: AtHand
-    search: bool  # whether to download what may be the origin of a library that is bundled already
 
     def find(
         self,
@@ -149,10 +151,17 @@ class _Inquiry:
             return True
         if not self._is_required(profile):
             return False
-        names = self.linked | (self.bundled if self.finder.search else set())
-        return any(not self._is_on_machine(n) for n in names) or bool(
-            self.symbols and not self.linked
-        )
+        names = self.linked | self.bundled & self._unfamiliar
+        is_open = bool(self.symbols and not self.linked)
+        return is_open or not all(map(self._is_on_machine, names))
+
+    @cached_property
+    def _unfamiliar(self) -> set[str]:
+        """The bundled libraries that the project's own link, and that are not well known."""
+        own = (binary for binary in self.binaries if not is_bundled(binary.member))
+        linked = {file_key(name, self.platform) for binary in own for name in binary.needed}
+        files = {file_key(binary.member, self.platform): binary for binary in self.binaries}
+        return {unhashed(name) for name in linked & files.keys() if not _is_well_known(files[name])}
 
     def _is_on_machine(self, name: str) -> bool:
         """Return whether the system has this library, which the build is then likely to use."""
@@ -240,6 +249,18 @@ class _Inquiry:
         chooser.symbols = frozenset(n for n in self.symbols if not self.linked or is_api(n))
         self.bundled = {name for name in self.bundled if not target.claims(name)}
         self.symbols -= _answered(target, self.symbols)
+
+
+def _is_well_known(library: Binary) -> bool:
+    """Return whether most of its exports are those of OpenSSL, OpenBLAS, protobuf or the like."""
+    names = library.exports - library.weak
+    known = (
+        STABLE_NAME.match(name)
+        or classify(name, NO_NAMES) is not Component.OTHER
+        or not (library_of(name) or "*").endswith("*")
+        for name in names
+    )
+    return 2 * sum(map(bool, known)) > len(names)
 
 
 def _answered(target: Target, symbols: set[str]) -> set[str]:

@@ -81,7 +81,7 @@ class _Run:
             from tfrepair.commands.beside.neighbours import parse_beside
 
             self.named = parse_beside(options.beside)
-        self.finder = Finder(supply, AtHand(self.named), options.search)
+        self.finder = Finder(supply, AtHand(self.named))
         self.companions = companions_of(self.inputs)
         self.outputs = Outputs(options.wheel_dir, paths, options.dry_run)
         self.workers = Workers(options.jobs)

@@ -4,6 +4,7 @@ from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.compatibility import build_evidence, cause_of_absence, mismatch
 from tfrepair.diagnose.symptoms import unloadable
 from tfrepair.diagnose.unresolved import report_unresolved
+from tfrepair.facts.libraries import library_stem
 from tfrepair.facts.tensorflow import UNRELATED_LIBRARY
 from tfrepair.hosts.index import Library
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
@@ -76,7 +77,8 @@ def _report_absent(case: Case, binary: Binary, absent: Names) -> None:
 def _doubt(case: Case, binary: Binary) -> str | None:
     """Return why names that the host lacks may not mean that the wheel is for another one."""
     known = case.facts.of_hosts | case.target.passed_on
-    if unknown := [n for n in _unknown_libraries(case, binary) if case.rules.key(n) not in known]:
+    unknown = [n for n in _unknown_libraries(case, binary) if case.rules.key(n) not in known]
+    if unknown := [name for name in unknown if _may_be_a_part(case, name)]:
         return f"{', '.join(unknown)} is outside the wheel, and may provide them"
     loader = case.loader
     linking = {root for root in case.binaries if loader.scopes[root].tensorflow}
@@ -85,6 +87,15 @@ def _doubt(case: Case, binary: Binary) -> str | None:
             f"unlike the wheel's other libraries it does not link {case.host}, so it may be unused"
         )
     return None
+
+
+def _may_be_a_part(case: Case, library: str) -> bool:
+    """Return whether it may add to the host's namespaces, as libarrow_cuda does to libarrow's.
+
+    Many projects have put code in TensorFlow's.
+    """
+    stems = (library_stem(each.path) for each in case.target.index.libraries)
+    return case.target.is_tensorflow or library_stem(library).startswith(tuple(stems))
 
 
 def _not_linked(case: Case, binary: Binary, library: Library, names: Names) -> Finding:

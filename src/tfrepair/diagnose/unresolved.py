@@ -44,7 +44,7 @@ def report_unresolved(
     names = others & cxx | case.facts.system.lacks(others & plain)
     if names and _is_hosts_to_provide(case, binary):
         message = unloadable(
-            binary, f"it needs {examples(names)}, which {case.target} does not export"
+            binary, f"it needs {examples(names)}, which neither it nor {case.target} defines"
         )
         case.report(mismatch(case, binary, message, names, cause_of_absence(case, binary, names)))
     elif names:
@@ -73,11 +73,11 @@ def _host_loads_more(case: Case) -> bool:
 def _is_hosts_to_provide(case: Case, binary: Binary) -> bool:
     """Return whether what nothing defines must have come from another build of the host.
 
-    A profile tells the host's names from others. Without one, the host is all that is left of
-    what the library was linked with.
+    The host is all that is left of what the library was linked with. TensorFlow's names are known,
+    and what it lacks of them has been reported.
     """
     is_linked = bool(case.loader.scopes[binary].tensorflow)
-    return is_linked and not (case.target.profile.is_known or may_load_globally(case))
+    return is_linked and not (case.target.is_tensorflow or may_load_globally(case))
 
 
 def _gpu_support(case: Case, binary: Binary, absent: Names) -> Names:

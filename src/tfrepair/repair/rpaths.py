@@ -46,7 +46,8 @@ def _folders(case: Case, binary: Binary) -> set[str]:
     outside = [n for n in (*names, *edit.add_needed) if not case.loader.sibling(binary, n)]
     libraries = filter(None, map(target.library_for, outside))
     folders = {posixpath.dirname(target.place(library)) or "." for library in libraries}
-    is_passed_on = not target.passed_on.isdisjoint(map(case.rules.key, outside))
+    wanted = (case.rules.key(name) for name in outside if not case.rules.is_system(name))
+    is_passed_on = not target.passed_on.isdisjoint(wanted)
     return folders.union(target.outer_folders if is_passed_on else ())
 
 
