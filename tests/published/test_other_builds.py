@@ -3,10 +3,10 @@
 import pytest
 
 from tests.published.test_real_ops import DESCRIBE, OP
-from tests.support.cache import environment, run
+from tests.support.cache import cached, digest, environment, run
 from tests.support.command import codes, fix, report
 from tests.support.mini import compile_mini, mini_tensorflow, mini_with, right, source
-from tests.support.ops import link_flags, load_op, message_objects, op_object
+from tests.support.ops import SOURCES, link_flags, load_op, message_objects, op_object
 from tests.support.tensorflow import assert_passes, package_folder, run_script, tensorflow
 from tests.support.toolchain import Toolchain
 from tests.support.wheels import make_wheel, members, unpack
@@ -75,20 +75,29 @@ def test_op_that_was_linked_with_debians_protobuf_first(tmp_path):
 
 @pytest.mark.corpus
 @pytest.mark.parametrize("bundling", ["--bundle", "--no-bundle"])
-@pytest.mark.parametrize("version", ["2.19.0", "2.21.0"])
-def test_op_that_hands_the_systems_protobuf_to_tensorflow(version, bundling, tmp_path):
-    """Debian's protobuf is of TensorFlow 2.19's minor release, and has all that the op asks for."""
-    env = tensorflow(version)
-    inputs = (op_object(env, GCC, "message_op.cc"), "-Wl,--no-as-needed", "-lprotobuf")
-    op = GCC.link(tmp_path / "build/_op.so", *inputs, *link_flags(env))
-    assert not run_script(env, load_op(op.parent, op.name) + DESCRIBE, "local").passed
+def test_op_that_hands_the_systems_protobuf_to_tensorflow(bundling, tmp_path):
+    """Debian's protobuf is of this TensorFlow's minor release, and has all that the op asks for."""
+    env = tensorflow("2.19.0")
+
+    def make(folder):
+        run("protoc", f"-I{SOURCES}", f"--cpp_out={folder}", "settings.proto")
+
+    generated = cached(
+        "builds", f"settings-{digest((SOURCES / 'settings.proto').read_text())}", make
+    )
+    names = ("settings_op.cc", generated / "settings.pb.cc")
+    own = [op_object(env, GCC, name, f"-I{generated}") for name in names]
+    op = GCC.link(tmp_path / "build/_op.so", *own, "-lprotobuf", *link_flags(env))
+    (tmp_path / "settings").write_text('name: "a" tags: "b"')
+    use = f"assert op.read_settings({str(tmp_path / 'settings')!r}).numpy() == b'a b one-pool'"
+    assert not run_script(env, load_op(op.parent, op.name) + use, "local").passed
 
     wheel = make_wheel(tmp_path, {OP: op}, tag="py3-none-linux_x86_64")
     (checked,) = report("check", wheel, "--tensorflow", env, bundling, code=1)["wheels"]
     assert ("error", "split-runtime") in codes(checked)
     fixed, _ = fix(wheel, env, tmp_path / "out", bundling)
     assert not any("protobuf" in name for name in members(fixed))
-    assert_passes(env, load_op(unpack(fixed, tmp_path / "site"), OP) + DESCRIBE)
+    assert_passes(env, load_op(unpack(fixed, tmp_path / "site"), OP) + use)
 
 
 @pytest.mark.corpus
