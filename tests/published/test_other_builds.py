@@ -7,6 +7,7 @@ from tests.support.cache import cached, digest, environment, run
 from tests.support.command import codes, fix, report
 from tests.support.mini import compile_mini, mini_tensorflow, mini_with, right, source
 from tests.support.ops import SOURCES, link_flags, load_op, message_objects, op_object
+from tests.support.protobuf import static_protobuf
 from tests.support.tensorflow import assert_passes, package_folder, run_script, tensorflow
 from tests.support.toolchain import Toolchain
 from tests.support.wheels import make_wheel, members, unpack
@@ -73,23 +74,27 @@ def test_op_that_was_linked_with_debians_protobuf_first(tmp_path):
     assert_passes(env, load_op(unpack(fixed, tmp_path / "site"), OP) + DESCRIBE)
 
 
+def settings_op(env, folder, protobuf):
+    """An op that has TensorFlow fill in a message of its own, and the line that uses it."""
+
+    def make(folder):
+        run("protoc", f"-I{SOURCES}", f"--cpp_out={folder}", "settings.proto")
+
+    text = (SOURCES / "settings.proto").read_text()
+    generated = cached("builds", f"settings-{digest(text)}", make)
+    names = ("settings_op.cc", generated / "settings.pb.cc")
+    own = [op_object(env, GCC, name, f"-I{generated}") for name in names]
+    op = GCC.link(folder / "build/_op.so", *own, protobuf, *link_flags(env))
+    (folder / "settings").write_text('name: "a" tags: "b"')
+    return op, f"assert op.read_settings({str(folder / 'settings')!r}).numpy() == b'a b one-pool'"
+
+
 @pytest.mark.corpus
 @pytest.mark.parametrize("bundling", ["--bundle", "--no-bundle"])
 def test_op_that_hands_the_systems_protobuf_to_tensorflow(bundling, tmp_path):
     """Debian's protobuf is of this TensorFlow's minor release, and has all that the op asks for."""
     env = tensorflow("2.19.0")
-
-    def make(folder):
-        run("protoc", f"-I{SOURCES}", f"--cpp_out={folder}", "settings.proto")
-
-    generated = cached(
-        "builds", f"settings-{digest((SOURCES / 'settings.proto').read_text())}", make
-    )
-    names = ("settings_op.cc", generated / "settings.pb.cc")
-    own = [op_object(env, GCC, name, f"-I{generated}") for name in names]
-    op = GCC.link(tmp_path / "build/_op.so", *own, "-lprotobuf", *link_flags(env))
-    (tmp_path / "settings").write_text('name: "a" tags: "b"')
-    use = f"assert op.read_settings({str(tmp_path / 'settings')!r}).numpy() == b'a b one-pool'"
+    op, use = settings_op(env, tmp_path, "-lprotobuf")
     assert not run_script(env, load_op(op.parent, op.name) + use, "local").passed
 
     wheel = make_wheel(tmp_path, {OP: op}, tag="py3-none-linux_x86_64")
@@ -101,17 +106,15 @@ def test_op_that_hands_the_systems_protobuf_to_tensorflow(bundling, tmp_path):
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("style", ["exported", "symbolic"])
-def test_op_that_admits_two_releases_is_repaired_once_and_runs_on_both(style, tmp_path):
+@pytest.mark.parametrize("protobuf", ["linked", "embedded"])
+def test_op_that_admits_two_releases_is_repaired_once_and_runs_on_both(protobuf, tmp_path):
     envs = [tensorflow(version) for version in ("2.18.1", "2.19.0")]
-    own, copy = [op_object(envs[0], GCC, "message_op.cc")], message_objects(envs[0], GCC)
-    op = GCC.link_copy(tmp_path / "build/_op.so", own, copy, style, *link_flags(envs[0]))
+    library = "-lprotobuf" if protobuf == "linked" else static_protobuf()
+    op, use = settings_op(envs[0], tmp_path, library)
     wheel = make_wheel(tmp_path, {OP: op}, requires=["tensorflow-cpu>=2.18.1,<=2.19.0"])
-    assert not any(
-        run_script(e, load_op(op.parent, op.name) + DESCRIBE, "local").passed for e in envs
-    )
+    assert not any(run_script(e, load_op(op.parent, op.name) + use, "local").passed for e in envs)
 
     (result,) = report("fix", wheel, "--search", "-w", tmp_path / "out")["wheels"]
     assert [target["version"] for target in result["targets"]] == ["2.19.0", "2.18.1"]
     for env in envs:
-        assert_passes(env, load_op(unpack(result["output"], tmp_path / "site"), OP) + DESCRIBE)
+        assert_passes(env, load_op(unpack(result["output"], tmp_path / "site"), OP) + use)
