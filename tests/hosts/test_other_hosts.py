@@ -1,8 +1,11 @@
 """Any package that a wheel requires is a host, with no profile and no option."""
 
+import sys
+
 import pytest
 
 import tfrepair
+from tests.support.cache import run, uv
 from tests.support.command import codes, findings
 from tests.support.engine import (
     CORE,
@@ -14,7 +17,7 @@ from tests.support.engine import (
     extension,
     outcomes,
 )
-from tests.support.fakes import colliding, pip_settings
+from tests.support.fakes import colliding, library, pip_settings, release_wheel
 from tests.support.mini import compile_mini, source
 from tests.support.schema import valid
 from tests.support.toolchain import Toolchain
@@ -136,6 +139,26 @@ def test_what_the_host_gets_from_its_own_requirement_is_left_to_it(installed, tm
     plain = fixed(extension(tmp_path / "plain", "", link[1], "-lc"), tmp_path / "plain")
     assert plain["changes"][0]["after"]["rpaths"] == ["$ORIGIN/../engine/lib"]
     assert outcomes(tmp_path / "site", below, host, result["output"]) == BOTH
+
+
+def test_a_library_that_was_linked_by_its_path(installed, tmp_path):
+    """Without a soname, the linker records where the build found it."""
+    unnamed = library(STATE, name="libcore.so")
+    host = installed(engine(tmp_path, unnamed))
+    result = fixed(extension(tmp_path, READS_MODE, unnamed, tag=UNBUNDLED), tmp_path)
+    assert result["bundling"]["added"] == []
+    assert outcomes(tmp_path / "site", host, result["output"]) == BOTH
+
+
+@pytest.mark.slow
+def test_a_host_that_installs_its_library_in_the_prefix(index, tmp_path):
+    host = release_wheel(index, "1.0", "engine", {f"engine-1.0.data/data/lib/{CORE}": core()})
+    result = fixed(extension(tmp_path, READS_MODE, core(), tag=UNBUNDLED), tmp_path, verify=True)
+    assert result["bundling"]["added"] == []
+    uv("venv", "--python", sys.executable, env := tmp_path / "env")
+    uv("pip", "install", "--no-deps", "--no-cache", "--python", env, host, result["output"])
+    run(env / "bin/python", "-c", f"import ctypes; ctypes.CDLL('{next(env.rglob('_op.so'))}')")
+    assert codes(checked(result["output"], beside=env)) == set()
 
 
 def test_two_hosts(installed, tmp_path):
@@ -307,7 +330,7 @@ def test_a_copy_that_a_global_host_would_capture_is_isolated(installed, tmp_path
 def test_verify_runs_it_beside_its_host(tmp_path):
     host, wheel = engine(tmp_path), extension(tmp_path, READS_MODE, core())
     (verification,) = valid(tfrepair.verify(wheel, beside=host))["wheels"][0]["verifications"]
-    ran = {run["order"]: run["outcome"] for run in verification["runs"]}
+    ran = {each["order"]: each["outcome"] for each in verification["runs"]}
     assert ran == {"host-first": "passed", "wheel-first": "error"}
     assert fixed(wheel, tmp_path, beside=host, verify=True)["verifications"][0]["passed"]
 

@@ -46,7 +46,7 @@ def capturing(case: Case, binary: Binary, names: Names) -> Names:
     """
     loader, found = case.loader, NO_NAMES
     for root in loader.loaded_by[binary] if names else ():
-        links = root in loader.users or case.edit_of(root).share or loader.scopes[root].tensorflow
+        links = root in loader.users or case.edit_of(root).share or loader.scopes[root].of_host
         is_ahead = bool(links or case.rules.two_level or may_be_global(case, root))
         if is_ahead and not root.executable and found != names:
             found |= loader.capturing(binary, names - found, root)

@@ -81,7 +81,7 @@ def _doubt(case: Case, binary: Binary) -> str | None:
     if unknown := [name for name in unknown if _may_be_a_part(case, name)]:
         return f"{', '.join(unknown)} is outside the wheel, and may provide them"
     loader = case.loader
-    linking = {root for root in case.binaries if loader.scopes[root].tensorflow}
+    linking = {root for root in case.binaries if loader.scopes[root].of_host}
     if case.rules.searches and linking and linking.isdisjoint(loader.loaded_by[binary]):
         return (
             f"unlike the wheel's other libraries it does not link {case.host}, so it may be unused"

@@ -108,7 +108,7 @@ def _uses(imported: dict[Component, Names]) -> Names:
 
 def imports_of(case: Case, binaries: Iterable[Binary]) -> Names:
     """Return all that these libraries import from the host."""
-    return NO_NAMES.union(*(case.loader.from_tensorflow[binary] for binary in binaries))
+    return NO_NAMES.union(*(case.loader.from_host[binary] for binary in binaries))
 
 
 def _has_own_messages(case: Case, binary: Binary) -> bool:

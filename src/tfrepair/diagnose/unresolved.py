@@ -76,7 +76,7 @@ def _is_hosts_to_provide(case: Case, binary: Binary) -> bool:
     The host is all that is left of what the library was linked with. TensorFlow's names are known,
     and what it lacks of them has been reported.
     """
-    is_linked = bool(case.loader.scopes[binary].tensorflow)
+    is_linked = bool(case.loader.scopes[binary].of_host)
     return is_linked and not (case.target.is_tensorflow or may_load_globally(case))
 
 

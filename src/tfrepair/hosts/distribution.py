@@ -38,9 +38,9 @@ class Distribution(Source):
     def _files(self) -> Mapping[str, File]:
         package = self.package
         if isinstance(package, Installed):
-            inside = (name for name in package.files() if not name.startswith(("../", "/")))
-            return {name: PlainFile(name, package.site / name) for name in inside}
-        paths = ((package.installed_path(name), file) for name, file in package.members.items())
+            names = (name for name in package.files() if not name.startswith("/"))
+            return {name: PlainFile(name, package.site / name) for name in names}
+        paths = ((_installed_path(package, name), file) for name, file in package.members.items())
         return {path: file for path, file in paths if path}
 
     def file(self, path: str) -> File | None:
@@ -107,6 +107,17 @@ class Distribution(Source):
                 if posixpath.basename(library).partition(".")[0] in words | modules:
                     found.add(library)
         return frozenset(found)
+
+
+def _installed_path(wheel: Wheel, member: str) -> str | None:
+    """Data lands in the environment's prefix, where packages such as tbb put their libraries."""
+    top, _, rest = member.partition("/")
+    if not (top.endswith(".data") and rest.startswith("data/")):
+        return wheel.installed_path(member)
+    depth = (
+        2 if wheel.binary_format == "pe" else 3
+    )  # Lib/site-packages, lib/python3.N/site-packages
+    return "../" * depth + rest.removeprefix("data/")
 
 
 def is_module(path: str) -> bool:

@@ -30,7 +30,7 @@ class Scope:
     """What loading one library brings in."""
 
     siblings: tuple[Binary, ...]  # in the order of the loader's search, itself first
-    tensorflow: frozenset[Library]
+    of_host: frozenset[Library]
     foreign: tuple[str, ...]  # neither the package's, nor the host's, nor the base system's
 
 
@@ -132,7 +132,7 @@ class Layout:
 
     def alone(self, root: Binary, *, hosted: bool = True) -> Process[SharedObject]:
         """Return the process in which only this library was opened."""
-        if not hosted and not self.scopes[root].tensorflow:
+        if not hosted and not self.scopes[root].of_host:
             hosted = True
         if (root, hosted) not in self._alone:
             self._alone[root, hosted] = self.process(Load(self.objects[root]), hosted=hosted)
@@ -238,7 +238,7 @@ class Layout:
         return NO_NAMES.union(*(binary.exports & imported for binary in self.binaries))
 
     @cached_property
-    def from_tensorflow(self) -> dict[Binary, Names]:
+    def from_host(self) -> dict[Binary, Names]:
         """Each library's imports that only the host answers."""
         found = dict.fromkeys(self.binaries, NO_NAMES)
         for binary in self.binaries if self.catalog else ():
@@ -257,7 +257,7 @@ class Layout:
             binary
             for binary in self.binaries
             if any(self.claims(d) and not self.sibling(binary, d) for d in binary.needed)
-            or any(map(self._is_for_host, self.from_tensorflow[binary] - self.exported))
+            or any(map(self._is_for_host, self.from_host[binary] - self.exported))
         )
 
     def _is_for_host(self, provided: str) -> bool:

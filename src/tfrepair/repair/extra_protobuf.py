@@ -110,7 +110,7 @@ def _why(case: Case, user: Binary) -> str | None:
     """Return the evidence that a bundled library's user is meant to run on the host's protobuf."""
     if user.executable or case.loader.users.isdisjoint(case.loader.loaded_by[user]):
         return None
-    imports = case.loader.from_tensorflow[user]
+    imports = case.loader.from_host[user]
     if lacking := runtime_parts(case.catalog.split(imports)[Component.PROTOBUF]):
         return f"it was compiled for {case.host}'s, which alone has {examples(lacking)}"
     return _handing_over(case, user)
@@ -118,7 +118,7 @@ def _why(case: Case, user: Binary) -> str | None:
 
 def _handing_over(case: Case, user: Binary) -> str | None:
     """Return the evidence that it passes protobuf's objects to the host, or gets them from it."""
-    imports = case.loader.from_tensorflow[user]
+    imports = case.loader.from_host[user]
     uses = needing_its_runtime(case, imports)
     uses -= runtime_parts(uses)  # those it may get from either
     return f"it exchanges messages with {case.host}: {examples(uses)}" if uses else None

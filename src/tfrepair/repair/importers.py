@@ -125,7 +125,7 @@ def refuse_halves(case: Case, isolated: ByLibrary) -> None:
         scopes = [loader.scopes[root] for root in loader.loaded_by[binary]]
         if any(scope.foreign or not loader.users.isdisjoint(scope.siblings) for scope in scopes):
             continue
-        parts = case.catalog.split(loader.from_tensorflow[binary] - loader.exported)
+        parts = case.catalog.split(loader.from_host[binary] - loader.exported)
         if lacking := runtime_parts(parts[Component.PROTOBUF]):
             own = NO_NAMES.union(*(isolated[b] for b in loader.scopes[binary].siblings))
             if case.catalog.split(own)[Component.PROTOBUF]:
@@ -147,7 +147,7 @@ def refuse_borrowers(case: Case, isolated: ByLibrary) -> None:
         scopes = (loader.scopes[root].siblings for root in loader.loaded_by[binary])
         unlinked = names.difference(*(sibling.exports for found in scopes for sibling in found))
         if lent := case.catalog.split(unlinked)[Component.PROTOBUF]:
-            if needs := needing_its_runtime(case, loader.from_tensorflow[binary] - names):
+            if needs := needing_its_runtime(case, loader.from_host[binary] - names):
                 reason = (
                     f"it takes {examples(lent)} from a sibling that it does not link, and"
                     f" {examples(needs)} from {case.host}, so isolation would give it two runtimes"

@@ -79,7 +79,7 @@ def _moved_imports(case: Case, binary: Binary, moved: Names, group_shares: bool)
     # The tie is the sibling's name, or its symbol version.
     names = ((binary.imports | binary.optional_imports) & moved).intersection(binary.qualifiers)
     if case.rules.searches:
-        return names - loader.from_tensorflow[binary] if group_shares else NO_NAMES
+        return names - loader.from_host[binary] if group_shares else NO_NAMES
 
     def is_shared(name: str) -> bool:
         sibling = loader.sibling(binary, binary.qualifiers[name])
@@ -119,7 +119,7 @@ def _abseil_crosses(case: Case, binary: Binary) -> bool:
     """Only copies whose objects cross are relinked. protobuf's hold abseil's since 4.22."""
     if case.target.index.protobuf_generation == "4.22 or later":
         return True
-    return bool(abseil_releases(case.loader.from_tensorflow[binary]))
+    return bool(abseil_releases(case.loader.from_host[binary]))
 
 
 def _is_bound(binary: Binary, copy: Copy) -> bool:
@@ -221,9 +221,7 @@ def _would_expose_host(case: Case, binary: Binary) -> bool:
     """Return whether a library that loads it globally does not load the host yet."""
     loader = case.loader
     return not case.rules.two_level and any(
-        not loader.scopes[root].tensorflow
-        and root not in loader.users
-        and may_be_global(case, root)
+        not loader.scopes[root].of_host and root not in loader.users and may_be_global(case, root)
         for root in loader.loaded_by[binary]
     )
 
@@ -238,7 +236,7 @@ def _plan(
 ) -> Share:
     contents, catalog = case.contents[binary], case.catalog
     strong = catalog.union(copy.strong for copy in copies)
-    libraries = {*catalog.providers(strong), *case.loader.scopes[binary].tensorflow}
+    libraries = {*catalog.providers(strong), *case.loader.scopes[binary].of_host}
     hidden_components = frozenset(copy.component for copy in copies if copy.is_hidden)
     if bound:  # inline code that the linker bound must not keep state of its own either
         hidden_components |= {copy.component for copy in copies}

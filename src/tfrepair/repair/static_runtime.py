@@ -28,7 +28,7 @@ def plan_static_runtime(case: Case) -> None:
             continue  # it was built to run with the shared one
         why = partner(case, binary)
         # An empty string of the old ABI is known by an address that each copy has for itself.
-        if (cxx_abi(case.loader.from_tensorflow[binary]) or "").endswith("=0)"):
+        if (cxx_abi(case.loader.from_host[binary]) or "").endswith("=0)"):
             why = f"it passes strings of the old C++ ABI to {case.host}"
         # Unique variables are merged while the rest stay apart. Otherwise most of it moves whole.
         finding = Finding(
@@ -88,7 +88,7 @@ def partner(case: Draft, binary: Binary) -> str | None:
         if shared and (other in company or (has_strings and not other.executable)):
             return f"{other.file_name} shares its libstdc++, and would get the system's instead"
     if foreign := loader.scopes[binary].foreign:
-        outside = binary.imports - loader.exported - loader.from_tensorflow[binary]
+        outside = binary.imports - loader.exported - loader.from_host[binary]
         if any(map(is_cxx, outside - runtime_names(outside))):
             return f"{listed(foreign)} may share its libstdc++, and would get the system's instead"
     return None

@@ -49,7 +49,7 @@ def plan_weak_imports(case: Case) -> None:
 
 def _captured(case: Case, binary: Binary) -> Names:
     loader, catalog = case.loader, case.catalog
-    if binary.executable or binary in loader.users or loader.scopes[binary].tensorflow:
+    if binary.executable or binary in loader.users or loader.scopes[binary].of_host:
         return NO_NAMES
     # An import with a version, or with a library's name, is of something that the linker saw.
     names = binary.optional_imports.difference(binary.qualifiers, loader.exported)

@@ -61,6 +61,7 @@ def install(
         paths = (*map(host.place, host.index.libraries), *host.outer_folders)
         for path in paths if host.platform.format != "pe" else ():
             _link(site, home, Path(path))
+        _copy_to_prefix(host, paths, site)
     return python, site
 
 
@@ -68,12 +69,20 @@ def _link(site: Path, home: Path, path: Path) -> None:
     """Make `path` lead from `site` to `home`. A namespace package may have a part in each."""
     parts = (*reversed(path.parents[:-1]), path)
     first = next((part for part in parts if not (site / part).exists()), None)
-    if (
-        first
-        and (home / first).exists()
-        and (site / first).parent.resolve().is_relative_to(site.resolve())
-    ):
-        (site / first).symlink_to(home / first)
+    if first and (home / first).exists():
+        if (site / first).parent.resolve().is_relative_to(site.resolve()):
+            (site / first).symlink_to(home / first)
+
+
+def _copy_to_prefix(host: Target, paths: Sequence[str], site: Path) -> None:
+    """Copy its libraries that lie outside site-packages, which `pip --target` leaves out."""
+    outside = [path for path in paths if path.startswith("../")]
+    source, prefix = outside and open_distribution(host.location), site.parents[2].resolve()
+    for path in outside:
+        place = (site / path).resolve()
+        if source and (file := source.file(path)) and place.is_relative_to(prefix):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            file.extract(place)
 
 
 def python_for(wheel: Package) -> Path:
