@@ -53,19 +53,16 @@ def test_bound_of_a_loop_lies_deep_in_the_copy(overshoot, records, tmp_path):
 
 
 def test_exact_is_not_said_where_the_code_decided(tmp_path):
-    """With clang, a record that names no symbol may still be of a variable of the copy."""
+    """On aarch64, gcc reaches a hidden variable of its own file by an anchor, which has no name."""
     own = """
-static long rows[4] = {1};
 namespace tensorflow { struct Wide { long words[40] = {1}; } _A_default_instance_; }
-__attribute__((noinline, weak)) long* Word() { return &_A_default_instance_.words[3]; }
-long Peek() { return *Word() + rows[LookInside().zero()]++; }
+long Peek() { return _A_default_instance_.words[0]++; }
 """
-    mini = mini_with(tmp_path / "target", DEFAULTS)
-    tools = Toolchain(compiler="clang", flags=("-O2", "-fno-semantic-interposition"))
+    mini = mini_with(tmp_path / "target", DEFAULTS, arch="aarch64")
+    tools = Toolchain("aarch64", flags=("-O2", "-fvisibility=hidden"))
     text = REGISTRATION + own + "CHECK(go) { OpDef message; return Peek() == 1; }"
-    objects = [
-        compile_mini(tools, f) for f in (source(tmp_path, text), "runtime.cc", "messages.cc")
-    ]
+    files = (source(tmp_path, text), "runtime.cc", "messages.cc")
+    objects = [compile_mini(tools, file) for file in files]
     link = (*mini.link_flags, "-Wl,--emit-relocs")
     op = tools.link_copy(tmp_path / "b/_op.so", objects, [], "version-script", *link, keep="go")
     fixed, result = fix(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")

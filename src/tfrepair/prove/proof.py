@@ -1,7 +1,7 @@
 """From a plan to share to the edits that carry it out, or to a refusal.
 
 1. Refuse the forms of code that cannot be followed (`forms`).
-2. Decide whose each definition is (`ownership`), and which routines go (`routines`).
+2. Decide whose each definition is (`bodies`, `ownership`), and which routines go (`routines`).
 3. Follow everything that is not the copy's, and redirect each way into it (`redirection`).
 4. State what is then live and what is gone, for the second scan (`rescan`).
 """

@@ -74,7 +74,7 @@ class ElfImage(Image):
             self.boundaries += [*self.function_starts, *(starts + sizes).tolist()]
         self._records = Records.of(self.elf, symbols) if self.sized else None
         self.has_records = self._records is not None and self._records.complete
-        # clang has -fno-semantic-interposition do it. gcc does so only by a section anchor.
+        # Some releases of clang do it under -fno-semantic-interposition. gcc needs an anchor.
         self.aliases_variables = self.arch == "aarch64" or self._is_from_clang()
 
         self._relocations = relocations = _relocations(dynamic)
