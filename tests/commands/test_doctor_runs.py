@@ -240,3 +240,45 @@ extern "C" int add(const char* name) {
     )
     finding = cause(run(p.Env.of(tmp_path / "env", *wheels), "import one, two"))
     assert "two 1.0's _ext.so and one 1.0's _ext.so each register shape.proto" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("make", "body", "code"),
+    [
+        (f.other_soname, "import user", "missing-library"),
+        (f.crashing, "import user; user.answer()", "native-crash"),
+        (f.crashing, "print('libz.so.9: cannot open shared object file'); 1 / 0", "program-failed"),
+    ],
+)
+def test_under_pytest(make, body, code, tmp_path, monkeypatch):
+    env = p.Env.of(tmp_path / "env", *make(tmp_path))
+    (tmp_path / "test_it.py").write_text(f"def test_it():\n    {body}\n")
+    start = f"import sys; sys.path += {sys.path!r}; import pytest; sys.exit(pytest.main())"
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    finding = cause(env.doctor(command=["python", "-c", start, "test_it.py"]))
+    assert finding["code"] == code and ("user 1.0" in finding["message"]) == ("user" in body)
+
+
+def test_a_library_that_no_search_path_leads_to_gets_an_rpath(tmp_path):
+    inner = f.named("libinner.so", "int inner() { return 42; }")
+    outer = f.named("libouter.so", "int inner(); int run() { return inner(); }", inner)
+    files = {"user/lib/libouter.so": outer, "user/lib/libinner.so": inner}
+    env = p.Env.of(tmp_path / "env", p.package(tmp_path, "user", p.calling("run", outer), files))
+    assert "where it does not look" in cause(run(env, p.script("user")))["message"]
+    assert run(env, p.script("user"), fix=True)["exit_code"] == 0 and env.passes("user")
+
+
+def test_a_fork_after_openmp(tmp_path):
+    text = """#include <omp.h>
+static int work() {
+  int sum = 0;
+  #pragma omp parallel num_threads(2) reduction(+:sum)
+  sum += 21;
+  return sum;
+}"""
+    module = p.extension(text, "work()", "-fopenmp")
+    env = p.Env.of(tmp_path / "env", p.package(tmp_path, "user", module))
+    code = "import os, user; user.answer(); os.wait() if os.fork() else user.answer()"
+    finding = cause(run(env, code, timeout=5))
+    assert finding["code"] == "unsafe-fork" and "libgomp" in finding["message"]

@@ -8,6 +8,8 @@ OPENMP_VARIABLES = (
     ("OMP_NUM_THREADS", "1", ", which gives up OpenMP's threads"),
     ("KMP_DUPLICATE_LIB_OK", "TRUE", ", which Intel warns may give wrong results"),
 )
+# The C library's functions in which a thread waits for another.
+WAITING = r"futex|lll_lock|pthread_(?:cond|join|clockjoin|mutex|barrier)|sem_\w*wait|\bsyscall\b"
 # Bytes that glibc 2.32 and later set aside for libraries that are opened later.
 MORE_STATIC_TLS = "glibc.rtld.optional_static_tls=1048576"
 # Where Qt is told to look for plugins, and the library that a plugin must share with its host.

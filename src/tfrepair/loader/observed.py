@@ -45,7 +45,7 @@ class ObservedLoads(Loads):
         self.roots = {p: [load.library for load in own] for p, own in self.of.items()}
         self.alone = {p: installation.bind(own) for p, own in self.of.items() if own}
         self.globals = [
-            GlobalLoad(package, roots, "a load that the run made", lambda: True)
+            GlobalLoad(package, roots, "the watched run", lambda: True)
             for package, own in self.of.items()
             if (roots := [load.library for load in own if load.is_global])
         ]

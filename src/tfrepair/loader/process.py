@@ -140,6 +140,10 @@ class Process(Generic[L]):
         """Return the global scope as the library found it, and then the scope of its load."""
         return self._scopes[library]
 
+    def users(self, library: L) -> tuple[L, ...]:
+        """Return a library, the one that first needed it, and so on to the program."""
+        return self._users[library]
+
     def search_list(self, root: L) -> list[L]:
         """Return a loaded library and all that it depends on, breadth first."""
         if root not in self._search_lists:

@@ -22,6 +22,7 @@ class Remedy(Enum):
     HIDE_PIECE = "hide its piece of libstdc++"
     PIN = "make its users ask for this very file"
     UNNAME = "stop it from answering to that soname"
+    REACH = "add the folder of its dependency to its rpath"
     SEPARATE = "give it a pybind11 registry of its own"
 
 

@@ -44,6 +44,9 @@ class Image:
     stack: list[str] = field(default_factory=list)  # the files of its frames, if it was stopped
     initialising: str | None = None  # the library whose constructors had not returned at the end
 
+    def forked(self, pid: int) -> Image:
+        return Image(pid, self.program, list(self.openings), dict(self.loaded), parent=self)
+
     def with_paths(self, to: Callable[[str], str]) -> Image:
         return replace(
             self,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from sys import intern
 
 from tfrepair.model.run import FailedLoad, Image, Opening
 
@@ -61,21 +62,14 @@ class _Reader:
         self, pid: int, parent: _Reader | None, images: list[Image], real: Callable[[str], str]
     ) -> None:
         self.pid, self._images, self._real = pid, images, real
-        self._begin()
-        if parent:
-            self.image.program, self.image.parent = parent.image.program, parent.image
-            self.image.openings, self.image.loaded = (
-                list(parent.image.openings),
-                dict(parent.image.loaded),
-            )
-            self._is_running = True
+        self._begin(parent.image.forked(pid) if parent else Image(pid, ""))
 
-    def _begin(self) -> None:
-        self.image = Image(self.pid, "")
-        self._images.append(self.image)
+    def _begin(self, image: Image) -> None:
+        self.image = image
+        self._images.append(image)
         self._attempt: _Attempt | None = None
         self._asked: tuple[str, str] | None = None  # a name that is not found yet, and its user
-        self._tried, self._is_running, self._is_adding = "", False, False
+        self._tried, self._is_running, self._is_adding = "", bool(image.parent), False
         self._lists: dict[str, list[str] | None] = {}  # by how a line about a binding starts
 
     def take(self, text: str) -> None:
@@ -84,7 +78,7 @@ class _Reader:
             if start not in self._lists:
                 self._lists[start] = self._list_for(start)
             if (names := self._lists[start]) is not None:
-                names.append(rest.partition("'")[0])
+                names.append(intern(rest.partition("'")[0]))
         elif text := text.strip():
             is_adding = text.startswith("add ") and text.endswith("] to global scope")
             if is_adding and not self._is_adding:  # its dependencies follow
@@ -127,7 +121,7 @@ class _Reader:
         elif event == "needed by":
             if self._is_running and not (self._attempt and self._attempt.mapped):
                 self.finish()  # only a new program has dependencies that no dlopen asked for
-                self._begin()
+                self._begin(Image(self.pid, ""))
             self.image.program = self.image.program or user or ""
             self._asked = name, self._real(user or "")
         else:

@@ -193,7 +193,7 @@ class _Warden:
 
     def _examine(self, pid: int, thread: int, name: str | None, position: list[int]) -> None:
         """The stop is told first, in case reading the stacks ends this program."""
-        self.tell(stop=pid, signal=name, is_root=pid == self.root)
+        self.tell(stop=pid, signal=name, is_root=pid == self.root, parent=_status(pid).get("PPid"))
         signal.alarm(_SECONDS_TO_READ)
         with suppress(OSError, ValueError):
             _release(pid, [thread] if name else [])

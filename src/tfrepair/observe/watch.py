@@ -44,8 +44,12 @@ def watch(program: Program, limit: float, output: Output | None = None, *, close
     outcome, ending = _ending(status, "late" in last, limit)
     failed = tuple(event["failed"] for event in events if "failed" in event)
     stops, latest = _stops(events), {image.pid: image for image in images}
-    for stop in (stop for stop in stops if stop.pid in latest):
-        latest[stop.pid].stack = list(dict.fromkeys(frame.path for frame in stop.frames))
+    parents = {event["stop"]: int(event["parent"]) for event in events if event.get("parent")}
+    for stop in stops:
+        if stop.pid not in latest and (parent := latest.get(parents.get(stop.pid, 0))):
+            images += (latest.setdefault(stop.pid, parent.forked(stop.pid)),)  # it logged nothing
+        if stop.pid in latest:
+            latest[stop.pid].stack = list(dict.fromkeys(frame.path for frame in stop.frames))
     return Run(outcome, ending, text, status, seconds, images, stops, failed)
 
 

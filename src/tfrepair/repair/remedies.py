@@ -53,6 +53,9 @@ class Neighbours:
         pinned = [b for b in case.binaries if b in below and (b.name or b.file_name) in sonames]
         plan_names(case, [*wanted[Remedy.PIN], *pinned], wanted[Remedy.UNNAME])
         _hide_pieces(case, wanted[Remedy.HIDE_PIECE])
+        for binary, rpaths in wanted[Remedy.REACH].items():
+            own = case.edit_of(binary).rpaths or binary.rpaths
+            case.edit(binary, rpaths=(*own, *sorted(rpaths.difference(own))))
         return case.result
 
 
@@ -63,6 +66,8 @@ def _is_unmet(case: Draft, binary: Binary, demand: Demand) -> bool:
             return bool(met & binary.replaceable or met & loader.exported)
         case Remedy.WITHDRAW | Remedy.HIDE_PIECE:
             return bool(met)
+        case Remedy.REACH:
+            return not demand.names.issubset(binary.rpaths)
         case Remedy.UNMERGE:
             return bool(met & binary.unique)
         case Remedy.PIN:

@@ -47,6 +47,7 @@ class Adviser:
     scratch: Path
     search: bool = False  # download newer releases
     may_repair: bool = True  # False once `--fix` has done what it can
+    rejected: Examined | None = None  # as a repair would leave it, with which the program failed
 
     def advice(self, package: Installed) -> list[Advice]:
         """Return it for the package that is harmed, the best first."""
@@ -67,9 +68,9 @@ class Adviser:
 
     def can_cure(self, fault: Fault) -> bool:
         """Return whether `--fix` would end this error."""
-        if not (self.may_repair and (fault.collision or fault.finding.repair)):
+        if not ((self.may_repair or self.rejected) and (fault.collision or fault.finding.repair)):
             return False
-        left = self._plain.examined.faults
+        left = (self.rejected or self._plain.examined).faults
         return all(f.key != fault.key for f in left if f.finding.severity is Severity.ERROR)
 
     def _collisions(self, package: Installed, examined: Examined | None = None) -> list[Collision]:

@@ -62,7 +62,8 @@ def fix(
                 told["rolled_back"] = True
         if trials:
             inquest = trials.conclude(examined, told)
-        adviser = Adviser(doctor, examined, consent, scratch, options.search, False)
+        rejected = treatment.examined if told["rolled_back"] else None
+        adviser = Adviser(doctor, examined, consent, scratch, options.search, False, rejected)
         report = state(adviser, folders, inquest)
     has_failed = told["rolled_back"]
     if consent.local_tensorflow:  # it was asked for, whether or not an error needs it

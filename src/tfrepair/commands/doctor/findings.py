@@ -62,7 +62,7 @@ def _findings(
 
 def _is_same(fault: Fault, cause: Fault) -> bool:
     """A package that cannot load has one finding of a kind, whichever library stands for it."""
-    return fault.key[: 4 if fault.collision else 2] == cause.key[: 4 if fault.collision else 2]
+    return fault.key == cause.key if fault.collision else fault.key[:2] == cause.key[:2]
 
 
 def _finding(fault: Fault) -> DoctorFinding:

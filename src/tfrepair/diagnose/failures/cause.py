@@ -22,14 +22,9 @@ from tfrepair.model.run import FailedLoad
 from tfrepair.packages.installed import Installed
 
 _LAST_WORDS = 2000  # characters before a crash, in which a runtime says why
+_LOADER = ("library", "symbol", "version", "file", "tls")
 # The weights at which a suspect is named: if nothing else is, and ahead of a runtime's known ways.
 _ENOUGH, _STRONG = 200, 325
-# What a mistake in Python raises, and native code that went wrong hardly does.
-_MISTAKES = (
-    *("NameError", "UnboundLocalError", "SyntaxError", "IndentationError", "ZeroDivisionError"),
-    *("KeyError", "IndexError", "TypeError", "AttributeError", "ModuleNotFoundError"),
-    *("FileNotFoundError", "PermissionError", "KeyboardInterrupt", "NotImplementedError"),
-)
 
 
 @dataclass
@@ -68,6 +63,7 @@ class Inquiry:
         yield from self._swallowed()
         if scene.seen and scene.stack:
             yield runtimes.foreign_plugin(scene)
+            yield runtimes.unsafe_fork(scene)
         yield from (fault for fault in self.suspects[:1] if self._weight(fault) >= _STRONG)
         yield refusals.refused_release(scene, self.discreetly)
         yield refusals.unfound_library(scene, self.discreetly)
@@ -81,12 +77,15 @@ class Inquiry:
     def _complained(self) -> Iterator[Fault | None]:
         """An earlier complaint is often of something optional, which the program got over."""
         scene = self.scene
-        text = scene.raised.text if scene.raised else scene.text[-_LAST_WORDS:]
-        found = complaints_in(text if scene.run or scene.raised else scene.text)
-        if scene.run and not scene.raised:
-            is_last = scene.outcome == "error"  # as when the loader itself ends the process
-            found = [c for c in found if c.kind not in ("library", "symbol") or is_last]
-            found = [] if scene.outcome == "hang" else found
+        found = complaints_in(scene.text[-_LAST_WORDS:]) if scene.outcome != "hang" else []
+        if raised := scene.raised:
+            # A runtime may print its complaint, and leave an exception that says nothing.
+            before = [] if self._is_mistake else complaints_in(raised.before[-_LAST_WORDS:])
+            found = [*complaints_in(raised.said), *(c for c in before if c.kind not in _LOADER)]
+        elif not scene.run:
+            found = complaints_in(scene.text)
+        if not raised and scene.outcome == "crash":  # else the loader may have ended the process
+            found = [complaint for complaint in found if complaint.kind not in _LOADER[:2]]
         # Of several libraries that were tried, the one that exists and still fails says most.
         for complaint in sorted(found, key=lambda each: each.kind == "library"):
             yield explain(scene, complaint, self.known)
@@ -97,7 +96,7 @@ class Inquiry:
         if not (raised := self.scene.raised):
             return False
         is_own = not self.scene.line_packages and raised.statement.startswith("raise ")
-        return is_own or raised.type in _MISTAKES
+        return is_own or raised.is_mistake
 
     def _swallowed(self) -> Iterator[Fault | None]:
         """Yield the failed loads that were got over, if the failure is where they are missed."""
@@ -163,4 +162,4 @@ class Inquiry:
             return min(proof + likelihood // 2, _ENOUGH - 1) if self._is_mistake else proof // 2
         if scene.raised and not (is_error or (proof and scene.is_raised_natively)):
             where //= 4  # an exception has ordinary reasons too
-        return proof + where + likelihood // 4
+        return proof + where + likelihood // 2

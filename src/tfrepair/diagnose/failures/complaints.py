@@ -46,6 +46,8 @@ def explain(scene: Scene, complaint: Complaint, known: list[Fault]) -> Fault | N
         return None
     # What is also a collision, or a fault beside TensorFlow, has an edit or a pin of its own.
     for each in known:
+        if each.collision and each.key == fault.key:
+            return replace(fault, collision=each.collision)
         if each.collision and _leads_to(each.collision, fault, user):
             evidence = (fault.finding.message.removesuffix("."), *fault.finding.evidence)
             return replace(each, workarounds=fault.workarounds).showing(*evidence)

@@ -13,7 +13,7 @@ from tfrepair.model import Finding, Severity
 from tfrepair.model.run import Workaround
 from tfrepair.packages.installed import Installed
 
-Step = tuple[Literal["pin", "rebuild", "search-path", "install"], str]
+Step = tuple[Literal["pin", "rebuild", "search-path", "install", "change"], str]
 
 
 @dataclass(frozen=True)

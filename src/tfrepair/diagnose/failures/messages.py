@@ -35,8 +35,20 @@ class Raised(NamedTuple):
     message: str
     statement: str  # that raised it, if the traceback shows that
     text: str  # the whole chain
+    said: str  # the part of that which is not other output
+    before: str  # what was printed ahead of it
+
+    @property
+    def is_mistake(self) -> bool:
+        """Whether a mistake in Python raises it, and native code that went wrong hardly does."""
+        return self.type in _MISTAKES
 
 
+_MISTAKES = (
+    *("NameError", "UnboundLocalError", "SyntaxError", "IndentationError", "ZeroDivisionError"),
+    *("KeyError", "IndexError", "TypeError", "AttributeError", "ModuleNotFoundError"),
+    *("FileNotFoundError", "PermissionError", "KeyboardInterrupt", "NotImplementedError"),
+)
 _FILE = r"(?<![^\s:'\"`(])[^\s:'\"`(]{1,4096}"
 _USER = rf"(?P<user>{_FILE})"
 _NAME = rf"(?P<name>{_FILE})"
@@ -92,6 +104,7 @@ _EXCEPTION = re.compile(
     re.MULTILINE,
 )
 _ANY_EXCEPTION = re.compile(r"^(?P<type>[A-Za-z_][\w.<>]*)(?:: ?(?P<message>.*))?$", re.MULTILINE)
+_MARKED = re.compile(r"^E {3}.*", re.MULTILINE)  # by pytest, amid all that its tests printed
 _NEWEST_FIRST = "(most recent call first)"
 
 
@@ -114,9 +127,10 @@ def raised_in(text: str) -> Raised | None:
     """Return the last exception that the text shows."""
     start = text.rfind(_START)
     match = _ANY_EXCEPTION.search(text, start) if start >= 0 else None
-    if not match:
-        *_, match = None, *_EXCEPTION.finditer(text)
-        start = 0
+    marked = "\n".join(_MARKED.findall(text, max(start, 0)))
+    if marked or not match:
+        found = (m for m in _EXCEPTION.finditer(text) if not marked or _MARKED.match(m[0]))
+        match, start = [match, *found][-1], 0
     if not match:
         return None
     while _CHAINED.search(text, max(start - 200, 0), start) and start > 0:
@@ -127,7 +141,8 @@ def raised_in(text: str) -> Raised | None:
     following = filter(None, map(str.strip, text[match.end() : match.end() + 1000].splitlines()))
     message = parts["message"] or parts.get("assertion")
     message = message or (next(following, "") if message == "" else "")
-    return Raised(parts["type"] or "AssertionError", message.strip(), statement, text[start:])
+    kind, chain = parts["type"] or "AssertionError", text[start:]
+    return Raised(kind, message.strip(), statement, chain, marked or chain, text[:start])
 
 
 def lines_in(text: str) -> list[PythonLine]:

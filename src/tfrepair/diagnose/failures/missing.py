@@ -38,6 +38,7 @@ from tfrepair.symbols.string_abi import abi_mismatch
 
 _PYTHON_API = re.compile(r"_?Py[A-Z_]")
 _SAME_CLASS = 3  # the distance of a name that has nothing else in common
+_LEAST_FAMILY = 3  # characters that the libraries of one project have in common
 _LEAST_PREFIX = 4  # characters of a C name that tell whose it is
 
 
@@ -135,10 +136,16 @@ class Missing:
         return next((x for x in own if self._is_near(package, x.package)), None)
 
     def other_variant(self, name: str, user: Library) -> Library | None:
-        """Return a library of another package that it links, and after which this one is named."""
+        """Return a library of another package that it links, and whose name is akin to this one."""
         stem, links = pins.family(name), self._process(user).dependencies.get(user, {}).values()
         others = (x for x in links if x and x.package.is_package and x.package is not user.package)
-        return next((x for x in others if stem.startswith(f"{pins.family(x.name)}_")), None)
+        for other in others:
+            is_alike = _in_common(name, other.name) >= len("lib") + _LEAST_FAMILY
+            if stem.startswith(f"{pins.family(other.name)}_") or (
+                is_alike and not gpu.OPTIONAL_LIBRARY.match(name)
+            ):
+                return other
+        return None
 
     def _absent_requirements(self, package: Installed) -> str:
         installed = {each.key for each in self.installation.packages}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 
 from tfrepair.diagnose.collisions.evidence import short
@@ -15,6 +16,7 @@ from tfrepair.support.words import count, listed
 Discreetly = Callable[[str], str]
 _LONGEST_QUOTE = 400
 _LAST_LINES = 3
+_SITE = re.compile(r".*/(?:site|dist)-packages")
 
 
 def quoted(text: str, discreetly: Discreetly) -> str:
@@ -68,7 +70,7 @@ def unexplained(scene: Scene, suspects: list[Fault], discreetly: Discreetly) -> 
     inside = f" in {package}" * package.is_package
     evidence = [*_lines(scene), *_context(scene, suspects)]
     said = " | ".join([line for line in scene.text.splitlines() if line.strip()][-_LAST_LINES:])
-    if complaints := complaints_in(scene.raised.text if scene.raised else scene.text)[-1:]:
+    if complaints := complaints_in(scene.raised.said if scene.raised else scene.text)[-1:]:
         if scene.raised or not scene.run:
             text = quoted(complaints[0].text, discreetly)
             message = f"Nothing in this environment explains `{text}`."
@@ -119,6 +121,8 @@ def _context(scene: Scene, suspects: list[Fault]) -> Iterator[str]:
     own = count(len(seen.loaded) - len(outside), "library", "libraries")
     whose = f" of {listed(packages, 6)}" * bool(packages)
     yield f"it loaded {own}{whose}, and {len(outside):,} of Python and the system"
+    for site in {found[0] for x in outside if (found := _SITE.match(x.path))}:
+        yield f"it loaded libraries from {site}, which is not this environment's; see --python"
     failed = sorted({each.name.rpartition("/")[2] for each in seen.image.failures})
     ruled_out = ["a library that failed to load"] * (not failed)
     ruled_out += ["a symbol or soname that one package took from another"] * (not suspects)
@@ -129,5 +133,6 @@ def _context(scene: Scene, suspects: list[Fault]) -> Iterator[str]:
         yield f"ruled out: {'; '.join(ruled_out)}"
     if failed:
         yield f"it went on after failing to load {listed(failed)}"
-    for fault in suspects[:2]:
+    raised = scene.raised
+    for fault in () if raised and raised.is_mistake else suspects[:2]:
         yield f"not ruled out: {fault.finding.message.removesuffix('.')}"

@@ -1,4 +1,4 @@
-"""Failures that only a run shows: OpenMP, static TLS, plugins of another host, and NumPy's ABI."""
+"""Failures that only a run shows: OpenMP, forks, static TLS, foreign plugins, and NumPy's ABI."""
 
 from __future__ import annotations
 
@@ -61,6 +61,27 @@ def two_openmp(scene: Scene, complaint: Complaint | None = None) -> Fault | None
         *(scene.owner(found[0]), error("two-openmp", found[0], message), found[1], (advice,)),
         (*orders, tries[0], *map(preloading, found[:2]), *tries[1:]),
     )
+
+
+def unsafe_fork(scene: Scene) -> Fault | None:
+    """A fork copies only the thread that makes it, so a wait for any of the others never ends."""
+    parent = scene.seen.image.parent if scene.seen else None
+    if not (parent and scene.stop and scene.stack and scene.outcome == "hang"):
+        return None
+    library, innermost = scene.stack[0], " ".join(frame.symbol for frame in scene.stop.frames[:3])
+    is_openmp = len(library.linkage.named(facts.OPENMP_ENTRIES, EXPORT))
+    if library not in map(scene.at, parent.loaded):
+        return None
+    if not (is_openmp or re.search(facts.WAITING, innermost)):
+        return None
+    package = next(iter(scene.packages), PROGRAM)
+    message = (
+        f"A forked child of the program hangs in {named(library)}, which {package} used before the"
+        " fork: it waits for threads that only the parent has."
+    )
+    advice: Step = ("change", 'start children with multiprocessing.get_context("spawn")')
+    tries = (setting(*facts.OPENMP_VARIABLES[1]),) if is_openmp else ()
+    return Fault(package, error("unsafe-fork", library, message), None, (advice,), tries)
 
 
 def _thread_locals(library: Library) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tfrepair.diagnose.collisions.captures import is_runtime
-from tfrepair.diagnose.failures.messages import Raised, lines_in, raised_in
+from tfrepair.diagnose.failures.messages import Raised, lines_in, plain, raised_in
 from tfrepair.diagnose.failures.missing import Missing
 from tfrepair.diagnose.failures.shadowed import Shadowed
 from tfrepair.loader.installation import PYTHON, Library
@@ -38,8 +38,11 @@ def failing_part(run: Run, paths: Paths) -> tuple[Image | None, Stop | None]:
     stops = sorted(run.stops, key=lambda stop: (not is_inside(stop), not stop.signal))
     images = {image.pid: image for image in run.images}  # the last program of each process
     # A child that crashed is no cause if its parent went on, and failed in some other way.
-    stop = next((s for s in stops if run.outcome != "error" or is_inside(s) or s.lines), None)
-    if stop:
+    if run.outcome in ("error", "passed"):
+        raised = raised_in(plain(run.output))
+        is_apart = run.passed or bool(raised and raised.is_mistake)
+        stops = [stop for stop in stops if not is_apart and (is_inside(stop) or stop.lines)]
+    for stop in stops[:1]:
         return images.get(stop.pid), stop
     failed = [images[pid] for pid in run.failed if pid in images and weight(images[pid])]
     return max(failed or run.images, key=weight, default=None), None

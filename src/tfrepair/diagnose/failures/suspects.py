@@ -1,17 +1,19 @@
 """The collisions that one run met: those of the model, given the loads that were observed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfrepair.diagnose.collisions.captures import AT_SOURCE, duplicates, is_runtime
 from tfrepair.diagnose.collisions.collision import Collision, Side
 from tfrepair.diagnose.collisions.evidence import Pairs, family_of, short
 from tfrepair.diagnose.collisions.find import find_collisions
 from tfrepair.diagnose.collisions.meetings import Meeting, Names, as_pairs
+from tfrepair.diagnose.failures import unreachable
 from tfrepair.diagnose.failures.fault import named
 from tfrepair.loader.drivers import Drivers
 from tfrepair.loader.installation import Library
 from tfrepair.loader.moves import replaced_dependencies
-from tfrepair.loader.observed import ObservedLoads
+from tfrepair.loader.observed import PROGRAM, ObservedLoads
 from tfrepair.model import Policy, Severity
 from tfrepair.model.linkage import LOOKED_UP, WEAK
 from tfrepair.model.remedy import Remedy
@@ -20,12 +22,13 @@ from tfrepair.support.words import count
 from tfrepair.symbols.names import is_cxx
 
 UNPROVED = 30  # the likelihood of a difference that nothing shows to be harmful is below this
+_OWN_LOADS = (f"Once {PROGRAM} is imported", "Behind a library that the program opens itself")
 STABLE = 5  # that of one in an interface whose builds are meant to stand in for each other
 
 
 def find_suspects(loads: ObservedLoads, policy: Policy, users: list[Installed]) -> list[Collision]:
     """Return the collisions, and then every other difference from what a package gets alone."""
-    found = find_collisions(loads, policy, users)
+    found = [*find_collisions(loads, policy, users), *unreachable.find_unreachable(loads)]
     told = {frozenset(side.library for side in each.sides) for each in found}
     others = (
         each
@@ -33,7 +36,8 @@ def find_suspects(loads: ObservedLoads, policy: Policy, users: list[Installed]) 
         if frozenset(side.library for side in each.sides) not in told
         if not any(policy.ignores(each.code, side.library.member) for side in each.sides)
     )
-    return found + sorted(others, key=lambda each: (-each.likelihood, each.key))
+    found += sorted(others, key=lambda each: (-each.likelihood, each.key))
+    return [replace(each, message=each.message.replace(*_OWN_LOADS)) for each in found]
 
 
 def is_met(collision: Collision, loads: ObservedLoads) -> bool:
@@ -45,7 +49,7 @@ def is_met(collision: Collision, loads: ObservedLoads) -> bool:
         return harmed not in loads.touched and harmed in loads.loaded_by
     if harmed not in loads.touched:
         return False
-    if collision.code == "pybind11-type":
+    if collision.code in ("pybind11-type", unreachable.CODE):
         return True
     providers = [other, harmed] if collision.code == "merged-state" else [other]
     return any(
@@ -73,7 +77,9 @@ def _differences(loads: ObservedLoads) -> Iterator[Collision]:
         for pairs in as_pairs(Meeting(package, package, alone, process).moves(rows)):
             ours, theirs = pairs.ours.package, pairs.theirs.package
             is_apart = ours is not theirs and not loads.are_linked(ours, theirs)
-            if is_apart and pairs.ours in process.numbers and not is_runtime(pairs.theirs):
+            # A runtime is meant to serve everyone, but for a library that has one of its own.
+            is_served = is_runtime(pairs.theirs) and pairs.ours not in names.runtimes
+            if is_apart and pairs.ours in process.numbers and not is_served:
                 load = process.load_of.get(pairs.theirs)
                 yield from _captured(package, pairs, first.get(load.library) if load else None)
 
@@ -95,6 +101,11 @@ def _namesake(
     )
 
 
+def _likelihood(strong: int) -> int:
+    """The more of what no header provides has moved, the likelier."""
+    return min(2 * STABLE + 2 * strong.bit_length(), UNPROVED - 1)
+
+
 def _captured(package: Installed, pairs: Pairs, host: Installed | None) -> Iterator[Collision]:
     """The standard library's inline code is the same everywhere, and so is left out."""
     is_strong = ~pairs.having(WEAK)
@@ -104,17 +115,19 @@ def _captured(package: Installed, pairs: Pairs, host: Installed | None) -> Itera
         return
     ours, theirs = pairs.ours, pairs.theirs
     can_withdraw = theirs.package.is_package and not theirs.package.is_tensorflow
+    own = Remedy.HIDE_RUNTIME if is_runtime(theirs) else Remedy.ISOLATE
     telling = [name for name in pairs.names if is_cxx(name) or family_of(name) is not None]
     yield Collision(
-        *("captured-symbols", Severity.WARNING),
-        Side(ours, Remedy.ISOLATE) if ours.package.is_package else Side(ours, None, package),
+        "static-libstdcxx" if is_runtime(theirs) else "captured-symbols",
+        Severity.WARNING,
+        Side(ours, own) if ours.package.is_package else Side(ours, None, package),
         Side(theirs, Remedy.WITHDRAW) if can_withdraw else Side(theirs, None, host),
         f"Once {(host or theirs.package).name} is imported, {package.name} can crash or go wrong:"
         f" {count(len(pairs), 'reference')} meant for {named(ours)}, such as"
         f" {short(min(telling or pairs.names, key=len))}, went to {named(theirs)}.",
         (),
         AT_SOURCE,
-        15 + 10 * bool(is_strong.any()) if telling else STABLE,
+        _likelihood(int(is_strong.sum())) if telling else STABLE,
         frozenset(pairs.names),
         duplicates(ours, theirs).union(pairs.names),
         safe_first=True,

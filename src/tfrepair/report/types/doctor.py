@@ -25,6 +25,7 @@ class Advice(TypedDict):
         "install",
         "preload",
         "variable",
+        "change",
     ]
     text: str
 
