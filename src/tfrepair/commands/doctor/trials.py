@@ -16,6 +16,7 @@ from tfrepair.commands.doctor.run_report import last_output
 from tfrepair.commands.doctor.treatment import Consent, Treatment
 from tfrepair.diagnose.failures.fault import Fault
 from tfrepair.diagnose.failures.places import place
+from tfrepair.diagnose.failures.suspects import UNPROVED
 from tfrepair.diagnose.failures.workarounds import workarounds
 from tfrepair.model import Severity
 from tfrepair.model.run import Run
@@ -189,11 +190,20 @@ class Trials:
 def _suspects(inquest: Inquest, tried: set[object]) -> Iterator[Fault]:
     """Yield the likeliest that an edit could end, and add each to those that were `tried`."""
     inquiry, most = inquest.inquiry, len(tried) + _MOST_SUSPECTS
-    for fault in (inquiry.cause, *inquiry.suspects) if inquiry.invites_edits else ():
+    faults = (inquiry.cause, *sorted(inquiry.suspects, key=_price))
+    for fault in faults if inquiry.invites_edits else ():
         if (each := fault.collision) and each.key not in tried and len(tried) < most:
             if any(side.remedy for side in each.sides):
                 tried.add(each.key)
                 yield fault
+
+
+def _price(fault: Fault) -> int:
+    """Of suspects that nothing proves, the one with the fewest bytes to rewrite is tried first."""
+    if not fault.collision or fault.collision.likelihood >= UNPROVED:
+        return 0
+    packages = (side.package for side in fault.collision.sides if side.remedy)
+    return min((sum(f.size for f in p.elf_files.values()) for p in packages), default=0)
 
 
 def _ending(base: Treatment, faults: list[Fault]) -> Treatment:

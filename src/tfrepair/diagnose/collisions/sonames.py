@@ -79,6 +79,7 @@ def _difference(meeting: Meeting, own: Library, other: Library) -> _Harm | None:
     theirs = meeting.together.search_list(other)
     # A library that versions its symbols keeps its interface through changes of its code.
     is_versioned = bool(own.linkage.versions[own.linkage.rows(EXPORT)].any())
+    least = Difference.SIZE if is_versioned else Difference.CODE
     for library in meeting.alone.search_list(own):
         if library in theirs or BASE_LIBRARY.match(library.name):
             continue
@@ -90,8 +91,10 @@ def _difference(meeting: Meeting, own: Library, other: Library) -> _Harm | None:
             pairs = Pairs.between(library, counterpart, library.linkage.rows(EXPORT))
             for name, family in (pairs if library is own else pairs.strong).families().items():
                 is_tolerant = name == TOLERANT_FAMILY
-                difference, proof = (Difference.NONE, "") if is_tolerant else family.difference()
-                if difference and (difference is Difference.SIZE or not is_versioned):
+                difference, proof = (
+                    (Difference.NONE, "") if is_tolerant else family.difference(least)
+                )
+                if difference:
                     is_packaged = own.package.is_package and other.package.is_package
                     is_sure = difference > Difference.CODE or (is_packaged and library is own)
                     where = f"its dependency {library.file_name} is replaced too, and "

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from tfrepair.diagnose.collisions.captures import is_runtime
 from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.diagnose.failures import pins, refusals, runtimes
 from tfrepair.diagnose.failures.complaints import complaint_of, explain
@@ -134,7 +135,10 @@ class Inquiry:
 
     def _users(self, collision: Collision) -> Iterator[Library]:
         """Yield the libraries whose references the loader was seen to send to the wrong side."""
-        seen = self.scene.seen
+        seen, stop, meant = self.scene.seen, self.scene.stop, collision.harmed.library
+        frames = [self.scene.at(frame.path) for frame in stop.frames] if stop else []
+        if is_runtime(meant) and meant not in frames:  # nearly any C++ takes some such piece
+            return
         for user, names in seen.taken_from.get(collision.other.library, {}).items() if seen else ():
             if not collision.symbols.isdisjoint(names):
                 yield user
@@ -147,14 +151,13 @@ class Inquiry:
         if collision:
             packages = {side.package for side in collision.sides} | {collision.cause}
             libraries = {side.library for side in collision.sides}
-            libraries.update(self._users(collision) if collision.likelihood > STABLE else ())
+            libraries.update(self._users(collision))
         likelihood = collision.likelihood if collision else 85 if fault.finding.repair else 0
         is_error = fault.finding.severity is Severity.ERROR
         proof = 0 if likelihood < UNPROVED else 200 if is_error else 100
         on_stack = [library for library in scene.stack if library in libraries]
         where = 100 * len(on_stack) + 50 * (on_stack[:1] == scene.stack[:1] != [])
-        is_stable = likelihood <= STABLE and not on_stack
-        where += 100 * (fault.package in scene.packages[:2] and not is_stable)
+        where += 100 * (fault.package in scene.packages[:2])
         where += 25 * len(packages.intersection(scene.packages))
         words = re.findall(r"\w+", scene.raised.statement) if scene.raised else ()
         where += 50 * (not fault.package.tops.isdisjoint(words))
@@ -162,4 +165,7 @@ class Inquiry:
             return min(proof + likelihood // 2, _ENOUGH - 1) if self._is_mistake else proof // 2
         if scene.raised and not (is_error or (proof and scene.is_raised_natively)):
             where //= 4  # an exception has ordinary reasons too
-        return proof + where + likelihood // 2
+        weight = proof + where + likelihood // 2
+        # Such builds mostly do stand in for each other, so the failure has to be in the stand-in.
+        is_idle = collision and likelihood <= STABLE and collision.other.library not in on_stack
+        return min(weight, _ENOUGH - 1) if is_idle else weight

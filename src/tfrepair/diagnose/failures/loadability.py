@@ -51,8 +51,8 @@ class _Search:
         columns = (x.linkage.hashes[own] for x, own in rows.items())
         names = np.unique(np.concatenate([np.zeros(0, np.uint64), *columns]))
         wanted, is_absent = Table.of([names]), np.ones(len(names), bool)
-        exported = (x.linkage.hashes[x.linkage.rows(EXPORT)] for x in known)
-        is_absent[wanted.find(np.concatenate([names[:0], *exported]))[1]] = False
+        for library in known:
+            is_absent[wanted.find(library.linkage.hashes[library.linkage.rows(EXPORT)])[1]] = False
         absent = Table.of([names[is_absent]])
         found = {x: own[absent.has(x.linkage.hashes[own])] for x, own in rows.items()}
         return {library: own for library, own in found.items() if len(own)}

@@ -107,16 +107,22 @@ def _likelihood(strong: int) -> int:
 
 
 def _captured(package: Installed, pairs: Pairs, host: Installed | None) -> Iterator[Collision]:
-    """The standard library's inline code is the same everywhere, and so is left out."""
+    """The standard library's inline code is left out unless its size differs, and tells little."""
     is_strong = ~pairs.having(WEAK)
+    differs = pairs.ours.file.sizes[pairs.rows] != pairs.theirs.file.sizes[pairs.their_rows]
     families = [family_of(name) for name in pairs.names]
-    pairs = pairs.where([n for n, family in enumerate(families) if family or is_strong[n]])
+    telling = [
+        name
+        for name, family, strong in zip(pairs.names, families, is_strong, strict=True)
+        if family or (strong and is_cxx(name))
+    ]
+    differs &= pairs.ours.package.is_package
+    pairs = pairs.where([n for n, f in enumerate(families) if f or is_strong[n] or differs[n]])
     if not len(pairs):
         return
     ours, theirs = pairs.ours, pairs.theirs
     can_withdraw = theirs.package.is_package and not theirs.package.is_tensorflow
     own = Remedy.HIDE_RUNTIME if is_runtime(theirs) else Remedy.ISOLATE
-    telling = [name for name in pairs.names if is_cxx(name) or family_of(name) is not None]
     yield Collision(
         "static-libstdcxx" if is_runtime(theirs) else "captured-symbols",
         Severity.WARNING,
