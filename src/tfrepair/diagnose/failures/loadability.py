@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -80,18 +80,21 @@ class _Search:
         process, roots = self.loads.alone[package], self.loads.roots[package]
         failing = {root: [x for x in process.search_list(root) if x in lacks] for root in roots}
         modules = [root for root in roots if root.is_module]
-        imported = set(imported_with(package, import_name(package) or "", needed=True))
+        imported = cache(
+            lambda: set(imported_with(package, import_name(package) or "", needed=True))
+        )
         found = []
         for root, users in failing.items():
             # The loader finds all files before it looks for a symbol.
             users.sort(key=lambda user: not lacks[user][0])
             if not users or any(gpu.OPTIONAL_LIBRARY.match(lacks[user][0]) for user in users):
                 continue
-            user, is_sure = users[0], module_name(root) in imported
+            user = users[0]
             if user.package.is_package and user.package is not package:
                 continue  # it is told of that package
             if package in self.diagnosed and self.loads.uses_tensorflow(user):
                 continue
+            is_sure = root.is_module and module_name(root) in imported()
             is_only = root.is_module and all(failing[module] for module in modules)
             if is_sure or is_only or self._is_mismatch(package, root, user, lacks[user][0]):
                 found.append((not is_sure, root.member, user))
