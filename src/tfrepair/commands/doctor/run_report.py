@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfrepair.commands.doctor.inquest import Inquest
 from tfrepair.diagnose.failures.scene import Scene
-from tfrepair.loader.installation import SYSTEM, Library
+from tfrepair.loader.installation import PYTHON, SYSTEM, Library
 from tfrepair.loader.process import Load
 from tfrepair.model.run import Image, Run
 from tfrepair.observe.program import Program
@@ -58,7 +58,8 @@ def last_output(run: Run, program: Program) -> str:
 def _place(scene: Scene, path: str) -> SymbolPlace:
     library = scene.at(path)
     if library and not library.package.is_package:
-        owner = scene.shadowed.owner(library) or library.package
+        is_python = library.name.startswith("libpython")
+        owner = PYTHON if is_python else scene.shadowed.owner(library) or library.package
         return {"package": str(owner), "library": path}
     return _named(library) if library else {"package": str(SYSTEM), "library": path}
 
