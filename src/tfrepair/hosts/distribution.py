@@ -117,7 +117,8 @@ def _installed_path(wheel: Wheel, member: str) -> str | None:
     depth = (
         2 if wheel.binary_format == "pe" else 3
     )  # Lib/site-packages, lib/python3.N/site-packages
-    return "../" * depth + rest.removeprefix("data/")
+    # Installers record the shortest path, and site-packages is itself in `lib`.
+    return ("../" * depth + rest.removeprefix("data/")).replace("../../../lib/", "../../", 1)
 
 
 def is_module(path: str) -> bool:
