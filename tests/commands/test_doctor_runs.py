@@ -282,3 +282,27 @@ static int work() {
     code = "import os, user; user.answer(); os.wait() if os.fork() else user.answer()"
     finding = cause(run(env, code, timeout=5))
     assert finding["code"] == "unsafe-fork" and "libgomp" in finding["message"]
+
+
+def test_a_module_without_its_entry_point(tmp_path):
+    wheel = p.package(tmp_path, "one", f.c("int other() { return 1; }"))
+    message = cause(run(p.Env.of(tmp_path / "env", wheel), "import one"))["message"]
+    assert message.startswith("one 1.0's _ext.so loads, but cannot be imported")
+
+
+def test_one_pybind11_registry_for_two_abis(tmp_path):
+    """As before pybind11 2.4, the key is the same for both."""
+    text = """#include <Python.h>
+#include <string>
+static int start() {
+  std::string key = "__pybind11_internals_v3__";
+  if (PySys_GetObject(key.c_str())) abort();
+  return PySys_SetObject(key.c_str(), PyCapsule_New(&key, nullptr, nullptr)) + 42;
+}"""
+    modules = (p.extension(text, "start()", "-O0", f"-D_GLIBCXX_USE_CXX11_ABI={n}") for n in (0, 1))
+    wheels = (p.package(tmp_path, *pair) for pair in zip(("one", "two"), modules, strict=True))
+    env, code = p.Env.of(tmp_path / "env", *wheels), "import one, two; one.answer(); two.answer()"
+    document = run(env, code)
+    assert "uses the pybind11 registry of one 1.0" in cause(document)["message"]
+    assert p.advice(document, "opt-in")
+    assert run(env, code, fix=True, separate_pybind11=True)["exit_code"] == 0

@@ -70,6 +70,9 @@ class Adviser:
         """Return whether `--fix` would end this error."""
         if not ((self.may_repair or self.rejected) and (fault.collision or fault.finding.repair)):
             return False
+        own = self.examined.findings.get(fault.package, ())
+        if not fault.collision and any(not f.repair and f.severity is Severity.ERROR for f in own):
+            return False  # a package is repaired whole, or not at all
         left = (self.rejected or self._plain.examined).faults
         return all(f.key != fault.key for f in left if f.finding.severity is Severity.ERROR)
 

@@ -1,8 +1,9 @@
 """One soname, two libraries: whichever is loaded first serves the users of both."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from tfrepair.diagnose.collisions.collision import Collision, Side
@@ -40,6 +41,7 @@ def find_sonames(loads: Loads) -> Iterator[Collision]:
         ]
     found: dict[tuple[Library, Library], list[Collision]] = defaultdict(list)
     compared: dict[tuple[Library, Library], _Harm | None] = {}
+    families = cache(_families)  # two builds of a toolkit have the same dependencies many times
     for meeting in meetings:
         users: dict[tuple[Library, Library], list[Library]] = defaultdict(list)
         for user, own, other in replaced_dependencies(meeting.alone, meeting.together):
@@ -51,7 +53,7 @@ def find_sonames(loads: Loads) -> Iterator[Collision]:
         for (own, other), asking in users.items():
             harm = _missing(meeting, own, other)
             if not harm and (own, other) not in compared:
-                compared[own, other] = _difference(meeting, own, other)
+                compared[own, other] = _difference(meeting, own, other, families)
             if harm := harm or compared[own, other]:
                 found[own, other].append(_collision(loads, meeting, own, other, asking, harm))
     for collisions in found.values():
@@ -74,7 +76,17 @@ def _missing(meeting: Meeting, own: Library, other: Library) -> _Harm | None:
     return _Harm(Severity.ERROR, 95, f"that one lacks {some(sorted(names))}", names, lost[0].user)
 
 
-def _difference(meeting: Meeting, own: Library, other: Library) -> _Harm | None:
+def _families(library: Library, other: Library, is_whole: bool) -> dict[str, Pairs]:
+    pairs = Pairs.between(library, other, library.linkage.rows(EXPORT))
+    return (pairs if is_whole else pairs.strong).families()
+
+
+def _difference(
+    meeting: Meeting,
+    own: Library,
+    other: Library,
+    families: Callable[[Library, Library, bool], dict[str, Pairs]],
+) -> _Harm | None:
     """Compare the two, and then each dependency with what stands in for it on the other side."""
     theirs = meeting.together.search_list(other)
     # A library that versions its symbols keeps its interface through changes of its code.
@@ -88,8 +100,7 @@ def _difference(meeting: Meeting, own: Library, other: Library) -> _Harm | None:
         for counterpart in [other] if library is own else theirs[1:]:
             if not (is_split or _may_differ(library, counterpart)):
                 continue
-            pairs = Pairs.between(library, counterpart, library.linkage.rows(EXPORT))
-            for name, family in (pairs if library is own else pairs.strong).families().items():
+            for name, family in families(library, counterpart, library is own).items():
                 is_tolerant = name == TOLERANT_FAMILY
                 difference, proof = (
                     (Difference.NONE, "") if is_tolerant else family.difference(least)

@@ -33,6 +33,8 @@ def explain(scene: Scene, complaint: Complaint, known: list[Fault]) -> Fault | N
             return runtimes.foreign_plugin(scene, complaint)
         case "numpy":
             return runtimes.other_numpy(scene, complaint)
+        case "module":
+            return refusals.unusable_module(scene, complaint)
         case "twice":
             return refusals.registered_twice(scene, complaint, known)
         case "registered":

@@ -50,6 +50,17 @@ def for_another_python(scene: Scene) -> Fault | None:
     return None
 
 
+def unusable_module(scene: Scene, complaint: Complaint) -> Fault | None:
+    """The loader was content with it, and Python or the module's own start is not."""
+    if not (package := next(iter(scene.packages), None)):
+        return None
+    opened = (scene.at(each.path) for each in scene.seen.image.openings[::-1]) if scene.seen else ()
+    module = next((x for x in opened if x and x.package is package), None)
+    message = f"{module or package} loads, but cannot be imported: {complaint.name}."
+    advice: Step = ("pin", f"install another release of {package.name}, or build it from source")
+    return Fault(package, error("bad-library", module, message), None, (advice,))
+
+
 def _holders(scene: Scene, text: str) -> list[Library]:
     """Return a library of each package that is named so, or has this text among its constants."""
     known = scene.seen.loaded if scene.seen else list(scene.loads.loaded_by)

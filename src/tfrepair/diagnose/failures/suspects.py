@@ -10,6 +10,7 @@ from tfrepair.diagnose.collisions.find import find_collisions
 from tfrepair.diagnose.collisions.meetings import Meeting, Names, as_pairs
 from tfrepair.diagnose.failures import unreachable
 from tfrepair.diagnose.failures.fault import named
+from tfrepair.diagnose.failures.registries import find_mixed_registries
 from tfrepair.loader.drivers import Drivers
 from tfrepair.loader.installation import Library
 from tfrepair.loader.moves import replaced_dependencies
@@ -29,6 +30,7 @@ STABLE = 5  # that of one in an interface whose builds are meant to stand in for
 def find_suspects(loads: ObservedLoads, policy: Policy, users: list[Installed]) -> list[Collision]:
     """Return the collisions, and then every other difference from what a package gets alone."""
     found = [*find_collisions(loads, policy, users), *unreachable.find_unreachable(loads)]
+    found += find_mixed_registries(loads)
     told = {frozenset(side.library for side in each.sides) for each in found}
     others = (
         each
@@ -79,6 +81,8 @@ def _differences(loads: ObservedLoads) -> Iterator[Collision]:
             is_apart = ours is not theirs and not loads.are_linked(ours, theirs)
             # A runtime is meant to serve everyone, but for a library that has one of its own.
             is_served = is_runtime(pairs.theirs) and pairs.ours not in names.runtimes
+            # Where a whole library is replaced, its soname is the cause.
+            is_apart &= alone.names.get(pairs.theirs.name, pairs.theirs) is pairs.theirs
             if is_apart and pairs.ours in process.numbers and not is_served:
                 load = process.load_of.get(pairs.theirs)
                 yield from _captured(package, pairs, first.get(load.library) if load else None)
