@@ -38,6 +38,7 @@ def treatment_blocks(treatment: TreatmentReport) -> Iterator[Block]:
         yield Text(run["when"], "; ".join(run["problems"]) or "passed")
     for trial in treatment.get("experiments", ()):
         score = f"passed {trial['passes']} of {count(trial['runs'], 'run')}"
+        score += f"; it {trial['ending']}" * (trial["verdict"] == "fails")
         yield Text(trial["verdict"], f"{trial['tried']}: {score}")
     for run in treatment["script"][1:]:
         yield Text(run["when"], "; ".join(run["problems"]) or "passed")

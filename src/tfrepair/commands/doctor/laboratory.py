@@ -120,6 +120,7 @@ class Laboratory:
                 "runs": passes + 1,
                 "passes": passes,
                 "verdict": "control",
+                "ending": "",
             }
             self.experiments.append(report)
             self._controls[in_view] = _Control(lambda limit: self._run(program, limit), report)
@@ -128,11 +129,17 @@ class Laboratory:
     def _judge(self, text: str, run: Callable[[], Run], *, in_view: bool) -> ExperimentReport:
         """Runs with the change and without take turns, until one fails with it or luck is out."""
         self.patient.progress(f"trying this: {text}")
-        report: ExperimentReport = {"tried": text, "runs": 0, "passes": 0, "verdict": "unproved"}
+        report: ExperimentReport = {
+            "tried": text,
+            "runs": 0,
+            "passes": 0,
+            "verdict": "unproved",
+            "ending": "",
+        }
         longest = 0.0
         while report["runs"] < _MOST_RUNS:
             last = run()
-            report["runs"] += 1
+            report["runs"], report["ending"] = report["runs"] + 1, last.ending
             if not last.passed:
                 report["verdict"] = "fails"
                 break

@@ -173,7 +173,7 @@ class Treatment:
                 continue
             keys = {each.key for each in group}  # what one side did not end, the other still may
             rest = next((each for each in self._wanted() if each.key in keys), None)
-            return group + (self._end(rest) if rest else [])
+            return group + (self._end(rest) if rest and not self._suspect else [])
         self.refusals += dict(refusals).items()
         return group
 

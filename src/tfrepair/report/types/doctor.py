@@ -89,6 +89,7 @@ class ExperimentReport(TypedDict):
     runs: int
     passes: int
     verdict: Literal["helps", "fails", "unproved", "control"]
+    ending: str  # of the last run that was made with the change
 
 
 class Experimented(TypedDict, total=False):
