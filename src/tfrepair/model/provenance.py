@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 @dataclass(frozen=True)
 class Provenance:
-    FORMAT = 3  # of `to_json`
+    FORMAT = 4  # of `to_json`
 
     sources: Mapping[str, int] = field(default_factory=dict)  # how many files have each name
     initialisers: frozenset[tuple[str, int]] = frozenset()  # each file's, by name and size
@@ -28,7 +28,7 @@ class Provenance:
         )
 
     def has_static(self, source: str, name: str) -> bool:
-        """Whether its source file of this name has this static variable; any, if that is empty."""
+        """Whether this source file has this static variable. An empty name means any."""
         return static_keys([(source, name)]) in self.statics
 
     def to_json(self) -> list[Any]:

@@ -164,13 +164,15 @@ class Routines:
     def _has_twin(self, routine: _Routine) -> bool:
         """Whether TensorFlow has this very routine, as for a file that defines nothing else.
 
-        It has the same name and size, and sets up statics that TensorFlow's file has too.
+        It has the same name and size, and the two files have the same statics.
         """
         node, tensorflows = routine.node, self._tensorflows
+        if (node.name, node.end - node.start) not in tensorflows.initialisers:
+            return False
         source = self._image.sources.get(node.unit, "")
-        names = [self._graph.node(span.start).name for span in self._statics(routine)]
-        is_same = (node.name, node.end - node.start) in tensorflows.initialisers and bool(names)
-        return is_same and all(tensorflows.has_static(source, name) for name in names)
+        if names := [self._graph.node(span.start).name for span in self._statics(routine)]:
+            return all(tensorflows.has_static(source, name) for name in names)
+        return source in self._sources and not tensorflows.has_static(source, "")
 
     def _statics(self, routine: _Routine) -> Iterator[range]:
         for user, edge in routine.uses:
@@ -334,6 +336,7 @@ class Routines:
                 return True
             reason = f"{routine.node} initialises the copy, and also sets up {node}"
             self._refusals.add(f"{reason}, which the wheel's code uses", _SEPARATE)
+            break
         return False
 
     def _is_used(self, user: Node, edge: Edge, variable: Node, live: Container[Node]) -> bool:

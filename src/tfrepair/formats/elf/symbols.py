@@ -16,6 +16,7 @@ from tfrepair.formats.listing import Mask
 from tfrepair.model.provenance import Provenance, static_keys
 
 INITIALISER = "_GLOBAL__sub_I_"
+_IOSTREAM = b"_ZStL8__ioinit"  # in every file that includes <iostream>
 
 
 class Symbols:
@@ -97,7 +98,6 @@ def provenance(elf: ElfFile) -> Provenance:
     variables = Symbols(entries[local], strings)
     state = variables.state(elf)
     pairs = zip(numbers[local][state].tolist(), variables.raw_names(state), strict=True)
-    statics = static_keys(
-        (source, name.decode("latin-1")) for n, name in pairs for source in ("", files[n - 1])
-    )
+    own = [(files[n - 1], name.decode("latin-1")) for n, name in pairs if name != _IOSTREAM]
+    statics = static_keys(k for file, name in own for k in ((file, name), (file, ""), ("", name)))
     return Provenance(Counter(filter(None, files)), initialisers, statics)
