@@ -74,7 +74,9 @@ def script_of(case, folder):
 @pytest.mark.parametrize("case", cases("watch"))
 def test_the_cause_of_a_failing_run_is_named(case, tmp_path):
     words = ("doctor", "--python", case.env())
-    document = report(*words, "--script", script_of(case, tmp_path), "--timeout", 60, code=1)
+    document = report(
+        *words, "--script", script_of(case, tmp_path), "--timeout", 60, code=1, cwd=tmp_path
+    )
     first = document["packages"][0]["findings"][0]
     assert (first["severity"], first["in_run"]) == ("error", "cause")
     assert case.names in first["message"] and first["code"] != "program-failed"
@@ -88,7 +90,9 @@ def test_the_cause_of_a_failing_run_is_named(case, tmp_path):
 @pytest.mark.parametrize("case", [c for c in cases("watch") if c.values[0].cured])
 def test_a_failing_run_is_cured_by_experiment(case, tmp_path):
     env, script = case.copy(tmp_path / "env"), script_of(case, tmp_path)
-    document = report("doctor", "--python", env, "--fix", "--script", script, timeout=1800)
+    document = report(
+        "doctor", "--python", env, "--fix", "--script", script, timeout=1800, cwd=tmp_path
+    )
     assert [run["outcome"] == "passed" for run in document["treatment"]["script"]] == [False, True]
     assert_passes(env, case.script, tmp_path)
     assert_undone(case, env, document["treatment"])
