@@ -1,7 +1,7 @@
 """Where the linker put each section of each object file, by its map."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from tests.oracle.elf import SHF_ALLOC, unit
@@ -35,6 +35,9 @@ def placement(folder, linker, under):
     """{object file: {number of a section: address}}, for the object files `under` a folder."""
     rows = [*_listed((folder / "_op.map").read_text(), linker)]
     if joined := {name: at for _, file, name, at, _ in rows if file == "part.o"}:
+        # Two groups may each bring a section of one name, and the map does not tell them apart.
+        names = Counter(section.name for section in unit(folder / "part.o").sections)
+        joined = {name: at for name, at in joined.items() if names[name] == 1}
         first = _listed((folder / "part.map").read_text(), "bfd")
         rows += [
             (o, f, name, joined[o] + at, size) for o, f, name, at, size in first if o in joined

@@ -15,6 +15,7 @@ from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.threads import thread_variables
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.abi import is_structor
 from tfrepair.symbols.names import demangle
 
 SHORTEST_JUMP = 5  # x86_64's with a 32-bit displacement
@@ -182,7 +183,9 @@ class Redirection:
         if record:
             return record.name if record.name in self._graph.shared else None
         table = edge.pointer and edge.pointer.holds is Holds.CODE_OFFSET
-        if edge.use is Use.BRANCH or table or user.name.startswith(_VTABLE):
+        # C++ gives no way to take the address of a constructor or destructor, and so to compare it.
+        only_called = edge.use is Use.BRANCH or table or all(map(is_structor, node.names))
+        if only_called or user.name.startswith(_VTABLE):
             return node.shared if self._graph.shared.issuperset(node.names) else None
         other = next(n for n in node.names if _VARIANT.sub("", n) != _VARIANT.sub("", node.name))
         reason = (

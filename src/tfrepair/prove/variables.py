@@ -202,13 +202,35 @@ class Variables:
                 and not self._is_used_in_place(node)
             )
         # A literal has no name by which other code could ask for its end.
-        return self._image.is_state(node.start) and not self._is_alignment(node)
+        if node not in self._in_place:
+            self._in_place[node] = not self._image.is_state(node.start) or self._is_alignment(node)
+        return not self._in_place[node]
 
     def _is_alignment(self, gap: Node) -> bool:
-        """Whether nothing leads into it, and it only brings the next variable to a boundary."""
-        if gap.end - gap.start >= gap.end & -gap.end or gap.end in self._image.boundaries:
+        """Whether its last bytes only bring the next variable to a boundary.
+
+        They do if nothing leads into them, and they follow a name, an object that is constructed,
+        or a value that the copy uses.
+        """
+        following = self._graph.node(gap.end)
+        boundary = min(gap.end & -gap.end, 1 << (following.end - gap.end - 1).bit_length())
+        tail = range(max(gap.start, gap.end - boundary), gap.end)
+        if gap.end in self._image.boundaries:
             return False
-        return not self._is_used(gap, lambda user, edge: True)
+
+        def is_settled(user: Node, edge: Edge) -> bool:
+            if edge.use is not Use.ADDRESS:
+                return user.shared is not None
+            return any(is_object(*call) for call in self._passed(user, edge))
+
+        def is_used(how: Callable[[Node, Edge], bool]) -> bool:
+            return bool(
+                self.users.find(tail, _any, _none, lambda u, e, _: e.address in tail and how(u, e))
+            )
+
+        if is_used(lambda user, edge: not is_settled(user, edge)):
+            return False
+        return gap.end - gap.start < boundary or is_used(is_settled)
 
     def _is_used_in_place(self, node: Node) -> bool:
         """Whether code uses it, and only ever as one value or one object."""
