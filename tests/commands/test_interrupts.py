@@ -113,7 +113,7 @@ def test_a_program_that_another_thread_waits_for_is_ended(tmp_path):
         "import tempfile\ntempfile.mkstemp('.pip')\nopen('index').read()"
     )
     os.mkfifo(tmp_path / "index")
-    wheels = [colliding(tmp_path / "dist", name=name) for name in ("one", "two")]
+    wheels = [colliding(tmp_path / "dist", name=n, requires=["tensorflow"]) for n in ("one", "two")]
     settings = pip_settings(tmp_path / "index") | {"PYTHONPATH": str(tmp_path)}
     process = start(("-m", "tfrepair", "fix", *wheels, "-j2"), tmp_path, **settings)
     wait_for(lambda: list(tmp_path.glob("scratch/*/*.pip")))
