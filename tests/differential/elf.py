@@ -155,8 +155,11 @@ class ElfBuild(Build):
 
     def _link_without_copy(self, name, linker, flags):
         folder = "own-for-oracle" if self.compiling.copy_flags else "own"
-        command = self._link_command(linker, self.own_objects(self._driver, folder).values())
-        return self.workshop.make(name, [*command, *flags]) / "_op.so"
+        inputs, before = self.own_objects(self._driver, folder).values(), []
+        if self.linking.partial:  # that can change the order of its initialisers
+            before, inputs = [[self._tool("ld"), "-r", "-o", "part.o", *inputs]], ["part.o"]
+        command = self._link_command(linker, inputs)
+        return self.workshop.make(name, *before, [*command, *flags]) / "_op.so"
 
     def _link_with_copy(self, name, linker, flags, after=()):
         linking = self.linking

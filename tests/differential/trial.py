@@ -90,6 +90,8 @@ def _way_out(build, answer, expected, folder):
             return f"failed: nothing to do for `{answer.advice}`"
         try:
             subject = rebuilt.subject()
+            if rebuilt.oracle() != build.oracle():
+                expected = rebuilt.run(rebuilt.oracle())
         except BuildError:
             return "not built"
         (second,) = product.fix([subject], folder / str(attempt), build.workshop.say)

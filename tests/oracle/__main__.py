@@ -17,7 +17,7 @@ from tests.support.cache import CACHE
 def _arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.oracle", description=__doc__)
     add = parser.add_argument
-    add("seeds", type=int, nargs="*", help="default: 0 to 125")
+    add("seeds", type=int, nargs="*", help="default: 0 to 209")
     add("--project", action="append", choices=PROJECTS, help="draw only from these")
     add("--keep", type=Path, metavar="FOLDER", help="keep one seed's files there")
     add("--src", type=Path, metavar="FOLDER", help="test the tfrepair in this src folder")
@@ -34,7 +34,7 @@ def main():
         sys.path.insert(0, str(options.src.resolve()))
     results, work = [], partial(try_seed, projects=options.project, keep=options.keep)
     with ProcessPoolExecutor(options.jobs) as pool:
-        for result in pool.map(work, options.seeds or range(126)):
+        for result in pool.map(work, options.seeds or range(210)):
             results.append(result)
             if options.verbose:
                 print(result.seed, result.verdict, *result.traits, flush=True)

@@ -17,7 +17,7 @@ from tests.support.tensorflow import package_folder, tensorflow
 from tests.support.toolchain import Toolchain
 
 RELEASE = "2.15.1"
-LINKS_PER_PROJECT = 6
+LINKS_PER_PROJECT = 10
 _SECTIONS = ("-ffunction-sections", "-fdata-sections")
 # Static libraries come prebuilt, so the copy has options of its own: compiler, flags.
 _COPIES = {
@@ -56,7 +56,7 @@ class RealBuild:
 
     def __init__(self, seed, projects=None):
         self.seed, number = seed, seed // LINKS_PER_PROJECT
-        projects = projects or list(sources.PROJECTS)
+        projects = projects or [name for name, p in sources.PROJECTS.items() if "spare" not in p]
         self.project = projects[number % len(projects)]
         random = Random(f"real {number}")
         while True:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.command import findings, fix, report
+from tests.support.command import fix
 from tests.support.mini import OP, embedding_op, mini_tensorflow, right, source
 from tests.support.toolchain import Toolchain
 
@@ -51,14 +51,12 @@ def test_such_a_vtable_stays_when_shrinking_without_records(level, tmp_path):
     assert_runs_shrunk(wheel, tmp_path)
 
 
-def test_such_a_vtable_just_before_the_copys_is_refused_without_records(tmp_path):
+def test_such_a_vtable_just_before_the_copys_type_information(tmp_path):
     text = """struct Counted { long n = 42; }; struct Mine : virtual Counted { long pad = 7; };
     __attribute__((noipa)) long Count(Mine* mine) { return mine->n; }
     CHECK(go) { Mine mine; OpDef def; def.set_name('a'); return Count(&mine) == 42; }"""
     wheel = build(tmp_path, Toolchain(linker="lld"), text, flags=("-fvisibility=hidden",))
-    target = ("--tensorflow", mini_tensorflow().site, "-w", tmp_path / "out")
-    (result,) = report("fix", wheel, *target, code=1)["wheels"]
-    assert any("the end of vtable for Mine" in f["message"] for f in findings(result, "remaining"))
+    assert_runs_shrunk(wheel, tmp_path)
 
 
 def test_landing_pads_in_a_section_of_their_own(tmp_path):

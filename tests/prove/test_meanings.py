@@ -53,21 +53,12 @@ def test_bound_of_a_loop_lies_deep_in_the_copy(overshoot, records, tmp_path):
 
 
 def test_exact_is_not_said_where_the_code_decided(tmp_path):
-    """On aarch64, gcc reaches a hidden variable of its own file by an anchor, which has no name."""
-    own = """
-namespace tensorflow { struct Wide { long words[40] = {1}; } _A_default_instance_; }
-long Peek() { return _A_default_instance_.words[0]++; }
-"""
-    mini = mini_with(tmp_path / "target", DEFAULTS, arch="aarch64")
-    tools = Toolchain("aarch64", flags=("-O2", "-fvisibility=hidden"))
-    text = REGISTRATION + own + "CHECK(go) { OpDef message; return Peek() == 1; }"
-    files = (source(tmp_path, text), "runtime.cc", "messages.cc")
-    objects = [compile_mini(tools, file) for file in files]
-    link = (*mini.link_flags, "-Wl,--emit-relocs")
-    op = tools.link_copy(tmp_path / "b/_op.so", objects, [], "version-script", *link, keep="go")
-    fixed, result = fix(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")
-    assert mini.run("local", mini.install(fixed, tmp_path / "site") / OP, "go") == right("go")
-    assert result["changes"][0]["assurance"] == "inferred"
+    """The record of a thread-local block's base does not say which variable it is found for."""
+    text = REGISTRATION + "CHECK(go) { OpDef message; return ++internal::thread_cache_; }"
+    flags = ["-fvisibility=hidden", "-DDECLARE_HIDDEN", "-ftls-model=local-dynamic"]
+    order = ("op.cc", "messages.cc", "runtime.cc")
+    library = build(tmp_path, {"op.cc": text}, order, "-Wl,--emit-relocs", flags=flags)
+    assert attempt(library)[1]["changes"][0]["assurance"] == "inferred"
 
 
 @pytest.mark.parametrize("tools", [GCC, CLANG], ids=str)

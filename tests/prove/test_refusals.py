@@ -31,7 +31,9 @@ def refusal(tmp_path, files, *arguments, mini=None):
     mini = mini or mini_tensorflow()
     errors = refused(mini.wheel(tmp_path, files), mini.site, tmp_path / "out", *arguments)
     assert (errors[0]["repair"] is None and errors[0]["at_source"]) or len(errors) > 1
-    return " | ".join(f"{e['code']}: {e['message']} {e['evidence']}" for e in errors)
+    return " | ".join(
+        f"{e['code']}: {e['message']} {e['evidence']} {e['at_source']}" for e in errors
+    )
 
 
 def op_from(tmp_path, text, style="version-script", tools=GCC, name="_op.so", **options):
@@ -110,7 +112,7 @@ def test_initialiser_that_serves_the_copy_and_the_op(tmp_path):
 
 def test_link_time_optimisation(tmp_path):
     op = embedding_op(tmp_path / "b/_op.so", Toolchain(flags=("-O2", "-flto")), "symbolic")
-    assert "link-time optimisation" in refusal(tmp_path, {OP: op})
+    assert "link-time optimised" in refusal(tmp_path, {OP: op})
 
 
 ALLOCATIONS = "_ZN6google8protobuf8internal11allocationsE"
@@ -137,7 +139,7 @@ def function(name, *body):
                 "ldr x0, [x1, -8]",
                 "ret",
             ],
-            "section anchor",
+            "-fno-section-anchors",
         ),
     ],
 )
@@ -160,7 +162,7 @@ def test_literal_load_is_redirected(tmp_path):
 
 def short_jump_op(tmp_path, *callee):
     text = function("onward", "jmp 1f") + function(NEXT_ID, "1:", *callee)
-    text += 'extern "C" int onward();\n'
+    text += 'extern "C" int onward();\nlong google::protobuf::internal::allocations;\n'
     text += "CHECK(jump) { int id = onward(); return LookInside().next_id() == id + 1; }"
     return op_from(tmp_path, USES_MESSAGE + text, runtime=False)
 

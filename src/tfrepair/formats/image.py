@@ -83,6 +83,7 @@ class Image(ABC):
         NO_NAMES  # any object file may have defined these, whatever the target says
     )
     unit_advice = ""  # how to make the linker record each symbol's object file
+    partial_advice = ""  # how to supply what a map that stands in for the symbols leaves out
     record_advice = ""  # how to make it record each reference, if it can
     has_records = False
     # Whether a compiler may have reached a global variable by a local label, which no record names.

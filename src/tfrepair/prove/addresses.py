@@ -20,7 +20,7 @@ from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.variables import AT_EXIT, Variables
 from tfrepair.support.errors import UnsafeRepair
-from tfrepair.symbols.abi import is_laid_out, is_type, takes_object
+from tfrepair.symbols.abi import is_laid_out, is_precompiled, is_type, takes_object
 
 NO_ANCHORS = "compile with -fno-section-anchors, or for clang -mno-global-merge"
 _KEPT, _INDEXED = (
@@ -71,22 +71,29 @@ class Addresses:
         if len(found) > 1 and any(node.shared for node in found):
             found = {n for n in found if n is home or not self.is_foreign(user, n)}
         if shared := {node for node in found if node.shared}:
-            if record and not any(self._may_be_aliased(user, node) for node in shared):
+            if record and not any(self._may_be_aliased(user, edge, node) for node in shared):
                 return found - shared or self._variables_of(user, home)
             self.inferred = True
-            if record and found - shared and not any(_of_one_file(user, n) for n in shared):
-                if not self._graph.anchors and not self.variables.is_librarys(user):
-                    return found - shared
+            if record and found - shared and not self.variables.is_librarys(user):
+                found -= {node for node in shared if not self._is_shown(user, edge, node)}
+                shared &= found
         elif home.shared and not record:
             self.inferred = True
         if len(found) > 1 and not all(self._serves(user, edge, node) for node in shared):
             raise self._doubt(user, edge, found)
         return found
 
-    def _may_be_aliased(self, user: Node, node: Node) -> bool:
-        """A record names no symbol only for what the same object file defines."""
+    def _may_be_aliased(self, user: Node, edge: Edge, node: Node) -> bool:
+        """A record names no symbol only for what the same object file defines, and only in code."""
         apart = user.unit and node.unit and user.unit != node.unit
-        return self._image.aliases_variables and not apart
+        return self._image.aliases_variables and bool(edge.reference) and not apart
+
+    def _is_shown(self, user: Node, edge: Edge, shared: Node) -> bool:
+        """Whether its file is the user's, or an anchor leads to it by constants alone."""
+        uses = self._handlings(user, edge) if self._graph.anchors else ()
+        plain = (h for h in uses if not h.is_indexed and (h.is_access or h.reach))
+        touched = (self._graph.node(edge.address + use.reach) for use in plain)
+        return _of_one_file(user, shared) or shared in touched
 
     def _variables_of(self, user: Node, home: Node) -> set[Node]:
         arrays = self.variables.arrays(self._graph.section(home.start))
@@ -215,9 +222,20 @@ class Addresses:
         if variables.is_padding(home):
             return {before if before.end == address and before.names else home}
         if before.end != address:
-            return {home}
+            return {home, *self._counted_from_one(user, home)}
         ended = self._is_range(user, before) if before.shared else variables.may_end(user, before)
         return {home, before} if ended else {home}
+
+    def _counted_from_one(self, user: Node, home: Node) -> list[Node]:
+        """The array behind a shared variable: old code passes `array - 1`, though C forbids it."""
+        graph, variables = self._graph, self.variables
+        if not home.shared or is_laid_out(home.name) or variables.is_librarys(user):
+            return []
+        following = graph.node(home.end)
+        if variables.is_padding(following):
+            following = graph.node(following.end)
+        is_own = following.names and not following.shared and variables.may_name(user, following)
+        return [following] if is_own and variables.may_be_array(following) else []
 
     def _is_range(self, user: Node, shared: Node) -> bool:
         """Whether `user` may want the end of a shared object, by what it does with its start."""
@@ -319,7 +337,14 @@ class Addresses:
             if not variables.may_name(user, node)
             and not (node is edge.node and self._may_be_nameless(node, edge.address))
         )
-        return found - unreachable or found
+        if user.code and is_precompiled(user.name):
+            return found - unreachable
+        if found - unreachable or any(h.is_access for h in self._handlings(user, edge)):
+            return found - unreachable or found
+        # It is kept or compared, and cannot be of what it lies in. So it is of some array.
+        if any(node.shared for node in found):
+            return found | self.given(user, edge.address, _INDEXED)
+        return found
 
     def _doubt(self, user: Node, edge: Edge, found: Iterable[Node]) -> UnsafeRepair:
         address = edge.address

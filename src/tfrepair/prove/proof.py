@@ -54,9 +54,19 @@ def prove(image: Image, share: Share) -> Proof:
     try:
         return _whole_or_exported(image, share)
     except UnsafeRepair as refusal:
-        ways = filter(None, (refusal.at_source, image.share_at_source))
-        joint = "; or else " if len(refusal.changes) > 1 else ", or "
-        raise UnsafeRepair(refusal.reason, joint.join(ways)) from None
+        raise UnsafeRepair(refusal.reason, _way_out(image, refusal.changes)) from None
+
+
+def _way_out(image: Image, changes: tuple[str, ...]) -> str:
+    """A new link moves everything, and so may make an address ambiguous that is not now."""
+    if not changes:
+        return image.share_at_source
+    more = [image.partial_advice]
+    passing = (image.unit_advice, image.stripped.way_out if image.stripped else "")
+    if not image.has_records and any(change not in passing for change in changes):
+        more.append(image.record_advice)
+    steps = list(filter(None, dict.fromkeys((*changes, *more))))
+    return ", and ".join(steps) + ("; or else " if steps[1:] else ", or ") + image.share_at_source
 
 
 def _whole_or_exported(image: Image, share: Share) -> Proof:

@@ -52,6 +52,7 @@ class Redirection:
         self.excused: set[int] = set()
         self._thread_slots: dict[int, Redirect | None] = {}
         self._checked: set[Node | int] = set()
+        self._refused: set[Node] = set()
         self._looked_up: set[int] = set()
 
     def trace(self, roots: Iterable[Node], *, firm: bool = True) -> None:
@@ -102,7 +103,7 @@ class Redirection:
             if variable in self._naming.strong and name not in self._graph.shared:
                 reason = f"it would construct the thread-local {demangle(variable)} a second time"
                 raise UnsafeRepair(reason)
-        if self._image.has_records:
+        if self._image.has_records and node not in self._refused:
             self._check_records(node)
 
     def _check_records(self, node: Node) -> None:
@@ -123,6 +124,7 @@ class Redirection:
         except UnsafeRepair as refusal:
             if firm or (user.code and not self._ownership.serves_copy(user)):
                 self._refusals.add(refusal.reason, *refusal.changes)
+                self._refused.add(user)
             self._excuse(edge)
             return []
         for node in staying if firm else ():

@@ -215,8 +215,10 @@ class Variables:
         following = self._graph.node(gap.end)
         boundary = min(gap.end & -gap.end, 1 << (following.end - gap.end - 1).bit_length())
         tail = range(max(gap.start, gap.end - boundary), gap.end)
-        if gap.end in self._image.boundaries:
+        if gap.end not in self._graph.section(gap.start):
             return False
+        if gap.end - gap.start < gap.end & -gap.end and not self._is_used(gap, lambda *_: True):
+            return True
 
         def is_settled(user: Node, edge: Edge) -> bool:
             if edge.use is not Use.ADDRESS:
@@ -259,7 +261,7 @@ class Variables:
         made = any(is_object(*call) for call in passed)
         if any(h.is_indexed or h.reach or h.act in (Act.KEEP, Act.COMPARE) for h in uses):
             return False
-        return made or not passed
+        return made or (bool(uses) and not passed)
 
 
 def is_object(callee: str, argument: int) -> bool:

@@ -63,6 +63,7 @@ class ElfImage(Image):
         self.stripped = described.lack("with -Wl,-x or strip -x")
         self.sized = not self.stripped and not described.from_map
         self.names_variables = not self.stripped and described.lists_statics
+        self.partial_advice = "repair before stripping" * described.from_map
         self._lay_out()
         self._units = Contributions(single_units(described, symbols, self._generated))
         self.definitions, self.sources = definitions(symbols, self._generated, self._units)

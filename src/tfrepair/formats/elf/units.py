@@ -38,7 +38,8 @@ def definitions(
     signed = addresses.astype(np.int64)
     # Labels without a type or size mark places, such as aarch64's `$x`; they define nothing.
     sizeless = entries["size"] == 0
-    label = sizeless & ((symbols.type == c.STT_NOTYPE) | symbols.starting("_TLS_MODULE_BASE_"))
+    marks = symbols.starting("_TLS_MODULE_BASE_") | symbols.starting("$")  # these have a type
+    label = sizeless & ((symbols.type == c.STT_NOTYPE) | marks)
     rows = np.flatnonzero(symbols.defined & ~label & ~generated.hold(signed))
     rows = rows[np.lexsort((entries["size"][rows], addresses[rows]))]
     units = mapped.at_each(signed[rows])
