@@ -104,7 +104,7 @@ def _stacks(pid: int, thread: int, position: list[int]) -> dict[str, Any]:
     def file(address: int) -> str:
         return next((path for span, path in files if address in span), "")
 
-    with suppress(Exception):  # pystack may not know this Python
+    with suppress(Exception):  # pystack may be missing, or not know this Python
         from pystack.engine import NativeReportingMode, get_process_threads
 
         found = {t.tid: t for t in get_process_threads(pid, native_mode=NativeReportingMode.ALL)}
