@@ -9,11 +9,13 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from tests.support.environments import CASES
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.doctor.environment import Environment
-from tfrepair.loader.drivers import driver_libraries
+from tfrepair.loader.drivers import Drivers
+from tfrepair.loader.loads import Loads
 from tfrepair.support.progress import quiet
 
 ROUNDS = 21
@@ -35,9 +37,12 @@ def libraries(env):
     """The files that `doctor` examines: the packages', and those that they and Python load."""
     with Workers(None) as workers:
         installation = Environment.open(env, quiet).read(workers)
-    own = [p.site / member for p in installation.packages for member in p.linkages]
-    loaded = dict.fromkeys([*installation.loaded_by, *driver_libraries(installation)])
-    return own, [library.linkage.file for library in loaded if not library.package.info]
+    own = [Path(library.path) for each in installation.of.values() for library in each]
+    loads = Loads(installation)
+    loaded = dict.fromkeys(
+        [*(x for p in loads.alone.values() for x in p.libraries), *Drivers(loads).libraries]
+    )
+    return own, [Path(library.path) for library in loaded if not library.package.is_package]
 
 
 def main(names):

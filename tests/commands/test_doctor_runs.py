@@ -290,19 +290,19 @@ def test_a_module_without_its_entry_point(tmp_path):
     assert message.startswith("one 1.0's _ext.so loads, but cannot be imported")
 
 
-def test_one_pybind11_registry_for_two_abis(tmp_path):
-    """As before pybind11 2.4, the key is the same for both."""
-    text = """#include <Python.h>
-#include <string>
-static int start() {
-  std::string key = "__pybind11_internals_v3__";
-  if (PySys_GetObject(key.c_str())) abort();
-  return PySys_SetObject(key.c_str(), PyCapsule_New(&key, nullptr, nullptr)) + 42;
-}"""
-    modules = (p.extension(text, "start()", "-O0", f"-D_GLIBCXX_USE_CXX11_ABI={n}") for n in (0, 1))
+def test_a_regex_parser_of_the_other_abi(tmp_path):
+    text = """#include <regex>
+static int work() { return 41 + std::regex_match("abc", std::regex("[[:alpha:]]{3}")); }"""
+    modules = (p.extension(text, "work()", "-O0", f"-D_GLIBCXX_USE_CXX11_ABI={n}") for n in (0, 1))
     wheels = (p.package(tmp_path, *pair) for pair in zip(("one", "two"), modules, strict=True))
-    env, code = p.Env.of(tmp_path / "env", *wheels), "import one, two; one.answer(); two.answer()"
-    document = run(env, code)
-    assert "uses the pybind11 registry of one 1.0" in cause(document)["message"]
-    assert p.advice(document, "opt-in")
-    assert run(env, code, fix=True, separate_pybind11=True)["exit_code"] == 0
+    env = p.Env.of(tmp_path / "env", *wheels)
+    code = """import os, sys
+sys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL)
+import one
+sys.setdlopenflags(os.RTLD_NOW)
+import two
+assert two.answer() == 42"""
+    finding = cause(run(env, code))
+    assert finding["code"] == "captured-symbols" and "_Scanner" in finding["message"]
+    assert "built for the old C++ ABI" in finding["evidence"][0]
+    assert run(env, code, fix=True)["exit_code"] == 0

@@ -9,7 +9,6 @@ from tfrepair.commands.doctor.diagnosis import Examined
 from tfrepair.commands.doctor.inquest import Inquest
 from tfrepair.diagnose.failures.fault import Fault
 from tfrepair.model import Severity
-from tfrepair.model.remedy import SEPARATION_COST, Remedy
 from tfrepair.packages.installed import Installed
 from tfrepair.report.types import Advice, DoctorFinding, PackageReport
 
@@ -79,10 +78,6 @@ def _advice(adviser: Adviser, package: Installed, inquest: Inquest | None) -> li
     if not (inquest and (cause := inquest.cause) and cause.package is package):
         return found
     own = steps(cause)
-    if cause.collision and cause.collision.harmed.remedy is Remedy.SEPARATE:
-        if not adviser.consent.separate_pybind11 and all(a["action"] != "opt-in" for a in found):
-            text = f"--fix --separate-pybind11 tries a cure; the cost: {SEPARATION_COST}"
-            own.append({"action": "opt-in", "text": text})
     if inquest.workarounds is not None:  # what was tried and did not work is not advised
         untried = ("import-order", "repair")
         own = [*inquest.workarounds, *own]

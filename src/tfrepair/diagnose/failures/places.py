@@ -125,7 +125,10 @@ def _context(scene: Scene, suspects: list[Fault]) -> Iterator[str]:
         yield f"it loaded libraries from {site}, which is not this environment's; see --python"
     failed = sorted({each.name.rpartition("/")[2] for each in seen.image.failures})
     ruled_out = ["a library that failed to load"] * (not failed)
-    ruled_out += ["a symbol or soname that one package took from another"] * (not suspects)
+    taken = (
+        "a soname, or a symbol but for inline code of the C++ library, taken from another package"
+    )
+    ruled_out += [taken] * (not suspects)
     ruled_out += ["a second release of a package"] * (
         not any(map(scene.shadowed.owner, seen.loaded))
     )

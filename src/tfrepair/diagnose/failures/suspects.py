@@ -10,13 +10,12 @@ from tfrepair.diagnose.collisions.find import find_collisions
 from tfrepair.diagnose.collisions.meetings import Meeting, Names, as_pairs
 from tfrepair.diagnose.failures import unreachable
 from tfrepair.diagnose.failures.fault import named
-from tfrepair.diagnose.failures.registries import find_mixed_registries
 from tfrepair.loader.drivers import Drivers
 from tfrepair.loader.installation import Library
 from tfrepair.loader.moves import replaced_dependencies
 from tfrepair.loader.observed import PROGRAM, ObservedLoads
 from tfrepair.model import Policy, Severity
-from tfrepair.model.linkage import LOOKED_UP, WEAK
+from tfrepair.model.linkage import IMPORT, LOOKED_UP, WEAK
 from tfrepair.model.remedy import Remedy
 from tfrepair.packages.installed import Installed
 from tfrepair.support.words import count
@@ -25,12 +24,14 @@ from tfrepair.symbols.names import is_cxx
 UNPROVED = 30  # the likelihood of a difference that nothing shows to be harmful is below this
 _OWN_LOADS = (f"Once {PROGRAM} is imported", "Behind a library that the program opens itself")
 STABLE = 5  # that of one in an interface whose builds are meant to stand in for each other
+# This part of std::regex holds a string, and yet has one name in both of libstdc++'s ABIs.
+_SCANNER = "_ZNSt8__detail8_Scanner"
+_ABIS = {"_ZNSt7__cxx11": "the C++11 ABI", "_ZNSs": "the old C++ ABI"}
 
 
 def find_suspects(loads: ObservedLoads, policy: Policy, users: list[Installed]) -> list[Collision]:
     """Return the collisions, and then every other difference from what a package gets alone."""
     found = [*find_collisions(loads, policy, users), *unreachable.find_unreachable(loads)]
-    found += find_mixed_registries(loads)
     told = {frozenset(side.library for side in each.sides) for each in found}
     others = (
         each
@@ -110,6 +111,21 @@ def _likelihood(strong: int) -> int:
     return min(2 * STABLE + 2 * strong.bit_length(), UNPROVED - 1)
 
 
+def _abi(library: Library) -> str | None:
+    """Return it as the strings that the library takes from its runtime show it."""
+    names = library.linkage.names(library.linkage.rows(IMPORT))
+    return next((abi for mark, abi in _ABIS.items() if any(mark in n for n in names)), None)
+
+
+def _mixed_regex(pairs: Pairs) -> tuple[str, ...]:
+    """Return the evidence, if std::regex is handed to a build that lays it out differently."""
+    if not any(name.startswith(_SCANNER) for name in pairs.names):
+        return ()
+    own, theirs = _abi(pairs.ours), _abi(pairs.theirs)
+    text = f"std::regex, built for {own}, calls a parser that was built for {theirs}"
+    return (text,) if own and theirs and own != theirs else ()
+
+
 def _captured(package: Installed, pairs: Pairs, host: Installed | None) -> Iterator[Collision]:
     """The standard library's inline code is left out unless its size differs, and tells little."""
     is_strong = ~pairs.having(WEAK)
@@ -120,6 +136,10 @@ def _captured(package: Installed, pairs: Pairs, host: Installed | None) -> Itera
         for name, family, strong in zip(pairs.names, families, is_strong, strict=True)
         if family or (strong and is_cxx(name))
     ]
+    likelihood = _likelihood(int(is_strong.sum())) if telling else STABLE
+    if evidence := _mixed_regex(pairs):
+        telling, likelihood = [n for n in pairs.names if n.startswith(_SCANNER)], UNPROVED + 10
+        differs[:] = True
     differs &= pairs.ours.package.is_package
     pairs = pairs.where([n for n, f in enumerate(families) if f or is_strong[n] or differs[n]])
     if not len(pairs):
@@ -135,9 +155,9 @@ def _captured(package: Installed, pairs: Pairs, host: Installed | None) -> Itera
         f"Once {(host or theirs.package).name} is imported, {package.name} can crash or go wrong:"
         f" {count(len(pairs), 'reference')} meant for {named(ours)}, such as"
         f" {short(min(telling or pairs.names, key=len))}, went to {named(theirs)}.",
-        (),
+        evidence,
         AT_SOURCE,
-        _likelihood(int(is_strong.sum())) if telling else STABLE,
+        likelihood,
         frozenset(pairs.names),
         duplicates(ours, theirs).union(pairs.names),
         safe_first=True,
