@@ -66,8 +66,10 @@ def test_every_finding_code_has_a_page_and_can_be_configured():
     codes = set(
         re.findall(r'(?:Finding\(|Collision\(|_CODE =)\s*(?:\*\(\s*)?"([a-z0-9-]+)"', source)
     )
-    assert codes == {*IGNORABLE, "repair-refused"}
-    assert codes == {page.stem for page in (ROOT / "docs/findings").glob("*-*.md")}
+    failures = set(re.findall(r'\berror\(\s*"([a-z0-9-]+)"', source))
+    # The cause of a run's failure cannot be ignored, unless it is also found without a run.
+    assert codes <= {*IGNORABLE, "repair-refused"} <= codes | failures
+    assert codes | failures == {page.stem for page in (ROOT / "docs/findings").glob("*-*.md")}
 
 
 @pytest.mark.slow

@@ -149,9 +149,10 @@ namespace tsl { void Log(const std::string&) {} }"""
     assert (document["exit_code"], document["providers"]) == (1, [])
     assert document["near_matches"][0]["difference"].startswith(difference)
     assert document["needed_by"] == [{"package": "demo 1.0", "library": OP}]
-    # TensorFlow has nothing to do with an abseil that the package itself offers.
     assert actions(document) == ["pin"] * ("absl" not in symbol) + ["rebuild"]
-    assert ("tensorflow" in document["advice"][-1]["text"]) == ("absl" not in symbol)
+    # TensorFlow has nothing to do with what the package itself offers.
+    is_own = document["near_matches"][0]["library"] == "offers/x.so"
+    assert ("tensorflow" in document["advice"][-1]["text"]) != is_own
 
 
 @pytest.mark.parametrize("offered", [0, 1])

@@ -26,7 +26,7 @@ from tfrepair.symbols.string_abi import abi_mismatch
 
 _MOST_MATCHES = 5
 # A name as a compiler mangles it, or as C++ spells it.
-_NAME = re.compile(r"[\w.$?@]+|(?!.*: ).*(?:\w::[\w~]|\w\(.*\)).*|[\w ]+ for \w+")
+_NAME = re.compile(r"(?s:_?_Z.*)|[\w.$?@]+|(?!.*: ).*(?:\w::[\w~]|\w\(.*\)).*|[\w ]+ for \w+")
 
 
 def symbol_in(text: str) -> str | None:
