@@ -155,11 +155,8 @@ class ElfBuild(Build):
 
     def _link_without_copy(self, name, linker, flags):
         folder = "own-for-oracle" if self.compiling.copy_flags else "own"
-        inputs, before = self.own_objects(self._driver, folder).values(), []
-        if self.linking.partial:  # that can change the order of its initialisers
-            before, inputs = [[self._tool("ld"), "-r", "-o", "part.o", *inputs]], ["part.o"]
-        command = self._link_command(linker, inputs)
-        return self.workshop.make(name, *before, [*command, *flags]) / "_op.so"
+        command = self._link_command(linker, self.own_objects(self._driver, folder).values())
+        return self.workshop.make(name, [*command, *flags]) / "_op.so"
 
     def _link_with_copy(self, name, linker, flags, after=()):
         linking = self.linking
@@ -179,7 +176,8 @@ class ElfBuild(Build):
             before.append([archiver, "rcs", "libcopy.a", *members])
             inputs = [*(file for file in inputs if objects[file] == "own"), "libcopy.a"]
             flags.append("-Wl,--exclude-libs,ALL")
-        if linking.partial:
-            before, inputs = [[self._tool("ld"), "-r", "-o", "part.o", *inputs]], ["part.o"]
+        if linking.partial:  # groups that stay groups would change the order of the initialisers
+            before = [[self._tool("ld"), "-r", "--force-group-allocation", "-o", "part.o", *inputs]]
+            inputs = ["part.o"]
         command = [*self._link_command(linker, inputs), *flags]
         return self.workshop.make(name, *before, command, *after, files=files) / "_op.so"

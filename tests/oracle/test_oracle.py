@@ -44,7 +44,7 @@ def test_each_kind_of_wrong_decision_is_seen(linker, tmp_path, monkeypatch):
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("seed", [25, 36, 45, 55, 60])
+@pytest.mark.parametrize("seed", [41, 60, 61, 101, 103])
 def test_real_code_runs_on_real_tensorflow(seed, tmp_path):
     result = trial.try_seed(seed, keep=tmp_path)
     assert result.verdict == "right", result.detail

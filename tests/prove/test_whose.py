@@ -119,3 +119,25 @@ assert op.describe(of="AddV2").numpy() == b"copied AddV2 3 one-pool one-default"
     assert not run_script(env, before, "local").passed
     site = unpack(fix(make_wheel(tmp_path, {OP: op}), env, tmp_path / "out")[0], tmp_path / "site")
     assert_passes(env, load_op(site, OP) + script.replace("PATH", repr(str(site / OP))))
+
+
+def test_export_in_protobufs_namespace_that_only_others_call(tmp_path):
+    """protoc writes such a specialisation for each message."""
+    text = """
+namespace google::protobuf { template <class T> const void* Default(); }
+template <> const void* google::protobuf::Default<int>() { return &_OpDef_default_instance_; }
+"""
+    mini = mini_tensorflow()
+    inputs = objects(tmp_path, {"op.cc": REGISTRATION + text}, *COPY)
+    op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], "symbolic", *mini.link_flags)
+    site = mini.install(
+        fix(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")[0], tmp_path / "site"
+    )
+    text = """
+namespace google::protobuf { template <class T> const void* Default(); }
+CHECK(go) { return Default<int>() == LookInside().default_instance; }
+"""
+    addon = GCC.link(
+        tmp_path / "addon.so", *objects(tmp_path, {"addon.cc": text}), site / OP, *mini.link_flags
+    )
+    assert mini.run("local", addon, "go") == right("go")

@@ -30,6 +30,7 @@ from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.rescan import Claim
 from tfrepair.prove.routines import Routines
 from tfrepair.prove.threads import unused_fixed_slots
+from tfrepair.prove.unwinding import runtime_advice
 from tfrepair.prove.variables import Variables
 from tfrepair.support.errors import UnsafeRepair
 
@@ -58,13 +59,13 @@ def prove(image: Image, share: Share) -> Proof:
 
 
 def _way_out(image: Image, changes: tuple[str, ...]) -> str:
-    """A new link moves everything, and so may make an address ambiguous that is not now."""
+    """A new build moves and changes everything, so it is also to avoid what does no harm yet."""
     if not changes:
         return image.share_at_source
     more = [image.partial_advice]
     passing = (image.unit_advice, image.stripped.way_out if image.stripped else "")
-    if not image.has_records and any(change not in passing for change in changes):
-        more.append(image.record_advice)
+    if any(change not in passing for change in changes):
+        more += ("" if image.has_records else image.record_advice, runtime_advice(image))
     steps = list(filter(None, dict.fromkeys((*changes, *more))))
     return ", and ".join(steps) + ("; or else " if steps[1:] else ", or ") + image.share_at_source
 
@@ -148,7 +149,14 @@ class _Prover:
         redirection.trace(statics)
         forms.check_live_code(graph, redirection.live, redirection.needed, refusals)
         self._inferred = addresses.inferred
-        unseen = (node for node in (*nameless, *unclaimed) if not routines.holds(node))
+        # Anyone may call an export. Where the loader binds all its references, it needs no edit.
+        exports = image.exports() if share.linker_bound or share.hidden_components else ()
+        others = (graph.node(at) for name, at in exports if name not in share.exported)
+        unseen = (
+            node
+            for node in (*nameless, *unclaimed, *others)
+            if not node.shared and not routines.holds(node)
+        )
         redirection.trace(unseen, firm=False)
         self._holders = list(self._nameless_data())
         redirection.redirect_pointers(self._holders)

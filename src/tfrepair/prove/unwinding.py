@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
+from tfrepair.formats.image import Image
 from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.support.errors import UnsafeRepair
@@ -26,6 +27,11 @@ _UNWINDS = (*_THROWS, _CATCHES, "_Unwind_Resume")
 _COUNTS = ("_ZSt19uncaught_exceptionsv", "_ZSt18uncaught_exceptionv")
 _ABI_SUPPORT = ("__cxa_", "__gxx_", "_Unwind_", "_Zn", "_Zd")
 _STANDARD = re.compile(r"_Z(?:GTt|T[hv].*?_)?Z?(?:NK?)?(?:S[a-z]|9__gnu_|10__cxxabiv1)")
+
+
+def runtime_advice(image: Image) -> str:
+    """The way out, if the library has an unwinder of its own."""
+    return _WAY_OUT if image.definitions.addresses_of([_UNWINDER]) else ""
 
 
 def check_unwinding(graph: Graph, live: Collection[Node]) -> None:
