@@ -8,10 +8,11 @@ import pytest
 import tfrepair
 from tests.formats.macho.build import ARM, FRAMEWORK, OP
 from tests.formats.macho.tools import apple, objdump
+from tests.formats.pe import build as pe
 from tests.support import command
 from tests.support.cache import run
 from tests.support.command import assert_one_line_error
-from tests.support.fakes import colliding, system_library
+from tests.support.fakes import colliding, release_wheel, system_library
 from tests.support.mini import mini_tensorflow, simple_op
 from tests.support.schema import report
 from tests.support.wheels import make_wheel, members, unpack
@@ -152,3 +153,36 @@ def test_delocate_leaves_out_indirect_and_symbolically_linked_libraries(apple_to
         (system / name).unlink()
     assert_one_line_error(failure(), "cannot find @rpath/libomp.5.dylib")
     assert failure("--exclude=libomp.*").returncode == 0
+
+
+def test_delocate_leaves_out_another_hosts_library(apple_tools, tmp_path):
+    files = [ARM.link(f"int {n}() {{ return 1; }}", name=f"lib{n}.dylib") for n in ("core", "more")]
+    (found := tmp_path / "found").mkdir()
+    op = ARM.link(
+        "int core(), more(); int f() { return core() + more(); }", *files, "-rpath", found
+    )
+    for file in files:
+        shutil.copy(file, found)
+    own = {"engine/lib/libcore.dylib": files[0]}
+    host = release_wheel(tmp_path, "1.0", "engine", own, "py3-none-macosx_12_0_arm64")
+    wheel = ARM.wheel(tmp_path, {OP: op, "demo/__init__.py": ""}, requires=["engine"])
+    result = fix(wheel, "--beside", host, "--bundle", env=apple_tools)
+    assert result["bundling"]["added"] == ["demo/.dylibs/libmore.dylib"]
+    assert "@loader_path/../../engine/lib" in result["changes"][0]["after"]["rpaths"]
+
+
+def test_delvewheel_leaves_out_another_hosts_library(tmp_path):
+    def dll(name, function, *links):
+        body = "core()" if links else "1"
+        text = f'extern "C" {{ int core(); int {function}() {{ return {body}; }} }}'
+        return pe.exporting(tmp_path / "found" / name, [function], pe.compile_object(text), *links)
+
+    own = {"engine/lib/core.dll": dll("core.dll", "core")}
+    host = release_wheel(tmp_path, "1.0", "engine", own, "py3-none-win_amd64")
+    module = dll("_op.pyd", "PyInit__op", pe.import_library("core.dll", ["core"]))
+    wheel = pe.wheel(
+        tmp_path, {"demo/_op.pyd": module, "demo/__init__.py": ""}, requires=["engine"]
+    )
+    options = ("--bundle", "--add-path", tmp_path / "found", "--no-dll", "vcruntime140.dll")
+    result = fix(wheel, "--beside", host, *options)
+    assert (result["bundling"]["added"], result["targets"][0]["host"]) == ([], "engine")
