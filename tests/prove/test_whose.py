@@ -141,3 +141,29 @@ CHECK(go) { return Default<int>() == LookInside().default_instance; }
         tmp_path / "addon.so", *objects(tmp_path, {"addon.cc": text}), site / OP, *mini.link_flags
     )
     assert mini.run("local", addon, "go") == right("go")
+
+
+LIMITS = """
+namespace tensorflow {
+extern const int kLimits[2] = {%d, 2};
+int Limit(int row) { return kLimits[row]; }
+int Ticket() { static int last; return %d + ++last; }
+}
+"""
+
+
+def test_changed_constant(tmp_path):
+    mini = mini_with(tmp_path / "target", LIMITS % (1, 0))
+    check = "namespace tensorflow { int Limit(int); }\nCHECK(go) { OpDef m; return Limit(0) == 9; }"
+    changed = (LIMITS % (9, 0)).replace("int Ticket", "// int Ticket")
+    inputs = objects(tmp_path, {"op.cc": REGISTRATION + check, "limits.cc": changed}, *COPY)
+    assert_repaired(mini, GCC.link(tmp_path / "b/_op.so", *inputs, *mini.link_flags), tmp_path)
+
+
+def test_function_with_tensorflows_static_in_another_file(tmp_path):
+    mini = mini_with(tmp_path / "target", LIMITS % (1, 0))
+    check = "namespace tensorflow { int Ticket(); }\nCHECK(go) { return Ticket() == 101; }"
+    inputs = objects(tmp_path, {"op.cc": REGISTRATION + check, "tickets.cc": LIMITS % (1, 100)})
+    op = GCC.link(tmp_path / "b/_op.so", *inputs, *mini.link_flags)
+    refusal = refused(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")[0]
+    assert "Ticket() keeps state" in refusal["message"]

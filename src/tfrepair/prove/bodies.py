@@ -1,44 +1,67 @@
-"""Which functions of TensorFlow's names are the copy's, and which the op's own changed versions.
+"""Which definitions of TensorFlow's names are the copy's, and which the op's own changed versions.
 
 A name alone is no evidence. A function that keeps no state can always stay, with its references
 redirected: it then does what it did, whoever wrote it.
 """
 
 from collections.abc import Iterator
+from enum import Enum, auto
 
 from tfrepair.model import Component, Names, Share
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.refusals import Refusals
-from tfrepair.symbols.abi import is_laid_out
+from tfrepair.symbols.abi import VTABLES, is_functions_own, is_laid_out, is_type
+from tfrepair.symbols.names import is_from_header
 
 # These are linked as whole libraries, or generated. TensorFlow's core is copied file by file.
 _WHOLE = (Component.PROTOBUF, Component.MESSAGES, Component.ABSEIL)
 _RENAME = "give the wheel's own version of it another name"
 
 
+class _Static(Enum):
+    """What TensorFlow's symbol table says of a variable that it does not export."""
+
+    TENSORFLOWS = auto()  # it has it, in a source file of the same name
+    ELSEWHERE = auto()  # it has it in another file: one of the two was renamed, or rewritten
+    OWN = auto()
+    UNKNOWN = auto()
+
+
 def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -> Names:
-    """Return the strong duplicates that nothing shows to be the copy's."""
+    """Return the duplicate functions and constants that nothing shows to be the copy's."""
     image = graph.image
-    defined = image.definitions.addresses_of(naming.strong)
-    data = [name for name, at in defined.items() if not image.is_code(at) and not is_laid_out(name)]
-    embedded = set(map(naming.component, data))
-    whole = embedded.intersection(_WHOLE)
+    defined = image.definitions.addresses_of(graph.shared)
+    data = {n: at for n, at in defined.items() if not image.is_code(at) and not is_type(n)}
+    strong = [name for name in data if name in naming.strong and not is_laid_out(name)]
+    whole = set(map(naming.component, strong)).intersection(_WHOLE)
+    with_state = {naming.component(name) for name in strong if image.is_state(data[name])}
     own: set[str] = set()
-    for name, address in defined.items() if not whole.issuperset(share.components) else ():
+    for name in naming.strong - data.keys() if not whole.issuperset(share.components) else ():
         component = naming.component(name)
-        if component in whole or not image.is_code(address):
+        if component in whole or name not in defined or not image.is_code(defined[name]):
             continue
-        function = graph.node(address)
-        state = list(_state(graph, function))
-        verdicts = {_is_tensorflows(graph, naming, share, variable) for variable in state}
-        if True in verdicts or (None in verdicts and component in embedded):
+        function = graph.node(defined[name])
+        verdicts = {_whose(graph, naming, share, state) for state in _state(graph, function)}
+        if _Static.TENSORFLOWS in verdicts:
             continue
-        if None in verdicts:
+        if _Static.UNKNOWN in verdicts and component in with_state:
+            continue
+        if verdicts - {_Static.OWN}:
             reason = f"{function} keeps state, and nothing shows that it is TensorFlow's own code"
             refusals.add(reason, image.stripped.way_out if image.stripped else _RENAME)
         own.update(function.names)
-    return naming.strong & own
+    own &= naming.strong
+    for name, address in data.items():
+        if image.is_state(address) or naming.component(name) in whole:
+            continue
+        # A class's table goes with its methods. Any other constant may be a changed one.
+        if name.startswith(VTABLES):
+            if any(edge.label in own for edge in graph.edges(graph.node(address))):
+                own.add(name)
+        elif not is_from_header(name):
+            own.add(name)
+    return frozenset(own)
 
 
 def changed_bodies(graph: Graph, naming: Naming, used: Names) -> Names:
@@ -73,17 +96,18 @@ def _state(graph: Graph, function: Node) -> Iterator[Node]:
                 pending.append(node)
 
 
-def _is_tensorflows(graph: Graph, naming: Naming, share: Share, variable: Node) -> bool | None:
-    """Whether TensorFlow has this variable, in a source file of the same name; None if unknown."""
+def _whose(graph: Graph, naming: Naming, share: Share, variable: Node) -> _Static:
     image, tensorflows = graph.image, share.provenance
-    if not variable.names:
-        return None
-    if _is_wheels(graph, naming, variable):
-        return False
-    if not tensorflows.statics:
-        return None
+    if variable.names and _is_wheels(graph, naming, variable):
+        return _Static.OWN
+    if not variable.names or not tensorflows.statics:
+        return _Static.UNKNOWN
+    if not any(tensorflows.has_static("", name) for name in variable.names):
+        return _Static.OWN
     rows = image.definitions.starting(range(variable.start, variable.start + 1))
-    source = image.sources.get(image.definitions.units.item(rows[-1]), "")
-    if source and any(tensorflows.has_static(source, name) for name in variable.names):
-        return True
-    return None if any(tensorflows.has_static("", name) for name in variable.names) else False
+    source = image.sources.get(image.definitions.units.item(rows[-1]), ".o")
+    if any(tensorflows.has_static(source, name) for name in variable.names):
+        return _Static.TENSORFLOWS
+    # The linker lists what it hid under any file.
+    is_placed = (variable.internal or is_functions_own(variable.name)) and not source.endswith(".o")
+    return _Static.ELSEWHERE if is_placed else _Static.UNKNOWN

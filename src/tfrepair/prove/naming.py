@@ -30,6 +30,7 @@ class Naming:
         self._share, self._shared, self._replaced = share, shared, replaced
         self.strong = share.strong & shared
         self.duplicates = self.strong | (share.strong & share.inline)  # with the bodies that stay
+        self.all_sources = share.provenance.sources
         self.component = _classifier(share.messages)
         self.sources = share.provenance.sources if Component.PROTOBUF in replaced else {}
 

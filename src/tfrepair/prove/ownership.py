@@ -70,6 +70,10 @@ class Ownership:
         members = [(known.addresses[row], known.names[row]) for row in self._rows.get(unit, ())]
         if unit in self._image.whole_units:
             external = [(at, name) for at, name in members if not self._image.is_internal(at, name)]
+            # A body that stays is a sign of the copy only in a file that may be TensorFlow's.
+            source = self._image.sources.get(unit, ".o")
+            if naming.all_sources and not (source in naming.all_sources or source.endswith(".o")):
+                external = [(at, name) for at, name in external if not naming.is_inline(name)]
             if not any(self._shows_copy(at, name) for at, name in external):
                 return Owner.WHEEL
             own = (
