@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from tfrepair.facts.profiles import TENSORFLOW, Profile
 from tfrepair.model.binary import NO_NAMES, Component, Names
 from tfrepair.model.provenance import Provenance
 from tfrepair.model.relinking import Assurance, Relinking
@@ -27,7 +28,8 @@ class Share:
     components: frozenset[Component] = frozenset()  # of all its copies that are to be shared
     others: Names = NO_NAMES  # its other definitions that TensorFlow has too
     messages: Names = NO_NAMES  # the classes of TensorFlow's generated messages
-    provenance: Provenance = field(default_factory=Provenance)  # TensorFlow's
+    provenance: Provenance = field(default_factory=Provenance)  # the host's
+    profile: Profile = field(default_factory=lambda: TENSORFLOW)
 
 
 @dataclass(frozen=True)

@@ -343,8 +343,7 @@ class Addresses:
             return found - unreachable or found
         # It is kept or compared, and cannot be of what it lies in. So it is of some array.
         if any(node.shared for node in found):
-            found = found | self.given(user, edge.address, _INDEXED)
-            return {node for node in found if not (node.shared and image.is_looked_up(node.shared))}
+            return self.given(user, edge.address, _INDEXED) - unreachable
         return found
 
     def _doubt(self, user: Node, edge: Edge, found: Iterable[Node]) -> UnsafeRepair:

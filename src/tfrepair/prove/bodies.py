@@ -48,7 +48,9 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
         if _Static.UNKNOWN in verdicts and component in with_state:
             continue
         if verdicts - {_Static.OWN}:
-            reason = f"{function} keeps state, and nothing shows that it is TensorFlow's own code"
+            reason = (
+                f"{function} keeps state, and nothing shows that it is {naming.host.name}'s code"
+            )
             refusals.add(reason, image.stripped.way_out if image.stripped else _RENAME)
         own.update(function.names)
     own &= naming.strong

@@ -31,7 +31,7 @@ def check_library(image: Image, naming: Naming, refusals: Refusals) -> None:
             )
     for name, _ in image.definitions.containing(_EMULATED):
         if naming.is_library_code(name.removeprefix(_EMULATED)):
-            reason = "the copy's thread-local variables are emulated, and TensorFlow's are not"
+            reason = f"the copy's thread-locals are emulated, and {naming.host.name}'s are not"
             refusals.add(reason, "compile with -fno-emulated-tls")
     refusals.check()
 

@@ -307,7 +307,8 @@ class Graph:
     def _is_unfounded(self, target: int, meant: frozenset[int] | None) -> bool:
         if meant is None or target in meant:
             return False
-        return self.image.is_slot(target) or self.node(target) not in map(self.node, meant)
+        node = self.node(target)
+        return self.image.is_slot(target) or not node.names or node not in map(self.node, meant)
 
     def _slot(self, place: int) -> list[Pointer]:
         if place not in self._slots:

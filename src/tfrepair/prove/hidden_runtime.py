@@ -6,7 +6,6 @@ from collections.abc import Collection
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.naming import Naming
 from tfrepair.support.errors import UnsafeRepair
-from tfrepair.symbols.components import is_tensorflow_api
 
 
 def check_apart(graph: Graph, naming: Naming, live: Collection[Node]) -> None:
@@ -26,7 +25,7 @@ def check_apart(graph: Graph, naming: Naming, live: Collection[Node]) -> None:
         seen.update(new)
     for node in around:
         for edge in graph.edges(node):
-            if graph.is_shared(edge) or (not edge.node and is_tensorflow_api(edge.label)):
+            if graph.is_shared(edge) or (not edge.node and naming.vocabulary.is_api(edge.label)):
                 raise UnsafeRepair(f"{node} works with both copies")
             if edge.node and edge.node not in seen:
                 seen.add(edge.node)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
+from tfrepair.facts.profiles import Profile
 from tfrepair.facts.tensorflow import PROTO_PATH
 from tfrepair.model import Component, Names, Share
-from tfrepair.symbols.components import classify, proto_file
+from tfrepair.symbols.components import Vocabulary, proto_file
 from tfrepair.symbols.names import enclosing_functions, is_cxx, is_from_header, scope
 
 _C_RUNTIME = re.compile(
@@ -31,7 +32,8 @@ class Naming:
         self.strong = share.strong & shared
         self.duplicates = self.strong | (share.strong & share.inline)  # with the bodies that stay
         self.all_sources = share.provenance.sources
-        self.component = _classifier(share.messages)
+        self.host = share.profile
+        self.vocabulary, self.component = _classifier(share.profile, share.messages)
         self.sources = share.provenance.sources if Component.PROTOBUF in replaced else {}
 
     def is_part_of(self, name: str, functions: Names) -> bool:
@@ -104,18 +106,25 @@ class Naming:
         )
 
 
-@lru_cache(maxsize=1)
-def _classifier(messages: Names) -> Callable[[str], Component]:
-    """Sibling libraries repeat most of their names."""
+_Classifier = tuple[Vocabulary, Callable[[str], Component]]
+_latest: list[tuple[Profile, Names, _Classifier]] = []
+
+
+def _classifier(profile: Profile, messages: Names) -> _Classifier:
+    """Sibling libraries repeat most of their names, so the last one's answers are kept."""
+    if _latest and _latest[0][:2] == (profile, messages):
+        return _latest[0][2]
+    vocabulary = Vocabulary(profile)
 
     @lru_cache(1 << 15)
     def component(name: str) -> Component:
-        found = classify(name.partition(".")[0] or name, messages)
+        found = vocabulary.classify(name.partition(".")[0] or name, messages)
         if _CLASS_DATA in name and "::".join(scope(name)).removesuffix(_CLASS_DATA) in messages:
             return Component.MESSAGES
         return found
 
-    return component
+    _latest[:] = [(profile, messages, (vocabulary, component))]
+    return vocabulary, component
 
 
 @lru_cache(maxsize=1 << 14)

@@ -38,6 +38,7 @@ class Ownership:
         self._graph, self._image, self._naming = graph, graph.image, naming
         self._addresses, self._variables = addresses, variables
         self._strong = naming.duplicates - graph.image.maybe_inline
+        self._libraries: dict[int, bool] = {}
         self._units: dict[int, Owner] = {0: Owner.UNKNOWN}
 
     @cached_property
@@ -58,7 +59,20 @@ class Ownership:
     def _is_copys(self, node: Node) -> bool:
         if node.name == _IOSTREAM:  # one byte in every object file, which leads nowhere
             return False
+        if node.internal and node.unit in self._image.whole_units and self._is_library(node.unit):
+            return True
         return self.unit_owner(node.unit) is Owner.COPY and not self.is_wheels(node)
+
+    def _is_library(self, unit: int) -> bool:
+        """Whether other files can call only library code in it, so that it runs only if called."""
+        if unit not in self._libraries:
+            known = self._image.definitions
+            nodes = (self._graph.node(known.addresses[row]) for row in self._rows.get(unit, ()))
+            external = [n for n in nodes if not n.internal and not is_runtime(n.name)]
+            self._libraries[unit] = bool(external) and all(
+                map(self._variables.is_librarys, external)
+            )
+        return self._libraries[unit]
 
     def unit_owner(self, unit: int) -> Owner:
         if unit not in self._units:

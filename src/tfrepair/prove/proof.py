@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tfrepair.facts.profiles import TENSORFLOW
 from tfrepair.formats.image import Image, Obstacle
 from tfrepair.formats.removal import Removal
 from tfrepair.formats.spans import Spans, column
@@ -55,19 +56,22 @@ def prove(image: Image, share: Share) -> Proof:
     try:
         return _whole_or_exported(image, share)
     except UnsafeRepair as refusal:
-        raise UnsafeRepair(refusal.reason, _way_out(image, refusal.changes)) from None
+        raise UnsafeRepair(refusal.reason, _way_out(image, share, refusal.changes)) from None
 
 
-def _way_out(image: Image, changes: tuple[str, ...]) -> str:
+def _way_out(image: Image, share: Share, changes: tuple[str, ...]) -> str:
     """A new build moves and changes everything, so it is also to avoid what does no harm yet."""
+    without_copy = f"link {share.profile.name}'s library instead of the copy"
+    if share.profile == TENSORFLOW:
+        without_copy = image.share_at_source
     if not changes:
-        return image.share_at_source
+        return without_copy
     more = [image.partial_advice]
     passing = (image.unit_advice, image.stripped.way_out if image.stripped else "")
     if any(change not in passing for change in changes):
         more += ("" if image.has_records else image.record_advice, runtime_advice(image))
     steps = list(filter(None, dict.fromkeys((*changes, *more))))
-    return ", and ".join(steps) + ("; or else " if steps[1:] else ", or ") + image.share_at_source
+    return ", and ".join(steps) + ("; or else " if steps[1:] else ", or ") + without_copy
 
 
 def _whole_or_exported(image: Image, share: Share) -> Proof:

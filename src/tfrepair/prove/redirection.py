@@ -251,7 +251,8 @@ class Redirection:
             self._checked.add(key)
             if self._ownership.is_private_state(node, address):
                 what = node if node.names else f"the data at {address:#x}"
-                reason = f"{user} uses {what}, state of the copy that TensorFlow does not export"
+                host = self._naming.host.name
+                reason = f"{user} uses {what}, state of the copy that {host} does not export"
                 # A static function may be live only because its object file is not known.
                 unplaced = user.internal and user.code and user.unit not in self._image.whole_units
                 self._refusals.add(reason, self._image.unit_advice if unplaced else "")

@@ -227,7 +227,7 @@ class Routines:
         """What it does that no file of the copy could."""
         for _, edge in routine.uses:
             node = edge.node
-            if registers_op(edge.label):
+            if registers_op(edge.label) or self._naming.host.is_op_definition(edge.label):
                 return "registers an op or a kernel"
             if node and not self._graph.is_shared(edge) and self._ownership.is_wheels(node):
                 return f"uses {node}"

@@ -64,7 +64,7 @@ def unused_fixed_slots(
             if edge.pointer and edge.pointer.place in places:
                 reason = f"{user} expects the thread-local {edge.node} at a fixed offset"
                 raise UnsafeRepair(
-                    f"{reason}, and TensorFlow's has none",
+                    f"{reason}, and the host's has none",
                     "compile without -ftls-model=initial-exec",
                 )
     return places

@@ -15,7 +15,7 @@ from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.names import is_cxx
 
-_REASON = "it has a C++ runtime of its own, which cannot take over TensorFlow's exceptions"
+_REASON = "it has a C++ runtime of its own, which cannot take over its host's exceptions"
 _WAY_OUT = "link without -static-libstdc++ and -static-libgcc"
 _PERSONALITY, _UNWINDER = "__gxx_personality_v0", "_Unwind_GetLanguageSpecificData"
 _THROWS = (

@@ -270,6 +270,7 @@ def _plan(
         components=frozenset(copy.component for copy in copies),
         others=catalog.union((*others, catalog.one(strong - exported - shared))),
         messages=case.target.messages,
+        profile=case.target.profile,
         provenance=case.target.index.provenance,
     )
 
