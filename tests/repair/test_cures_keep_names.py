@@ -249,3 +249,15 @@ def test_a_package_that_uses_ctypes_loses_no_c_name(tmp_path):
     (env.site / "two-1.0.dist-info/INSTALLER").write_text("rpm")
     assert env.passes("one") and not env.passes("one", "two")
     assert env.doctor(fix=True)["exit_code"] == 1 and env.passes("one")
+
+
+def test_a_passing_script_does_not_show_that_nothing_looks_a_name_up(tmp_path):
+    opened = OPENED.replace(")", ", ctypes.RTLD_GLOBAL)")
+    source = f"{opened}def answer(): return library.kit_level()"
+    one = make_wheel(tmp_path, {"one/__init__.py": source, "one/libone.so": kit(42)}, "one")
+    module = p.extension('extern "C" int kit_level() { return 2; }', "kit_level() + 40")
+    env = Env.of(tmp_path / "env", one, package(tmp_path, "two", module))
+    (env.site / "two-1.0.dist-info/INSTALLER").write_text("rpm")
+    (script := tmp_path / "run.py").write_text("import one, two; assert two.answer() == 42")
+    document = env.doctor(fix=True, script=script)
+    assert "may look up kit_level" in str(document) and env.passes("one")

@@ -16,7 +16,6 @@ from tfrepair.hosts.download import Releases
 from tfrepair.hosts.project import Project
 from tfrepair.hosts.requirement import Minor, Wanted, minor_of, python_build, wanted_host
 from tfrepair.hosts.sources import Source
-from tfrepair.hosts.sources import installed_tensorflow as installed_tensorflow
 from tfrepair.hosts.target import Target
 from tfrepair.model import Platform
 from tfrepair.packages.package import Package

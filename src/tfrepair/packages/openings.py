@@ -13,7 +13,7 @@ from tfrepair.model import NO_NAMES, Names
 
 PYTHON_FILES = (".py", ".pyw", ".pyc", ".pth")
 _SHEBANG = re.compile(rb"#![^\n]{0,255}python")
-_FOREIGN_CALLS = (b"ctypes", b"cffi")
+FOREIGN_CALLS = (b"ctypes", b"cffi")
 _GLOBAL_FLAGS = (b"RTLD_GLOBAL", b"setdlopenflags")
 _LIBRARY = re.compile(rb"\w\.(?:so|dylib)\b")
 
@@ -47,7 +47,7 @@ def is_python(member: str, head: bytes | bytearray) -> bool:
 
 def openings_in(text: bytes, stems: Collection[str]) -> Openings:
     """Return what one Python file shows of the libraries that have these stems."""
-    calls = any(word in text for word in _FOREIGN_CALLS)
+    calls = any(word in text for word in FOREIGN_CALLS)
     asks = any(word in text for word in _GLOBAL_FLAGS)
     names_a_library = bool(_LIBRARY.search(text))
     if not (calls or asks or names_a_library):

@@ -13,9 +13,8 @@ from tfrepair.commands.common.installed import read_packages
 from tfrepair.commands.common.workers import Workers
 from tfrepair.formats.elf.linkage import LibraryFile
 from tfrepair.hosts.catalog import Catalog
-from tfrepair.hosts.choose import installed_tensorflow
 from tfrepair.hosts.requirement import Wanted, wanted_by
-from tfrepair.hosts.sources import Source
+from tfrepair.hosts.sources import Source, installed_tensorflow
 from tfrepair.hosts.target import Target
 from tfrepair.loader.drivers import driver_roots
 from tfrepair.loader.installation import Installation

@@ -14,6 +14,7 @@ from tfrepair.commands.common.results import Change, Examination, WheelResult
 from tfrepair.commands.doctor import local_mode
 from tfrepair.commands.doctor.contents import load_package
 from tfrepair.commands.doctor.diagnosis import Doctor, Examined
+from tfrepair.commands.doctor.mentions import asked_for
 from tfrepair.commands.repair import Repair
 from tfrepair.diagnose.collisions.collision import Collision, Side
 from tfrepair.formats.elf.linkage import read_library_file
@@ -238,6 +239,8 @@ class Treatment:
         """Examine the environment with the edited files in it, and keep them if it is better."""
         before = self.examined
         if reason := self._obstacle(package, cure):
+            raise UnsafeRepair(reason)
+        if reason := asked_for(package, cure.changes, self._installed.values()):
             raise UnsafeRepair(reason)
         new = _with_files(package, cure.files, self.doctor.environment.platform.format == "elf")
         installation = before.installation.replacing(package, new)
