@@ -20,6 +20,11 @@ from tfrepair.report.blocks import Output
 STRUCTURE = {"h1", "h2", "h3", "p", "strong", "br", "table", "thead", "tbody", "tr", "th", "td"}
 
 
+def line_end(kind):
+    """Pasted text is read with Unix's."""
+    return r"\n" if kind == "symbol" else r"\r\n"
+
+
 class Rendered(HTMLParser):
     def __init__(self, source):
         super().__init__()
@@ -38,7 +43,7 @@ def test_hostile_names_stay_text_in_the_terminal(kind, hostile):
     text = terminal.render(hostile[kind])
     assert "\x1b[2J" not in text
     assert all(line.isprintable() for line in click.unstyle(text).split("\n"))
-    assert r"[c](d)\x1b[2J\r\n# e" in text
+    assert rf"[c](d)\x1b[2J{line_end(kind)}# e" in text
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -46,7 +51,7 @@ def test_hostile_names_stay_text_in_markdown(kind, hostile):
     page = Rendered(markdown.render(hostile[kind]))
     assert set(page.tags) <= STRUCTURE
     assert (page.tags.count("h1"), page.tags.count("strong")) == (1, 1)
-    assert r"<img src=x onerror=alert(1)>|`a`**b**[c](d)\x1b[2J\r\n# e" in page.text
+    assert rf"<img src=x onerror=alert(1)>|`a`**b**[c](d)\x1b[2J{line_end(kind)}# e" in page.text
 
 
 def test_a_process_cannot_print_its_way_out_of_a_code_block(hostile, monkeypatch):

@@ -15,7 +15,12 @@ from tfrepair.commands.common.loading import (
     native_members,
     this_platform,
 )
-from tfrepair.commands.common.metadata import metadata_findings, unexamined, unseen_requirements
+from tfrepair.commands.common.metadata import (
+    metadata_findings,
+    namesakes,
+    unexamined,
+    unseen_requirements,
+)
 from tfrepair.commands.common.results import Examination, Options, Summary, WheelResult
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.finding_hosts import Finder
@@ -138,7 +143,7 @@ class Examiner:
         for platform in platforms:
             rpaths = [*self.rpaths, *(rpath for binary in binaries for rpath in binary.rpaths)]
             found = self.finder.find(self.package, binaries, platform, self.release, rpaths)
-            self.doubts += unseen_requirements(found.unreachable)
+            self.doubts += unseen_requirements(found.unreachable) + namesakes(found.namesakes)
             uses += [Use(c, platform, c.targets(self.package, [platform])) for c in found.choosers]
         return uses
 

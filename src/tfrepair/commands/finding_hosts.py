@@ -6,8 +6,10 @@ ones that cost no download come first.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +19,14 @@ from packaging.utils import canonicalize_name
 from tfrepair.facts.interfaces import STABLE_NAME
 from tfrepair.facts.libraries import OF_THE_MACHINE, is_bundled, library_stem, unhashed
 from tfrepair.facts.profiles import PROFILES, TENSORFLOW, Profile, profile_of
+from tfrepair.formats import Data
 from tfrepair.hosts.at_hand import AtHand, Given
 from tfrepair.hosts.choose import Supply
+from tfrepair.hosts.dependencies import build_of
 from tfrepair.hosts.distribution import Distribution
 from tfrepair.hosts.needs import Needs
 from tfrepair.hosts.others import Candidates, OtherChooser
-from tfrepair.hosts.requirement import wanted_host
+from tfrepair.hosts.requirement import is_always_required, wanted_host
 from tfrepair.hosts.target import Target, file_key
 from tfrepair.loader import rules_for
 from tfrepair.loader.system import base_system, system_files
@@ -30,7 +34,7 @@ from tfrepair.model import NO_NAMES, Binary, Component, Platform
 from tfrepair.packages.package import Package
 from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.repair.grafts import extends
-from tfrepair.support.errors import TargetError
+from tfrepair.support.errors import InputError, TargetError
 from tfrepair.symbols.components import Vocabulary, classify, is_tensorflow_api
 from tfrepair.symbols.libraries import library_of
 from tfrepair.symbols.names import is_cxx
@@ -44,6 +48,8 @@ class Found:
 
     choosers: list[OtherChooser] = field(default_factory=list)
     unreachable: list[str] = field(default_factory=list)  # why a requirement could not be looked at
+    # Bundled libraries that have only their name in common with one of this requirement's.
+    namesakes: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -149,7 +155,8 @@ class _Inquiry:
     def _is_worth_fetching(self, profile: Profile) -> bool:
         if self._is_named_alike(profile):
             return True
-        if not self._is_required(profile):
+        wanted = wanted_host(self.wheel, self.platform, profile)
+        if wanted.extra or not wanted.names:
             return False
         names = self.linked | self.bundled & self._unfamiliar
         is_open = bool(self.symbols and not self.linked)
@@ -184,8 +191,7 @@ class _Inquiry:
         return bool(wanted_host(self.wheel, self.platform, profile).names)
 
     def _is_required(self, profile: Profile) -> bool:
-        wanted = wanted_host(self.wheel, self.platform, profile)
-        return bool(wanted.names) and not wanted.extra
+        return is_always_required(self.wheel, self.platform, profile)
 
     def _shows(self, profile: Profile) -> bool:
         """Return whether the wheel uses a host that has a profile, which takes no look at it."""
@@ -210,26 +216,62 @@ class _Inquiry:
     def _has_libraries(self, chooser: OtherChooser, sample: Distribution) -> bool:
         """Return whether the wheel links or holds one of its libraries, of whatever release.
 
-        What it has only bundled itself is anybody's, and what the wheel holds may stay unless the
-        host is sure to be installed.
+        What it has only bundled itself is anybody's, and has another name in each of its builds.
+        What the wheel holds, or the build found elsewhere, stays the wheel's unless the host is
+        sure to be installed.
         """
         paths, profile = sample.libraries_for(self.platform), chooser.profile
         files = {file_key(path, self.platform) for path in paths}
         own = {file_key(path, self.platform) for path in paths if not is_bundled(path)}
-        bundled = self.bundled if self._is_required(profile) else set()
+        is_named, is_required = (
+            profile.name in self.finder.at_hand.named,
+            self._is_required(profile),
+        )
+        is_this_build = is_named or wanted_host(self.wheel, self.platform, profile).is_exact
+        linked = {
+            name
+            for name in self.linked
+            if is_named or is_required or not self._is_found_outside(name, paths)
+            if is_this_build or not is_bundled(name) or _are_alike(name, profile.name)
+        }
+        bundled = self.bundled if is_required else set()
+        if bundled & own and not (is_named or self._holds_copy(sample, bundled & own)):
+            self.found.namesakes |= dict.fromkeys(sorted(bundled & own), profile.name)
+            bundled = bundled - own
         stems = set(map(library_stem, own))
         other_release = {
             library_stem(name)
-            for name in (self.linked | bundled) - files
+            for name in (linked | bundled) - files
             if library_stem(name) in stems
             if _are_alike(name, profile.name) or not (name in bundled or self._is_on_machine(name))
         }
         taken = {library_stem(name) for name in bundled & own} | other_release
-        if not (taken or self.linked & files):
+        if not (taken or linked & files):
             return False
-        taken |= {library_stem(name) for name in self.linked & own}
+        taken |= {library_stem(name) for name in linked & own}
         chooser.profile = replace(profile, libraries=tuple(sorted(taken)))
         return True
+
+    def _is_found_outside(self, name: str, paths: Sequence[str]) -> bool:
+        """Return whether the build's search gives a library that is none of the host's."""
+        folders = (*self.rpaths, *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+        files = (Path(folder, name) for folder in folders if folder.startswith("/"))
+        found = next(filter(os.path.isfile, files), None)
+        if found is None:
+            return self._is_on_machine(name)
+        return not found.resolve().as_posix().endswith(tuple(f"/{path}" for path in paths))
+
+    def _holds_copy(self, sample: Distribution, names: set[str]) -> bool:
+        """Return whether any of these bundled libraries is the host's by more than its name."""
+        if any(_are_alike(name, sample.package.key) for name in names):
+            return True
+        paths = sample.libraries_for(self.platform)
+        theirs = [path for path in paths if file_key(path, self.platform) in names]
+        ours = (b for b in self.binaries if unhashed(file_key(b.member, self.platform)) in names)
+        copies = (self.wheel.members[binary.member].opened() for binary in ours)
+        return not _builds(copies, self.platform).isdisjoint(
+            _builds(map(sample.open, theirs), self.platform)
+        )
 
     def _has_symbols(self, chooser: OtherChooser, sample: Distribution) -> bool:
         """A library that is not explained may be where they come from."""
@@ -249,6 +291,14 @@ class _Inquiry:
         chooser.symbols = frozenset(n for n in self.symbols if not self.linked or is_api(n))
         self.bundled = {name for name in self.bundled if not target.claims(name)}
         self.symbols -= _answered(target, self.symbols)
+
+
+def _builds(files: Iterable[AbstractContextManager[Data]], platform: Platform) -> set[bytes]:
+    found = set()
+    for file in files:
+        with suppress(InputError), file as data:
+            found.add(build_of(data, platform))
+    return found
 
 
 def _is_well_known(library: Binary) -> bool:

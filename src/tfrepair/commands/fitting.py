@@ -20,7 +20,7 @@ from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.choose import Chooser
 from tfrepair.hosts.requirement import Minor, Wanted, minor_of, wanted_host
 from tfrepair.hosts.target import Target
-from tfrepair.model import Binary, Platform, Policy
+from tfrepair.model import Binary, Platform, Policy, Severity
 from tfrepair.packages.package import Package
 from tfrepair.support.errors import TargetError
 
@@ -86,6 +86,11 @@ def review_fit(
     broken = [*(target.version for target in misfits), *(span.misfits if span else ())]
     pin, finding = judge(wanted, platform, fits, broken, bound, in_a_row=span is not None)
     result.pins.append(pin)
+    # A host with a profile is known not to work with a second copy. With another, the wheel may.
+    removes = any(x.remove for e in examinations.values() for x in e.diagnosis.edits.values())
+    if finding and removes and any(map(wanted.admits, broken)) and not first.profile.is_known:
+        why = "it may work there now, on the bundled copy that a repair would remove"
+        finding = replace(finding, severity=Severity.ERROR, evidence=(why,))
     # Which symbols a build exports matters if the wheel uses them, or is edited to suit them.
     matters = bound or any(e.diagnosis.edits for e in examinations.values())
     other = other_distribution(wanted, list(examinations)) if matters else None

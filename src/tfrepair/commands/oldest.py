@@ -63,10 +63,10 @@ def _is_worth_it(chooser: Chooser, wheel: Package, chosen: Target, found: Diagno
 
     TensorFlow's differ in how they load, so that one may need a repair which another does not.
     """
-    specifier = chooser.wanted(wheel, chosen.platform).specifier
-    if any(each.operator == "==" and "*" not in each.version for each in specifier):
+    wanted = chooser.wanted(wheel, chosen.platform)
+    if wanted.is_exact:
         return False
-    operators = {each.operator for each in specifier}
+    operators = {each.operator for each in wanted.specifier}
     edits = (replace(edit, rpaths=None) for edit in (found.edits.values() if found else ()))
     has_bound = not operators.isdisjoint((">=", ">", "~=", "=="))
     return chosen.is_tensorflow or has_bound or any(edit != Edit() for edit in edits)

@@ -1,6 +1,8 @@
-"""What one of a host's libraries links, read without its symbols."""
+"""What one of a host's libraries links and which build it is, read without its symbols."""
 
 from typing import NamedTuple
+
+from xxhash import xxh3_128_digest
 
 from tfrepair.formats import Data
 from tfrepair.model import Platform
@@ -31,3 +33,24 @@ def read_dependencies(data: Data, platform: Platform) -> Dependencies:
     from tfrepair.formats.pe.imports import read_imports
 
     return Dependencies(tuple(dict.fromkeys(each.key for each in read_imports(PeFile(data)))))
+
+
+def build_of(data: Data, platform: Platform) -> bytes:
+    """Return a digest of its code, which a bundler's edits leave as it is."""
+    if platform.format == "elf":
+        from tfrepair.formats.elf.constants import SHF_EXECINSTR
+        from tfrepair.formats.elf.file import ElfFile
+
+        elf = ElfFile(data)
+        code = [elf.read(x.addr, x.size) for x in elf.sections if x.flags & SHF_EXECINSTR]
+    elif platform.format == "macho":
+        from tfrepair.formats.macho.file import MachOFile
+
+        macho = MachOFile(data, platform.arch)
+        code = [macho.read(x.offset, x.size, "code") for x in macho.sections if x.is_code]
+    else:
+        from tfrepair.formats.pe.file import PeFile
+
+        pe = PeFile(data)
+        code = [bytes(data[x.offset : x.offset + x.stored]) for x in pe.sections if x.is_code]
+    return xxh3_128_digest(b"".join(code) or data)

@@ -60,7 +60,16 @@ def target_for(
         sought=symbols,
         passed_on=frozenset(name for name in missing if outer and not OF_THE_MACHINE.match(name)),
         outer_folders=outer,
+        variants={} if profile.is_known else _variants(index),
     )
+
+
+def _variants(index: Index) -> dict[str, tuple[str, ...]]:
+    folders: dict[str, tuple[str, ...]] = {}
+    for library in index.libraries:
+        folder, name = posixpath.split(library.path)
+        folders[name] = (*folders.get(name, ()), folder or ".")
+    return {name: found for name, found in folders.items() if len(found) > 1}
 
 
 def _closure(

@@ -15,6 +15,7 @@ from tfrepair.packages.package import Package
 
 Minor = tuple[int, int]  # a minor release, such as (2, 19)
 
+_MINORS = range(10, 40)  # of Python 3, with room for those to come
 _SYSTEMS = {
     "elf": ("linux", "Linux", "posix", {}),
     "macho": ("darwin", "Darwin", "posix", {"aarch64": "arm64"}),
@@ -34,6 +35,11 @@ class Wanted:
             return self.specifier.contains(Version(version), prereleases=True)
         except InvalidVersion:
             return not self.specifier
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it admits one release only."""
+        return any(x.operator in ("==", "===") and "*" not in x.version for x in self.specifier)
 
     @property
     def requirement(self) -> str | None:
@@ -72,6 +78,20 @@ def python_build(wheel: Package) -> str | None:
 
 def wanted_host(wheel: Package, platform: Platform, profile: Profile) -> Wanted:
     return wanted_by(wheel.requirements, platform, python_version(wheel), profile)
+
+
+def is_always_required(wheel: Package, platform: Platform, profile: Profile) -> bool:
+    """Return whether every plain install brings the host, on each Python that the wheel is for."""
+    one = python_version(wheel)
+    pythons = [one] if one else [f"3.{minor}" for minor in _MINORS if _admits(wheel, minor)]
+    found = (wanted_by(wheel.requirements, platform, python, profile) for python in pythons)
+    return all(wanted.names and not wanted.extra for wanted in found)
+
+
+def _admits(wheel: Package, minor: int) -> bool:
+    """A tag for several Pythons names the oldest."""
+    named = (re.fullmatch(r"[a-z]+3(\d+)", tag.interpreter) for tag in wheel.tags)
+    return minor >= min((int(match[1]) if match else 0 for match in named), default=0)
 
 
 def wanted_tensorflow(wheel: Package, platform: Platform) -> Wanted:

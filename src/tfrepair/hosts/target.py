@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 
@@ -35,6 +36,8 @@ class Target:
     # Libraries that it links and does not hold, and the folders where it looks for them.
     passed_on: Names = NO_NAMES
     outer_folders: tuple[str, ...] = ()
+    # For a file name that it has several libraries of, their folders.
+    variants: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @staticmethod
     def load(source: Source, platform: Platform, reason: str, progress: Progress) -> Target:

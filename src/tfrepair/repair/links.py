@@ -1,7 +1,8 @@
 """The link plan: which of the host's libraries each library depends on, and for which imports."""
 
+import posixpath
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tfrepair.diagnose.case import Case
@@ -10,6 +11,7 @@ from tfrepair.diagnose.imports import check_imports
 from tfrepair.facts.libraries import is_bundled
 from tfrepair.hosts.index import Library
 from tfrepair.model import NO_NAMES, Binary, Finding, Severity
+from tfrepair.support.words import listed
 
 
 def plan_links(case: Case) -> None:
@@ -26,6 +28,7 @@ def plan_links(case: Case) -> None:
             rebind = {**rebind, **dict.fromkeys(names, loader.dependency_on(library))}
         replaced = renamed | _vacated(case, binary, rebind)
         added = _added(case, binary, unlinked, rebind, replaced)
+        added += _stranded(case, binary, added)
         case.edit(binary, rebind=rebind, replace_needed=replaced, add_needed=added)
 
 
@@ -38,6 +41,10 @@ def _renamed(case: Case, binary: Binary) -> dict[str, str]:
         library = case.target.library_for(dependency)
         if library is None:
             message = f"It fails to load: it needs {dependency}, which {case.target} does not have."
+            if is_bundled(dependency):
+                message = (
+                    f"It was built for another {case.host}: {case.target} has no {dependency}."
+                )
             case.report(
                 mismatch(
                     case,
@@ -109,3 +116,32 @@ def _added(
         target.library_for(name) for name in binary.needed if not loader.sibling(binary, name)
     }
     return tuple(loader.dependency_on(item) for item in dict.fromkeys(wanted) if item not in linked)
+
+
+def _stranded(case: Case, binary: Binary, added: Sequence[str]) -> tuple[str, ...]:
+    """Return what the host's libraries link and cannot find, since its import preloads that.
+
+    The loader maps all of a library's own dependencies first, and then knows them by name.
+    """
+    loader, target = case.loader, case.target
+    if target.is_tensorflow or case.format != "elf":
+        return ()
+    outside = (name for name in (*binary.needed, *added) if not loader.sibling(binary, name))
+    loaded = [*filter(None, map(target.library_for, outside))]
+    names: list[str] = []
+    for user in loaded:
+        folders = {case.rules.expand(rpath, f"/{user.path}") for rpath in user.rpaths}
+        for library in (each for each in target.links_of(user) if each not in loaded):
+            loaded.append(library)
+            if posixpath.dirname(posixpath.normpath(f"/{library.path}")) not in folders:
+                names.append(loader.dependency_on(library))
+    finding = Finding(
+        "missing-dependency",
+        Severity.WARNING,
+        binary.member,
+        f"It fails to load unless {case.host} is imported first: {case.host}'s libraries have no"
+        f" path to {listed(names)}.",
+        repair="link the installed library",
+        at_source=f"import {case.host} before this library is loaded",
+    )
+    return tuple(names) if names and case.report(finding) else ()

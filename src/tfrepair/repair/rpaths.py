@@ -2,8 +2,10 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 
 from tfrepair.diagnose.case import Case
+from tfrepair.hosts.index import Library
 from tfrepair.model import Binary, Finding, Severity
 
 _BUILD_TREE = re.compile(r"_solib_|\.runfiles|bazel-(?:out|bin)")
@@ -23,9 +25,9 @@ def plan_rpaths(case: Case) -> None:
         dead = [rpath for rpath in binary.rpaths if _is_dead(case, binary, rpath)]
         kept = [rpath for rpath in dict.fromkeys(binary.rpaths) if rpath not in dead]
         missing = sorted(folders.difference(loader.rpath_folder(binary, rpath) for rpath in kept))
-        added = [
-            f"{case.rules.origin}/{'../' * binary.path.count('/')}{folder}" for folder in missing
-        ]
+        added = [_way_to(case, binary, folder) for folder in missing]
+        if added:
+            added = [x for x in dict.fromkeys((*_inherited(case, binary), *added)) if x not in kept]
         finding = Finding(
             "missing-rpath",
             Severity.WARNING,
@@ -39,12 +41,46 @@ def plan_rpaths(case: Case) -> None:
             case.edit(binary, rpaths=(*kept, *added))
 
 
+def _way_to(case: Case, binary: Binary, folder: str) -> str:
+    return f"{case.rules.origin}/{'../' * (binary.path or '').count('/')}{folder}"
+
+
+def _inherited(case: Case, binary: Binary) -> Iterator[str]:
+    """Yield the rpaths that it gets from what loads it, which its own would shadow or cut off."""
+    loader = case.loader
+    for user in () if loader.objects[binary].linkage.has_runpath else loader.loaded_by[binary]:
+        if user is not binary and not loader.objects[user].linkage.has_runpath:
+            for rpath in (each for each in user.rpaths if not _is_dead(case, user, each)):
+                folder = loader.rpath_folder(user, rpath)
+                yield _way_to(case, binary, folder) if folder else rpath
+
+
+def _is_choice(case: Case, binary: Binary, library: Library) -> bool:
+    """Report a library of which the host has several. Only its import knows which to load."""
+    folders = case.target.variants.get(library.file_name, ())
+    if folders and not any(case.loader.rpath_folder(binary, x) in folders for x in binary.rpaths):
+        was_bundled = any(edit.remove for edit in case.result.edits.values())
+        case.report(
+            Finding(
+                "missing-rpath",
+                Severity.ERROR if was_bundled else Severity.WARNING,
+                binary.member,
+                f"It needs {case.host} to be imported first: that has {len(folders)} libraries"
+                f" named {library.file_name}, and an rpath would choose one for the whole process.",
+                at_source=f"import {case.host} before this library is loaded, and do not bundle it",
+                evidence=folders,
+            )
+        )
+    return bool(folders)
+
+
 def _folders(case: Case, binary: Binary) -> set[str]:
     """Return where its dependencies on the host lie, and those that the host gets from others."""
     edit, target = case.edit_of(binary), case.target
     names = (name for name in binary.needed if name not in edit.remove_needed)
     outside = [n for n in (*names, *edit.add_needed) if not case.loader.sibling(binary, n)]
-    libraries = filter(None, map(target.library_for, outside))
+    libraries = [*filter(None, map(target.library_for, outside))]
+    libraries = [library for library in libraries if not _is_choice(case, binary, library)]
     folders = {posixpath.dirname(target.place(library)) or "." for library in libraries}
     wanted = (case.rules.key(name) for name in outside if not case.rules.is_system(name))
     is_passed_on = not target.passed_on.isdisjoint(wanted)

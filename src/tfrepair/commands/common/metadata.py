@@ -1,6 +1,6 @@
 """Findings that no host bears on: `faulty-metadata` and `not-examined`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tfrepair.model import Finding, Severity
 from tfrepair.packages.package import Package
@@ -62,6 +62,20 @@ def unseen_requirements(failures: Sequence[str]) -> list[Finding]:
         evidence=_examples(failures),
     )
     return [finding] * bool(failures)
+
+
+def namesakes(hosts: Mapping[str, str]) -> list[Finding]:
+    """For bundled libraries that are named like a requirement's, and are another build."""
+    return [
+        Finding(
+            "grafted-host",
+            Severity.WARNING,
+            None,
+            f"It may run on a second {host}: it has {name}, of which {host} has another build.",
+            at_source=f"if that library is {host}'s, pass --beside {host}, and it is removed",
+        )
+        for name, host in hosts.items()
+    ]
 
 
 def _examples(faults: Sequence[str]) -> tuple[str, ...]:
