@@ -18,7 +18,7 @@ def test_a_collision_is_found_cured_and_undone(code, tmp_path):
     assert env.passes("one") and env.passes("two") and not env.passes("one", "two")
     document = env.doctor()
     assert (found(document), document["exit_code"]) == ({("error", code)}, 1)
-    assert f"docs/findings/{code}.md" in html.render(document)
+    assert f"tfrepair explain {code}" in html.render(document)
 
     planned = env.doctor(fix=True, dry_run=True, **consent)
     assert "would repair" in terminal.render(planned)

@@ -11,7 +11,9 @@ from tests.support.mini import CHECKS, OP, faulty_op, mini_tensorflow, right
 
 def repository(folder):
     """A git repository of the files that a release holds, as they are now."""
-    shutil.copytree(ROOT / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("src", "docs"):
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=ignored)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder)
     git = ("git", "-C", folder, "-c", "user.name=tests", "-c", "user.email=tests@example.invalid")
@@ -37,6 +39,7 @@ def test_installed_command_repairs_a_wheel(origin, python, tmp_path):
     variables = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path)}
     command = (tmp_path / "env/bin/tfrepair", "fix", wheel.name, "--tensorflow", mini.site)
     assert "repaired 1 library" in run(*command, env=variables, cwd=tmp_path)
+    assert "What users see" in run(command[0], "explain", "split-runtime", env=variables)
     site = mini.install(tmp_path / "wheelhouse" / wheel.name, tmp_path / "site")
     assert mini.run("none", site / OP, *CHECKS) == right(*CHECKS)
 

@@ -53,7 +53,6 @@ def test_the_dead_copy_becomes_traps_and_the_op_still_runs(tools, style, tmp_pat
 
     sizes = [len(zlib.compress(members(output)[OP])) for output in (plain, shrunk)]
     assert result["changes"][0]["saved_bytes"] == pytest.approx(sizes[0] - sizes[1], rel=0.25)
-    assert plain_result["changes"][0]["removable_bytes"] > 0
     assert plain_result["changes"][0]["saved_bytes"] == 0
 
     report("check", shrunk, "--tensorflow", mini.site, "--strict")

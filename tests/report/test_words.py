@@ -155,7 +155,7 @@ def test_bazel_is_advised_only_to_a_bazel_build(marker, holds_all, tmp_path):
 def test_each_finding_points_to_a_page_that_exists(tmp_path):
     document = tfrepair.check(colliding(tmp_path), tensorflow=mini_tensorflow().site)
     for text in (shown(document), markdown.render(document), html.render(document)):
-        assert "docs/findings/exposed-copy.md" in text
+        assert "tfrepair explain exposed-copy" in text
     sources = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
     codes = set(re.findall(r'(?:Finding\(\s*|_CODE = )"([a-z-]+)"', sources))
     index = (ROOT / "docs/findings/README.md").read_text()

@@ -144,6 +144,17 @@ cli.add_command(doctor)
 
 
 @cli.command()
+@click.argument("code", required=False)
+def explain(code: str | None) -> int:
+    """Explain a finding, or list their codes."""
+    from tfrepair.report import pages
+
+    listing = (f"{code:20}{line}\n" for code, line in pages.summaries().items())
+    click.echo((pages.text_of(code) if code else "".join(listing)).encode(), nl=False)
+    return 0
+
+
+@cli.command()
 def schema() -> int:
     """Print the JSON Schema of the reports."""
     import json

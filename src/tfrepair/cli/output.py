@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import sys
 import time
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tfrepair.report.phrases import printable
+from tfrepair.support.errors import describe
 from tfrepair.support.progress import Progress, Step
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ _BAR = 20  # characters
 def present(
     work: Callable[[Progress], Document], as_json: bool, reports: Sequence[Path], verbose: int
 ) -> int:
-    from tfrepair.report import files, terminal
+    from tfrepair.report import files, github, terminal
 
     for path in reports:
         files.check_report_path(path)
@@ -44,12 +46,33 @@ def present(
         if error:
             complain(f"{subject}: {error}")
     if as_json:
-        click.echo(files.to_json(document), nl=False)
-    elif text := terminal.render(document):
+        text = files.to_json(document)
+        click.echo(github.as_json(text) if _is_on_github() else text, nl=False)
+    elif text := terminal.render(document, verbose=bool(verbose)):
         _echo(text, err=False)
     for path in reports:
         files.save(document, path)
+    if _is_on_github():
+        _tell_github(document)
     return document["exit_code"]
+
+
+def _is_on_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def _tell_github(document: Document) -> None:
+    """The runner reads commands from standard error too, which leaves --json as it is."""
+    from tfrepair.report import github, markdown
+
+    for command in github.annotations(document):
+        _write(command, err=True)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(path).open("a", encoding="utf-8") as file:
+                file.write(markdown.render(document) + "\n")
+        except OSError as error:  # as in cibuildwheel's container, where the file is not
+            warn(f"the job's summary was not written: {describe(error)}")
 
 
 def complain(message: str) -> None:
@@ -62,10 +85,19 @@ def warn(message: str) -> None:
 
 def name_settings(file: Path | None) -> None:
     """Said before the work, so that a run which fails says it too."""
-    _echo(f"settings: {printable(str(file or 'no [tool.tfrepair] found'))}", err=False)
+    if file:
+        _echo(f"settings: {printable(str(file))}", err=False)
 
 
 def _echo(text: str, *, err: bool) -> None:
+    if _is_on_github():
+        from tfrepair.report.github import as_text
+
+        text = as_text(text)
+    _write(text, err=err)
+
+
+def _write(text: str, *, err: bool) -> None:
     try:
         click.echo(text, err=err)
     except UnicodeEncodeError:  # a Windows pipe has a narrow code page

@@ -1,6 +1,5 @@
 """Finding what a library embeds, by comparing its definitions with the host's exports."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -18,7 +17,6 @@ from tfrepair.symbols.components import (
 from tfrepair.symbols.libraries import libraries_of
 from tfrepair.symbols.names import abseil_releases, cxx_abi, enclosing_functions
 
-_PROTOBUF_SONAME = re.compile(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?(?:\.so)?\.(\d+\.\d+\.\d+)")
 _RUNTIME_CLASSES = frozenset(("google::protobuf::MessageLite", "google::protobuf::Message"))
 _OWN = (*REGISTERED_PREFIXES, *(f"?{prefix}" for prefix in REGISTERED_PREFIXES))
 
@@ -139,8 +137,8 @@ def _version(binary: Binary, component: Component, strong: Names) -> str | None:
         return ", ".join(build_of(strong)[0]) or None
     if component is not Component.PROTOBUF:
         return None
-    if soname := _PROTOBUF_SONAME.search(binary.name or ""):
-        return soname[1]
+    if len(named := protobuf.minors_of_library(binary.name or "")) == 1:
+        return protobuf.release_name(min(named))
     if binary.protobuf_landmarks and (minors := protobuf.minors_with(binary.protobuf_landmarks)):
         return protobuf.describe(minors)
     # What tells a runtime from the host's is not among the names that the two have in common.

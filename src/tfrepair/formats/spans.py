@@ -58,10 +58,6 @@ class Spans:
         kept = self.hold(edges[:-1]) & ~other.hold(edges[:-1])
         return Spans.of(edges[:-1][kept], edges[1:][kept])
 
-    def size_within(self, span: range) -> int:
-        edges = self._column.clip(span.start, span.stop)
-        return int((edges[1::2] - edges[::2]).sum())
-
     def ranges(self) -> list[range]:
         return list(map(range, self._edges[::2], self._edges[1::2]))
 

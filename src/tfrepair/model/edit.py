@@ -90,6 +90,4 @@ class Outcome:
     notes: tuple[str, ...] = ()
     kept: Names = NO_NAMES  # those of `Share.inline` that stay definitions
     assurance: Assurance = Assurance.LOADER
-    # Bytes of the compressed library: what shrinking saved, or else roughly what it would.
-    saved: int = 0
-    removable: int = 0
+    saved: int = 0  # bytes of the compressed library, by shrinking

@@ -35,9 +35,6 @@ from tfrepair.prove.unwinding import runtime_advice
 from tfrepair.prove.variables import Variables
 from tfrepair.support.errors import UnsafeRepair
 
-# Compressed bytes for each byte of dead code, with its tables, as measured on tensorflow-text.
-_SAVED, _SAVED_IF_STRIPPED = 0.75, 0.5
-
 
 @dataclass(frozen=True)
 class Proof:
@@ -222,7 +219,7 @@ class _Prover:
         )
         if share.shrink:
             return Proof(relinking, claim, outcome, self._shrinking(claim, outcome.kept))
-        return Proof(relinking, claim, replace(outcome, removable=self._removable(claim)))
+        return Proof(relinking, claim, outcome)
 
     def _shrinking(self, claim: Claim, still_defined: Names) -> tuple[Removal, Claim]:
         imported = self._share.exported - still_defined
@@ -233,11 +230,6 @@ class _Prover:
         return removal, replace(
             claim, functions=functions, data=data, gone=removal.code | removal.data
         )
-
-    def _removable(self, claim: Claim) -> int:
-        """Roughly what shrinking would save."""
-        per_byte = _SAVED_IF_STRIPPED if self._image.stripped else _SAVED
-        return round(sum(map(claim.gone.size_within, self._image.code.ranges())) * per_byte)
 
     def _assurance(self, relinking: Relinking) -> Assurance:
         image = self._image

@@ -32,6 +32,7 @@ from tfrepair.report.phrases import (
     tally,
     target_line,
     verdict,
+    was_repaired,
 )
 from tfrepair.report.types import (
     ChangeReport,
@@ -68,8 +69,8 @@ def _wheel(wheel: WheelReport) -> Iterator[Block]:
         yield Text("Target", target_line(target))
         if not (target.get("beside") or "host" in target):
             yield Picture(wheel, target)
-        yield from finding_blocks(shown_findings(target))
-    yield from finding_blocks(wheel["findings"])
+        yield from finding_blocks(shown_findings(target), wheel)
+    yield from finding_blocks(wheel["findings"], wheel)
     if lines := bypass_lines(wheel):
         yield Heading("The way on")
         yield from (Text(label.capitalize(), text) for label, text in lines)
@@ -108,21 +109,24 @@ def _standing(target: TargetReport) -> str:
     errors = [finding for finding in target["remaining"] if finding["severity"] == "error"]
     if stuck := {finding["code"] for finding in errors if not finding["repair"]}:
         return f"cannot work: {', '.join(sorted(stuck))}"
-    return "fits after fix" if errors else "fits"
+    return "needs a repair" if errors else "fits"
 
 
-def finding_blocks(findings: Iterable[FindingReport]) -> Iterator[Block]:
+def finding_blocks(
+    findings: Iterable[FindingReport], wheel: WheelReport | None = None
+) -> Iterator[Block]:
     """One entry for each kind of finding, however many libraries have it."""
     for group in group_findings(findings):
         first = group[0]
         what = ", ".join(filter(None, (first["code"], subject(first))))
-        yield Heading(f"{first['severity']}: {what}")
+        made = wheel is not None and was_repaired(first, wheel)
+        yield Heading(f"{'fixed' if made else first['severity']}: {what}")
         yield Text(first["library"] or "The wheel", first["message"])
         yield from (Text("Why", line) for line in first["evidence"])
         if len(group) > 1:
             yield _also_in(group[1:])
         if first["repair"]:
-            yield Text("Repair", repair_text(first["repair"]))
+            yield Text("Repair", repair_text(first["repair"], made=made))
         if first["at_source"]:
             yield Text("At the source", first["at_source"])
         yield Text("More", page(first["code"]))

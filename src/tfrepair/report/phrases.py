@@ -68,8 +68,8 @@ MODES = "global lets libraries that load later see the host's symbols, and local
 
 
 def page(code: str) -> str:
-    """The page about a finding, in tfrepair's source."""
-    return f"docs/findings/{code}.md"
+    """How to read the page about a finding."""
+    return f"tfrepair explain {code}"
 
 
 _REPAIRS = {
@@ -79,9 +79,30 @@ _REPAIRS = {
 }
 
 
-def repair_text(repair: str) -> str:
-    """What a repair does. The JSON has a single word for some, which programs compare."""
-    return _REPAIRS.get(repair, repair)
+def repair_text(repair: str, *, made: bool = True) -> str:
+    """What a repair does. The JSON has a single word for some, which programs compare.
+
+    One that was not `made` has not been proved either.
+    """
+    text = _REPAIRS.get(repair, repair)
+    return text if made else f"{text}, if `fix` can show that to be safe"
+
+
+def was_repaired(finding: FindingReport, wheel: WheelReport) -> bool:
+    return bool(finding["repair"]) and wheel["status"] == "repaired"
+
+
+def summary(wheels: list[WheelReport], dry_run: bool) -> list[str]:
+    """For `fix` of several wheels: which were not written, and how many of each kind there are."""
+    failed = [wheel["input"] for wheel in wheels if wheel["status"] in ("refused", "failed")]
+    repaired = sum(wheel["status"] == "repaired" for wheel in wheels)
+    counts = {
+        "would be repaired" if dry_run else "repaired": repaired,
+        "needed no repair": len(wheels) - repaired - len(failed),
+        "not written": len(failed),
+    }
+    total = ", ".join(f"{number} {words}" for words, number in counts.items() if number)
+    return [*(f"not written: {name}" for name in failed), total]
 
 
 def component_name(component: str, symbols: Collection[str]) -> str:
@@ -131,8 +152,8 @@ def extra_steps(wheel: WheelReport) -> list[str]:
         lines.append(f"stripped: {count(len(wheel['stripped']), 'library', 'libraries')}")
     if saved := sum(change.get("saved_bytes", 0) for change in wheel["changes"]):
         lines.append(f"shrunk: removing the dead copy saved {_size(saved)}")
-    elif removable := sum(change.get("removable_bytes", 0) for change in wheel["changes"]):
-        lines.append(f"--shrink would remove the dead copy, and save roughly {_size(removable)}")
+    elif any(change["relinked"] or change["retired"] for change in wheel["changes"]):
+        lines.append("size: --shrink would also remove the dead copy")
     return lines
 
 

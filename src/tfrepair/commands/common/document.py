@@ -242,5 +242,4 @@ def change_report(change: Change) -> types.ChangeReport:
         "notes": list(outcome.notes),
         "assurance": outcome.assurance.value,
         "saved_bytes": outcome.saved,
-        "removable_bytes": outcome.removable,
     }

@@ -118,7 +118,6 @@ class Shrinking(TypedDict, total=False):
     """In bytes of the compressed library. Reports that earlier releases stored lack these."""
 
     saved_bytes: int  # by `--shrink`
-    removable_bytes: int  # without it: roughly what it would save
 
 
 class ChangeReport(Assured, Renaming, Shrinking):
