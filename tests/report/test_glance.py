@@ -17,7 +17,9 @@ from tfrepair.report import github, pages
 def wheels(tmp_path):
     """One that is repaired, and one that is refused over a library whose name is a command."""
     mini = mini_tensorflow()
-    lacking = library("namespace tensorflow { int Gone(); } int call() { return Gone(); }")
+    text = "namespace tensorflow { int Gone(); }"
+    text += " CHECK(go) { return Gone() + !LookInside().empty_string; }"
+    lacking = library(text)
     good = mini.wheel(tmp_path, {OP: faulty_op()}, name="good")
     bad = mini.wheel(tmp_path, {"bad/a,b:%0A##[error]\n::add-mask::x.so": lacking}, name="bad")
     return good, bad, "--tensorflow", mini.site
@@ -28,7 +30,7 @@ def test_a_repair_is_no_error_and_detail_is_asked_for(wheels, tmp_path):
     brief, whole = (tfrepair("fix", good, *target, *v, cwd=tmp_path).stdout for v in ([], ["-v"]))
     assert "fixed[split-runtime]" in brief and "error[" not in brief + whole
     assert "changed[" in whole and "changed[" not in brief
-    assert len(brief.splitlines()) <= 12 and "--verify" in brief
+    assert len(brief.splitlines()) <= 15 and "--verify" in brief
 
 
 def test_several_wheels_end_with_those_that_were_not_written(wheels, tmp_path):

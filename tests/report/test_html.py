@@ -44,6 +44,12 @@ def test_the_verdict_is_first_and_the_picture_shows_the_repair(browser, tmp_path
     assert browser.texts(f"{after} path.sound") and not browser.texts(f"{after} path.mixed")
     assert FRAMEWORK in browser.texts(f"{after} .tensorflow:not(.unused) text")
     assert browser.texts(f"{before} .wheel:not(.unused)") == browser.texts(f"{after} .wheel.unused")
+    assert all(heading.startswith("fixed: ") for heading in browser.texts("h3")[:2])
+    assert "What users see" in browser.value("document.querySelector('details pre').textContent")
+    for width in (360, 1400):
+        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        browser.call("Emulation.setDeviceMetricsOverride", **size)
+        assert browser.value("document.documentElement.scrollWidth") <= width
     browser.screenshot(tmp_path / "report.png")
 
 

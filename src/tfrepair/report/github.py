@@ -1,7 +1,7 @@
 """What GitHub Actions reads from a step's output (docs.github.com, "Workflow commands")."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from tfrepair.report.phrases import group_findings, page, printable
@@ -32,7 +32,7 @@ def annotations(document: Document) -> Iterator[str]:
             yield _command(first["severity"], f"{first['code']} in {subject}", message)
 
 
-def _standing(document: Document) -> Iterator[tuple[str, str | None, list[FindingReport]]]:
+def _standing(document: Document) -> Iterator[tuple[str, str | None, Sequence[FindingReport]]]:
     if document["command"] == "doctor":
         yield from ((p["name"], p["error"], p["findings"]) for p in document["packages"])
     elif document["command"] != "diff" and document["command"] != "doctor-symbol":

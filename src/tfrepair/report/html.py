@@ -3,10 +3,12 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
 
+from tfrepair.report import pages
 from tfrepair.report.blocks import (
     Block,
     Folded,
@@ -22,11 +24,12 @@ from tfrepair.report.blocks import (
 )
 from tfrepair.report.load_picture import draw_loads
 from tfrepair.report.outline import outline, title
-from tfrepair.report.phrases import count, printable
+from tfrepair.report.phrases import count, page, printable
 from tfrepair.report.picture import draw
 from tfrepair.report.types import Document
 from tfrepair.symbols.names import demangle
 
+_CODE = re.compile(r"`([^`]+)`")
 _OPEN_ROWS = 12  # a longer table scrolls in its own frame
 
 
@@ -52,6 +55,7 @@ def render(document: Document) -> str:
 <body>
 <h1>{title(document)} <small>version {_text(document["tfrepair"])}</small></h1>
 {body}
+{_pages(blocks)}
 {_browser(lists) + f"<script>{script}</script>" if lists else ""}
 </body>
 </html>
@@ -66,6 +70,21 @@ def _text(text: str) -> str:
     return escape(printable(text))
 
 
+def _prose(text: str) -> str:
+    return _CODE.sub(r"<code>\1</code>", _text(text))
+
+
+def _pages(blocks: Sequence[Block]) -> str:
+    """The text of each page that the report points to, for a reader who has no tfrepair."""
+    pointers = " ".join(b.text for b in blocks if isinstance(b, Text) and b.label.lower() == "more")
+    used = (code for code in pages.summaries() if re.search(rf"{page(code)}(?![\w-])", pointers))
+    parts = [
+        f"<details><summary>{page(code)}</summary><pre>{escape(pages.text_of(code))}</pre></details>"
+        for code in used
+    ]
+    return "\n".join(["<h2>About these findings</h2>", *parts]) if parts else ""
+
+
 def _block(block: Block) -> str:
     match block:
         case Verdict(subject, text, tone):
@@ -73,7 +92,7 @@ def _block(block: Block) -> str:
         case Heading(text, level):
             return f"<h{level}>{_text(text)}</h{level}>"
         case Text(label, text):
-            return f"<p><b>{_text(label)}:</b> {_text(text)}</p>"
+            return f"<p><b>{_text(label)}:</b> {_prose(text)}</p>"
         case Output(text):
             return "<pre>" + "\n".join(map(_text, text.splitlines())) + "</pre>"
         case Folded(Text(label, text), table):
@@ -87,7 +106,7 @@ def _block(block: Block) -> str:
             head = "".join(f"<th>{column}</th>" for column in columns)
             body = "".join(
                 "<tr>"
-                + "".join(f"<td>{'<br>'.join(map(_text, cell_lines(c)))}</td>" for c in row)
+                + "".join(f"<td>{'<br>'.join(map(_prose, cell_lines(c)))}</td>" for c in row)
                 + "</tr>"
                 for row in rows
             )

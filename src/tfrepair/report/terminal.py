@@ -1,6 +1,7 @@
 """The report as one screen for each wheel. Findings of one kind are shown once, with a count."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import click
 
@@ -18,8 +19,10 @@ from tfrepair.report.phrases import (
     printable,
     repair_text,
     shown_findings,
+    summary,
     target_line,
     verdict,
+    was_repaired,
 )
 from tfrepair.report.types import ChangeReport, Document, FindingReport, WheelReport
 
@@ -32,7 +35,7 @@ _OUTPUT_LINES = 8
 _ELSEWHERE = "--json or --report has them all"
 
 
-def render(document: Document) -> str:
+def render(document: Document, *, verbose: bool = True) -> str:
     """With colour codes, which `click.echo` drops unless it writes to a terminal."""
     if (
         document["command"] == "check"
@@ -40,11 +43,14 @@ def render(document: Document) -> str:
         or document["command"] == "verify"
     ):
         wheels = [wheel for wheel in document["wheels"] if wheel["status"] != "failed"]
-        return "\n\n".join("\n".join(_wheel(wheel, document["dry_run"])) for wheel in wheels)
+        parts = [_wheel(wheel, document["dry_run"], verbose) for wheel in wheels]
+        if document["command"] == "fix" and len(document["wheels"]) > 1:
+            parts.append([*map(printable, summary(document["wheels"], document["dry_run"]))])
+        return "\n\n".join(map("\n".join, parts))
     return "\n".join(_blocks(outline(document)))
 
 
-def _wheel(wheel: WheelReport, dry_run: bool) -> list[str]:
+def _wheel(wheel: WheelReport, dry_run: bool, verbose: bool) -> list[str]:
     lines = [click.style(printable(wheel["input"]), bold=True)]
     lines += map(printable, extra_steps(wheel))
     advised: set[str] = set()
@@ -59,15 +65,15 @@ def _wheel(wheel: WheelReport, dry_run: bool) -> list[str]:
         if groups or target.get("beside") or tensorflows == len(wheel["pins"]):
             lines.append(printable(f"target: {target_line(target)}"))
         for group in groups[:_MOST_KINDS]:
-            lines += finding_lines(group, advised)
+            lines += _finding(group, wheel, advised, verbose)
         if rest := sum(map(len, groups[_MOST_KINDS:])):
             lines.append(f"... and {count(rest, 'more finding')}; {_ELSEWHERE}")
     unexamined = any(finding["code"] == "not-examined" for finding in wheel["findings"])
     if not wheel["targets"] and not wheel["verifications"] and not unexamined:
         lines.append("no native libraries")
     for finding in wheel["findings"]:
-        lines += finding_lines([finding], advised)
-    lines += _changes(wheel["changes"])
+        lines += _finding([finding], wheel, advised, verbose)
+    lines += _changes(wheel["changes"]) if verbose else _caveats(wheel["changes"])
     lines += _blocks(matrix_blocks(wheel))
     for verification in wheel["verifications"]:
         lines += _blocks(verification_blocks(verification))
@@ -115,15 +121,24 @@ def _table(table: Table) -> Iterator[str]:
         yield f"... and {count(rest, 'more row')}; {_ELSEWHERE}"
 
 
-def finding_lines(group: list[FindingReport], advised: set[str]) -> list[str]:
+def _finding(
+    group: list[FindingReport], wheel: WheelReport, advised: set[str], verbose: bool
+) -> list[str]:
     """`advised` collects the advice given so far, which is not repeated."""
     first = group[0]
-    label = click.style(f"{first['severity']}[{first['code']}]", fg=_COLOURS[first["severity"]])
+    made = was_repaired(first, wheel)
+    word, colour = ("fixed", "green") if made else (first["severity"], _COLOURS[first["severity"]])
+    label = click.style(f"{word}[{first['code']}]", fg=colour)
     others = f" (and {len(group) - 1:,} more)" if len(group) > 1 else ""
     details = [first["message"]]
+    heading = f"{label} {printable(first['library'] or 'the wheel')}{others}"
+    if made and first["repair"] and not verbose:
+        details.append(f"repair: {repair_text(first['repair'])}")
+        return [heading, *(f"  {printable(detail)}" for detail in details)]
     if first["repair"]:
         because = "".join(f" ({reason})" for reason in first["evidence"][:1])
-        details += [f"repair: {repair_text(first['repair'])}{because}", *first["evidence"][1:]]
+        repair = repair_text(first["repair"], made=made)
+        details += [f"repair: {repair}{because}", *first["evidence"][1:]]
     else:
         details += first["evidence"]
     if first["at_source"] and first["at_source"] not in advised:
@@ -132,8 +147,19 @@ def finding_lines(group: list[FindingReport], advised: set[str]) -> list[str]:
     if (more := page(first["code"])) not in advised:
         advised.add(more)
         details.append(f"more: {more}")
-    heading = f"{label} {printable(first['library'] or 'the wheel')}{others}"
     return [heading, *(f"  {printable(detail)}" for detail in details)]
+
+
+def _caveats(changes: list[ChangeReport]) -> list[str]:
+    """What a maintainer must know of the changes, short of their detail."""
+    lines = [line for change in changes for line in change_lines(change)]
+    said = list(dict.fromkeys(text for aspect, text in lines if aspect == "note"))[:_MOST_CHANGES]
+    said = [f"note: {text}" for text in said]
+    if withdrawn := sum(len(change.get("withdrawn", ())) for change in changes):
+        said.append(f"withdrawn: {count(withdrawn, 'export')}, which --report lists")
+    rests_on = {text.partition(":")[0]: text for aspect, text in lines if aspect == "assurance"}
+    weakest = (rests_on[level] for level in ("inferred", "exact", "loader") if level in rests_on)
+    return [*map(printable, said), *(f"assurance: {text}" for text in islice(weakest, 1))]
 
 
 def _changes(changes: list[ChangeReport]) -> list[str]:
