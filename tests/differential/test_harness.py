@@ -59,7 +59,7 @@ def test_a_seed_always_gives_the_same_build():
     ("counts", "complaint"),
     [
         ({"right": 85, "refused": 15}, None),
-        ({"right": 84, "refused": 16}, "ordinary: 84.0% repaired, below 85%"),
+        ({"right": 84, "refused": 16}, "elf, ordinary: 84.0% repaired, below 85%"),
         ({"right": 99, "wrong": 1}, "1 wrong"),
         ({"right": 98, "unbuilt": 2}, "2 not built"),
     ],

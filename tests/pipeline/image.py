@@ -31,7 +31,9 @@ def python(abi):
 def repository(folder):
     """One that has a checkout of tfrepair where the recipes expect it."""
     tool = folder / "tools/tfrepair"
-    shutil.copytree(ROOT / "src", tool / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("src", "docs"):
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, tool / name, symlinks=True, ignore=ignored)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, tool)
     return folder

@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.differential.neighbours import building, rules
 from tests.differential.neighbours.designs import family
 from tests.differential.neighbours.running import PRELUDE, Installed, observe
-from tests.differential.product import _tfrepair
+from tests.differential.product import tfrepair
 from tests.support.command import findings
 from tests.support.host import host
 
@@ -48,7 +48,7 @@ class _Family:
         wheels = [building.wheel(design, self.folder / "dist") for design in self.designs]
         try:
             options = {"wheel_dir": self.folder / "wheelhouse", "search": False, "jobs": 1}
-            reports = _tfrepair().fix(wheels, tensorflow=self.tensorflow, **options)["wheels"]
+            reports = tfrepair().fix(wheels, tensorflow=self.tensorflow, **options)["wheels"]
         except Exception:
             yield self._result(self.designs, "wrong", [("traceback", traceback.format_exc())])
             return
