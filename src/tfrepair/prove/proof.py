@@ -59,7 +59,7 @@ def prove(image: Image, share: Share) -> Proof:
 def _way_out(image: Image, share: Share, changes: tuple[str, ...]) -> str:
     """A new build moves and changes everything, so it is also to avoid what does no harm yet."""
     without_copy = f"link {share.profile.name}'s library instead of the copy"
-    if share.profile == TENSORFLOW:
+    if share.profile.distributions == TENSORFLOW.distributions:  # a worker has a copy
         without_copy = image.share_at_source
     if not changes:
         return without_copy
