@@ -75,7 +75,7 @@ def test_siblings_that_import_the_copy_keep_one_copy(tmp_path):
         after / "demo/libmiddle.so",
     )
     assert mini.run("global", user, "go", after / "demo/_op.so", *checks) == right("go", *checks)
-    assert [copy["version"] for copy in result["targets"][0]["copies"]] == ["30.1.0"]
+    assert [copy["version"] for copy in result["targets"][0]["copies"]] == ["6.30"]
 
 
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
