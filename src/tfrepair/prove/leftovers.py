@@ -74,7 +74,8 @@ class Leftovers:
         except UnsafeRepair:  # in code that nothing is seen to run
             section = self._graph.section(home.start)
             found = {*self._variables.arrays(section), *self._variables.shared_arrays(section)}
-        return {home, *(node for node in found if not self._descriptor(node))}
+        named = (node for node in found if not self._addresses.is_foreign(user, node))
+        return {home, *(node for node in named if not self._descriptor(node))}
 
     def _descriptor(self, node: Node) -> int:
         """The size of the serialized descriptor that it starts with, or 0."""
