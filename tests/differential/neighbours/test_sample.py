@@ -13,3 +13,9 @@ def test_no_wheel_or_pair_is_worse_for_its_repair():
     assert not [result for result in results if result.verdict == "wrong"]
     cured = [result.cured for result in results if len(result.wheels) == 1]
     assert len(cured) == 20 and sum(cured) >= 12
+
+
+def test_the_c_library_is_not_lost_with_the_copy_that_linked_it():
+    """In this seed only a wheel's protobuf links libc, and the repair takes that away."""
+    refusals = [result.faults for result in try_seeds([16]) if result.verdict == "refused"]
+    assert "libc.so" not in str(refusals)

@@ -114,7 +114,8 @@ class Meeting:
         arguments = (self.package, package, self.collisions, self.has_tensorflow)
         trial = HostedTrial(self.loads, installation, *arguments, hosts=self.hosts)
         if harm := trial.harm():
-            return [refusal(None, harm)]
+            apart = "if they are never used together, repair each with a command of its own"
+            return [refusal(None, harm) if self.is_named else refusal(None, harm, apart)]
         after = replace(self, wheel=repaired, package=package, loads=Loads(installation))
         known = {each.key for each in self.collisions if each.severity is Severity.ERROR}
         for each in after.collisions if not self.is_named else ():
