@@ -111,7 +111,7 @@ def test_a_healthy_environment_gives_no_error(case, tmp_path):
     assert_passes(case.env(), case.script, tmp_path)
     assert len(terminal.render(report("doctor", "--python", case.env())).splitlines()) <= 12
     words = ("--script", script_of(case, tmp_path), "--fix", "--dry-run")
-    document = report("doctor", "--python", case.env(), *words, timeout=1800)
+    document = report("doctor", "--python", case.env(), *words, timeout=1800, cwd=tmp_path)
     assert document["run"]["outcome"] == "passed" and not document["treatment"]["cures"]
 
 
