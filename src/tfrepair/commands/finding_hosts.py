@@ -29,7 +29,7 @@ from tfrepair.hosts.others import Candidates, OtherChooser
 from tfrepair.hosts.requirement import is_always_required, wanted_host
 from tfrepair.hosts.target import Target, file_key
 from tfrepair.loader import rules_for
-from tfrepair.loader.system import base_system, system_files
+from tfrepair.loader.system import base_system, library_path, system_files
 from tfrepair.model import NO_NAMES, Binary, Component, Platform
 from tfrepair.packages.package import Package
 from tfrepair.packages.wheel.archive import Wheel
@@ -254,7 +254,7 @@ class _Inquiry:
 
     def _is_found_outside(self, name: str, paths: Sequence[str]) -> bool:
         """Return whether the build's search gives a library that is none of the host's."""
-        folders = (*self.rpaths, *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+        folders = (*self.rpaths, *library_path())
         files = (Path(folder, name) for folder in folders if folder.startswith("/"))
         found = next(filter(os.path.isfile, files), None)
         if found is None:

@@ -44,6 +44,10 @@ class Profile:
         if unknown := set(self.share) - _SHARES:
             raise ValueError(f"the profile of {self.name} cannot share {min(unknown)}")
 
+    @property
+    def is_tensorflow(self) -> bool:
+        return self.distributions == TENSORFLOW.distributions  # a worker has a copy
+
     def role(self, path: str) -> str | None:
         """Return which of its libraries a file name or a dependency stands for, if any."""
         stem = library_stem(path).removeprefix(self.library_prefix)

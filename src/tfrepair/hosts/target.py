@@ -61,7 +61,7 @@ class Target:
 
     @property
     def is_tensorflow(self) -> bool:
-        return self.profile.distributions == TENSORFLOW.distributions  # a worker has a copy
+        return self.profile.is_tensorflow
 
     @property
     def host(self) -> str:

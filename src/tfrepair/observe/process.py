@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -84,18 +85,21 @@ def run_limited(command: list[str | Path], output: Path, limit: float) -> int:
             start_new_session=sys.platform != "win32",
         )
 
-    def end() -> None:
-        if sys.platform != "win32":
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-        process.kill()
-
+    end = partial(end_group, process)
     try:
         with running(end), suppress(subprocess.TimeoutExpired):
             process.wait(limit)
     finally:
         end()
     return process.wait()
+
+
+def end_group(process: subprocess.Popen[bytes]) -> None:
+    """Kill a process that leads a session, and whatever is still in its group."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
 
 
 def cause_of(code: int) -> str:

@@ -9,12 +9,13 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tfrepair.model.run import Frame, Outcome, PythonLine, Run, Stop
 from tfrepair.observe import loader_log
-from tfrepair.observe.process import cause_of
+from tfrepair.observe.process import cause_of, end_group
 from tfrepair.observe.program import Program
 from tfrepair.support.cleanup import running
 from tfrepair.support.errors import TfrepairError
@@ -154,12 +155,7 @@ def _directly(
             start_new_session=sys.platform != "win32",
         )
 
-        def end() -> None:
-            if sys.platform != "win32":
-                with suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-
+        end = partial(end_group, process)
         try:
             with running(end):
                 while (status := process.poll()) is None and time.monotonic() < deadline:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tfrepair.facts.profiles import TENSORFLOW
 from tfrepair.formats.image import Image, Obstacle
 from tfrepair.formats.removal import Removal
 from tfrepair.formats.spans import Spans, column
@@ -59,7 +58,7 @@ def prove(image: Image, share: Share) -> Proof:
 def _way_out(image: Image, share: Share, changes: tuple[str, ...]) -> str:
     """A new build moves and changes everything, so it is also to avoid what does no harm yet."""
     without_copy = f"link {share.profile.name}'s library instead of the copy"
-    if share.profile.distributions == TENSORFLOW.distributions:  # a worker has a copy
+    if share.profile.is_tensorflow:
         without_copy = image.share_at_source
     if not changes:
         return without_copy
