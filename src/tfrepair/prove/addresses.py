@@ -59,7 +59,8 @@ class Addresses:
         """
         if home.code or not _is_computed(edge):
             return {home}
-        if is_laid_out(user.name):
+        # Without sizes, a nameless table behind a vtable or a type's seems to be a part of it.
+        if is_laid_out(user.name) and (not home.shared or is_laid_out(home.name)):
             vtable = user.name.startswith("_ZTT") and self.variables.vtable_ending_at(edge.address)
             return {vtable or home}
         record = self.record(edge)
@@ -352,10 +353,13 @@ class Addresses:
         shared = next(n for n in nearest if n.shared and not self._serves(user, edge, n))
         other = next(node for node in nearest if node is not shared)
         first, second = sorted((shared, other), key=lambda node: node.start)
+        taker = str(user)
+        if edge.pointer and not edge.reference and not self._graph.has_size(user):
+            taker = f"the pointer at {edge.pointer.place:#x}"
         if first.end == second.start == address:
-            reason = f"{user} takes an address that is both {second} and the end of {first}"
+            reason = f"{taker} takes an address that is both {second} and the end of {first}"
         else:
-            reason = f"{user} takes an address that may mean {first} or {second}"
+            reason = f"{taker} takes an address that may mean {first} or {second}"
         ways = [] if self.record(edge) else [self._image.record_advice]
         if self._graph.anchors:
             ways.append(NO_ANCHORS)

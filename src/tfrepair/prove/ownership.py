@@ -82,29 +82,34 @@ class Ownership:
     def _by_members(self, unit: int) -> Owner:
         known, naming = self._image.definitions, self._naming
         members = [(known.addresses[row], known.names[row]) for row in self._rows.get(unit, ())]
-        if unit in self._image.whole_units:
-            external = [(at, name) for at, name in members if not self._image.is_internal(at, name)]
-            # A body that stays is a sign of the copy only in a file that may be TensorFlow's.
-            source = self._image.sources.get(unit, ".o")
-            if naming.all_sources and not (source in naming.all_sources or source.endswith(".o")):
-                external = [(at, name) for at, name in external if not naming.is_inline(name)]
-            if not any(self._shows_copy(at, name) for at, name in external):
-                return Owner.WHEEL
-            own = (
-                n
-                for at, n in external
-                if not is_from_header(n) and not self._image.may_be_internal(at, n)
-            )
-            mixed = any(naming.is_wheels(name, surely=True) for name in own)
-            return Owner.BOTH if mixed else Owner.COPY
-        names = [name for _, name in members]
-        statics = (self._graph.node(at) for at, _ in members if self._image.is_state(at))
-        spans = [range(node.start, node.end) for node in statics if node.unit == unit]
-        named_copy = any(naming.is_part_of(name, self._strong) for name in names)
+        states = (self._graph.node(at) for at, _ in members if self._image.is_state(at))
+        statics = [node for node in states if node.unit == unit]
         # Where the linker dropped the code that used them, TensorFlow's file of this name tells.
-        if self._image.sources.get(unit) in self._naming.sources:
-            named_copy |= any(in_protobuf(self._graph.node(span.start).name) for span in spans)
+        named_copy = self._image.sources.get(unit) in naming.sources and any(
+            in_protobuf(node.name) for node in statics
+        )
+        if unit in self._image.whole_units:
+            return self._by_externals(unit, members, named_copy)
+        named_copy |= any(naming.is_part_of(name, self._strong) for _, name in members)
+        spans = (range(node.start, node.end) for node in statics)
         return self.owner_of_statics(spans, Owner.COPY if named_copy else Owner.UNKNOWN)
+
+    def _by_externals(self, unit: int, members: list[tuple[int, str]], named_copy: bool) -> Owner:
+        image, naming = self._image, self._naming
+        external = [(at, name) for at, name in members if not image.is_internal(at, name)]
+        # A body that stays is a sign of the copy only in a file that may be TensorFlow's.
+        source = image.sources.get(unit, ".o")
+        if naming.all_sources and not (source in naming.all_sources or source.endswith(".o")):
+            external = [(at, name) for at, name in external if not naming.is_inline(name)]
+        signs = [self._graph.node(at) for at, name in external if self._shows_copy(at, name)]
+        own = (n for at, n in external if not (is_from_header(n) or image.may_be_internal(at, n)))
+        if not (signs or named_copy):
+            return Owner.WHEEL
+        if not any(naming.is_wheels(name, surely=True) for name in own):
+            return Owner.COPY
+        # A duplicate that the linker folded with other code may have come from any file.
+        is_sure = named_copy or any(map(self._variables.is_librarys, signs))
+        return Owner.BOTH if is_sure else Owner.WHEEL
 
     def _shows_copy(self, address: int, name: str) -> bool:
         if name in self._strong:

@@ -36,10 +36,9 @@ def definitions(
     _drop_strays(files, symbols, sources)
     addresses = entries["value"] + (symbols.type == c.STT_TLS) * np.uint64(THREAD_LOCAL)
     signed = addresses.astype(np.int64)
-    # Labels without a type or size mark places, such as aarch64's `$x`; they define nothing.
-    sizeless = entries["size"] == 0
-    marks = symbols.starting("_TLS_MODULE_BASE_") | symbols.starting("$")  # these have a type
-    label = sizeless & ((symbols.type == c.STT_NOTYPE) | marks)
+    # Labels, such as aarch64's `$x` and section anchors, mark places and define nothing. They have
+    # no size, and no type but the one that an assembler gives to all that is thread-local.
+    label = (entries["size"] == 0) & np.isin(symbols.type, (c.STT_NOTYPE, c.STT_TLS))
     rows = np.flatnonzero(symbols.defined & ~label & ~generated.hold(signed))
     rows = rows[np.lexsort((entries["size"][rows], addresses[rows]))]
     units = mapped.at_each(signed[rows])
