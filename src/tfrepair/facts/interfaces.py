@@ -35,11 +35,11 @@ TOLERANT_NAME = re.compile(
 STABLE_NAMESPACES = frozenset(("tbb",))
 
 
+# The parts of the C library that every CPython links, by glibc's names and by musl's.
+PYTHON_LINKS = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
+MUSL = "libc.musl-{arch}.so.1"
 # Python or TensorFlow links each of these, so a library may use them and not link them.
-ALWAYS_LOADED = (
-    *("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1"),
-    *("libgcc_s.so.1", CXX_RUNTIME),
-)
+ALWAYS_LOADED = (*PYTHON_LINKS, "librt.so.1", "libgcc_s.so.1", CXX_RUNTIME)
 # C functions that a compiler may call or expand in place, as it likes.
 INLINED_BY_COMPILERS = frozenset(
     (*("memcpy", "memmove", "memset", "memcmp", "memchr"), *("strlen", "strcmp", "ceil", "floor"))

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+from tfrepair.facts.interfaces import MUSL, PYTHON_LINKS
 from tfrepair.formats.elf.contents import Contents
 from tfrepair.formats.elf.linkage import LibraryFile, read_library_file
 from tfrepair.loader import rules_for
@@ -59,7 +60,7 @@ def _opened(file: LibraryFile) -> Contents:
 
 
 class Installation:
-    """Without an interpreter that can be asked, Python's own libraries are left out.
+    """Without an interpreter that can be asked, a process starts with the C library alone.
 
     `read` has files that belong to no package and were read ahead, by their real paths.
     """
@@ -109,8 +110,13 @@ class Installation:
 
     def bind(self, loads: Iterable[Load[Library]], *, program: bool = True) -> Process[Library]:
         """Return what these loads make in this Python. Without `program`, it exports nothing."""
-        start = [Load(self.python, program)] if self.python else []
+        start = [Load(self.python, program)] if self.python else self._c_library
         return bind(self.rules, self, [*start, *loads])
+
+    @cached_property
+    def _c_library(self) -> list[Load[Library]]:
+        parts = map(self.in_system, (*PYTHON_LINKS, MUSL.format(arch=self.arch)))
+        return [Load(part, True) for part in parts if part]
 
     def at(self, path: str) -> Library | None:
         if path not in self._by_path:

@@ -38,6 +38,7 @@ class Trial:
     ended: Collection[Collision]
     is_for_tensorflow: bool
     may_part: bool = False
+    how_to_part: str = ""  # what to tell a user who could allow that
 
     def __post_init__(self) -> None:
         sides = [(each, side) for each in self.ended for side in each.sides]
@@ -163,10 +164,8 @@ class Trial:
             if other in self._related:
                 yield f"{other} shares {some(state.names)} with it"
             elif not (self.may_part or other in self.rivals):
-                yield (
-                    f"{other} shares {some(state.names)} with it, perhaps on purpose;"
-                    " doctor --strict parts them all the same"
-                )
+                reason = f"{other} shares {some(state.names)} with it, perhaps on purpose"
+                yield "; ".join(filter(None, (reason, self.how_to_part)))
 
     def _left_behind(self, other: Installed, order: _Order) -> Iterator[str]:
         """A user of the package may still be captured, where the package itself no longer is."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.differential.neighbours.trial import try_seeds
 from tests.support.cache import CACHE
 
-VERDICTS = ("right", "refused", "wrong")
+VERDICTS = ("right", "apart", "refused", "wrong")
 _SEEDS_PER_TASK = 5
 _SEEDS_SHOWN = 8
 

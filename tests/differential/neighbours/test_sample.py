@@ -17,5 +17,4 @@ def test_no_wheel_or_pair_is_worse_for_its_repair():
 
 def test_the_c_library_is_not_lost_with_the_copy_that_linked_it():
     """In this seed only a wheel's protobuf links libc, and the repair takes that away."""
-    refusals = [result.faults for result in try_seeds([16]) if result.verdict == "refused"]
-    assert "libc.so" not in str(refusals)
+    assert "libc.so" not in str([result.faults for result in try_seeds([16])])

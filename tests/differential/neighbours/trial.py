@@ -15,12 +15,14 @@ from tests.differential.product import tfrepair
 from tests.support.command import findings
 from tests.support.host import host
 
+APART = "with a command of its own"
+
 
 @dataclass(frozen=True)
 class Result:
     seed: int
     wheels: tuple  # the description of one design, or of two
-    verdict: str  # right, refused or wrong
+    verdict: str  # right, refused or wrong; or apart: refused among the others, and right alone
     runs: int = 0
     cured: bool = False  # one wheel, which does better in some order than it did as built
     faults: tuple = ()  # (kind, detail), or the reason for a refusal
@@ -47,28 +49,37 @@ class _Family:
     def results(self):
         wheels = [building.wheel(design, self.folder / "dist") for design in self.designs]
         try:
-            options = {"wheel_dir": self.folder / "wheelhouse", "search": False, "jobs": 1}
-            reports = tfrepair().fix(wheels, tensorflow=self.tensorflow, **options)["wheels"]
+            together = self._fix(wheels)
+            reports = [
+                self._fix([wheel])[0] if APART in str(report) else report
+                for wheel, report in zip(wheels, together, strict=True)
+            ]
         except Exception:
             yield self._result(self.designs, "wrong", [("traceback", traceback.format_exc())])
             return
         versions = {}  # of each design: as built, and then repaired if that changed it
-        for design, wheel, report in zip(self.designs, wheels, reports, strict=True):
+        for design, wheel, report, first in zip(
+            self.designs, wheels, reports, together, strict=True
+        ):
             versions[design] = [self._install("input", design, wheel)]
             if report["status"] == "repaired":
                 versions[design].append(self._install("repaired", design, report["output"], report))
             if report["status"] == "failed":
                 yield self._result([design], "wrong", [("exit 2", report["error"])])
             elif report["status"] == "refused":
-                errors = [f for f in findings(report, "remaining") if f["severity"] == "error"]
-                why = min(errors, key=lambda error: error["code"] != "repair-refused")
-                kind = " ".join(why["message"].removeprefix("No repair is safe: ").split()[:5])
-                yield self._result([design], "refused", [(kind, why["message"])])
+                yield self._result([design], "refused", [_reason(report)])
             else:
-                yield self._judge([versions[design]])
+                result = self._judge([versions[design]])
+                if first is not report and result.verdict == "right":
+                    result = replace(result, verdict="apart", faults=(_reason(first),))
+                yield result
         for pair in combinations(versions.values(), 2):
             if any(len(found) > 1 for found in pair):
                 yield self._judge(pair)
+
+    def _fix(self, wheels):
+        options = {"wheel_dir": self.folder / "wheelhouse", "search": False, "jobs": 1}
+        return tfrepair().fix(wheels, tensorflow=self.tensorflow, **options)["wheels"]
 
     def _install(self, state, design, wheel, report=None):
         site = self.folder / state / design.name
@@ -116,6 +127,13 @@ class _Family:
         yield from rules.worse(before, after, wheels, excuses, ignored | excused)
         if len(order) == 1 and not wheels[0].design.op:
             yield from rules.moved(before(), after)
+
+
+def _reason(report):
+    errors = [f for f in findings(report, "remaining") if f["severity"] == "error"]
+    why = min(errors, key=lambda error: error["code"] != "repair-refused")["message"]
+    words = why.removeprefix("No repair is safe: ").split()
+    return " ".join([word for word in words if word.isalpha()][:5]), why
 
 
 def _orders(wheels):

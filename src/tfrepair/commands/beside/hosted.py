@@ -12,8 +12,6 @@ from tfrepair.loader.process import Process
 from tfrepair.packages.installed import Installed
 from tfrepair.repair.other_packages import Trial
 
-_C_LIBRARY = "libc.so.6"
-
 
 @dataclass
 class HostedTrial(Trial):
@@ -29,8 +27,6 @@ class HostedTrial(Trial):
         names = {host.distribution for host in self.hosts}
         if any(x and x.package.key in names for x in (move.user, move.old, move.new)):
             return True
-        if move.old and not move.new and move.old.name == _C_LIBRARY:
-            return True  # the interpreter loads it, and wheels are compared without one
         lost = frozenset(() if move.new else move.user.linkage.names(move.rows[~move.are_inline]))
         lost = lost.difference(*(catalog.provided(lost) for catalog in self._catalogs))
         return bool(self.hosts) and not move.new and not lost

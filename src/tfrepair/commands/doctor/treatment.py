@@ -245,7 +245,9 @@ class Treatment:
         new = _with_files(package, cure.files, self.doctor.environment.platform.format == "elf")
         installation = before.installation.replacing(package, new)
         arguments = (package, new, ended, not ended, self.consent.warnings)
-        trial = Trial(before.loads, installation, *arguments)
+        trial = Trial(
+            before.loads, installation, *arguments, "doctor --strict parts them all the same"
+        )
         if cure.changes and (harm := trial.harm()):
             raise UnsafeRepair(harm)
         after = self.doctor.examine(installation, before.image)
