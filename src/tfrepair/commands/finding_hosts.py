@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -97,6 +97,7 @@ class _Inquiry:
         )
         self.bundled = {name for name in self.bundled if not rules.is_system(name)}
         self.symbols = self._open_symbols()
+        self._is_familiar = cache(_is_well_known)
 
     def _open_symbols(self) -> set[str]:
         """What a library that links TensorFlow lacks is for TensorFlow's diagnosis to report."""
@@ -158,17 +159,23 @@ class _Inquiry:
         wanted = wanted_host(self.wheel, self.platform, profile)
         if wanted.extra or not wanted.names:
             return False
-        names = self.linked | self.bundled & self._unfamiliar
-        is_open = bool(self.symbols and not self.linked)
-        return is_open or not all(map(self._is_on_machine, names))
+        if (self.symbols and not self.linked) or not all(map(self._is_on_machine, self.linked)):
+            return True
+        return any(
+            name in self.bundled
+            and not self._is_on_machine(name)
+            and not self._is_familiar(library)
+            for name, library in self._linked_by_own
+        )
 
     @cached_property
-    def _unfamiliar(self) -> set[str]:
-        """The bundled libraries that the project's own link, and that are not well known."""
+    def _linked_by_own(self) -> list[tuple[str, Binary]]:
+        """The libraries that the project's own link, with the quickest to look at first."""
         own = (binary for binary in self.binaries if not is_bundled(binary.member))
         linked = {file_key(name, self.platform) for binary in own for name in binary.needed}
         files = {file_key(binary.member, self.platform): binary for binary in self.binaries}
-        return {unhashed(name) for name in linked & files.keys() if not _is_well_known(files[name])}
+        found = ((unhashed(name), files[name]) for name in sorted(linked & files.keys()))
+        return sorted(found, key=lambda pair: len(pair[1].exports))
 
     def _is_on_machine(self, name: str) -> bool:
         """Return whether the system has this library, which the build is then likely to use."""

@@ -71,6 +71,7 @@ class Draft:
         self.result = Diagnosis()
         # For each library, the siblings that it must link, to get their private names.
         self.lenders: dict[Binary, dict[Binary, None]] = {}
+        self._made_private: dict[Binary, Names] = {}
         self._suffix = ".tfr" + hashlib.sha256(facts.name.encode()).hexdigest()[:6]
 
     def report(self, finding: Finding) -> bool:
@@ -93,6 +94,14 @@ class Draft:
     def private(self, symbol: str) -> str:
         """Return the name that a symbol takes throughout this package, and in no other."""
         return symbol + self._suffix
+
+    def made_private(self, binary: Binary) -> Names:
+        """Return the names that it exports in their private form already."""
+        if binary not in self._made_private:
+            names = binary.exports if self._suffix in "".join(binary.exports) else ()
+            private = (name for name in names if name.endswith(self._suffix))
+            self._made_private[binary] = frozenset(n.removesuffix(self._suffix) for n in private)
+        return self._made_private[binary]
 
     def findings_of(self, binary: Binary) -> list[Finding]:
         """Return what has been reported of this library so far."""

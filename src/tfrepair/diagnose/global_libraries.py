@@ -14,6 +14,8 @@ def may_load_globally(case: Draft) -> bool:
 def may_be_global(case: Draft, library: Binary) -> bool:
     """Return whether it may open this library globally, or one that loads it."""
     openings, openers = case.facts.openings, _openers(case)
+    if not (openers or openings.made_global):
+        return False
 
     def is_opened(root: Binary) -> bool:
         name, others = stem(root.member), openers - {root}

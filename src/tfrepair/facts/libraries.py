@@ -1,6 +1,7 @@
 """How shared libraries are named."""
 
 import re
+from functools import lru_cache
 
 # The end of a shared library's file name, on any system.
 LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
@@ -36,6 +37,7 @@ def unhashed(file_name: str) -> str:
     return _LAST_HASH.sub("", file_name, count=1)
 
 
+@lru_cache(maxsize=1 << 12)
 def library_stem(path: str) -> str:
     """Return what stays of a library's name on each system and in each release: `c10`."""
     return _HASHES.sub("", path.rpartition("/")[2].partition(".")[0]).removeprefix("lib")

@@ -64,10 +64,12 @@ class Spans:
     def hold(self, addresses: Column, slack: int = 0) -> NDArray[np.bool_]:
         """For each address, whether it or one of the `slack` after it is in a range."""
         edges = self._column
-        index = np.searchsorted(edges, addresses, "right")
-        held: NDArray[np.bool_] = index & 1 == 1
-        if slack:
-            held |= index != np.searchsorted(edges, addresses + slack, "right")
+        held = np.zeros(len(addresses), bool)
+        if len(edges):
+            rows = np.flatnonzero((addresses >= edges[0] - slack) & (addresses < edges[-1]))
+            near = addresses[rows]
+            index = edges.searchsorted(near, "right")
+            held[rows] = (index & 1 == 1) | (edges[index] <= near + slack)
         return held
 
     def cover(self, starts: Column, ends: Column) -> NDArray[np.bool_]:

@@ -65,6 +65,16 @@ class Releases:
         found = self.admitted(names[:1], specifier) or self.admitted(names, specifier)
         return self.fetch(names, found[0]) if found else None
 
+    def any_of(self, names: Sequence[str], specifier: SpecifierSet) -> Source | None:
+        """Return the newest that is cached, so that the index is not asked; or else the newest."""
+        pattern = _folder(names[0], "*", self.platform, "*")
+        cached = (
+            f.name[len(names[0]) + 1 :].partition("-")[0] for f in pattern.parent.glob(pattern.name)
+        )
+        versions = sorted(specifier.filter(_versions(cached)), reverse=True)
+        found = (self._cached(names[0], version) for version in versions)
+        return next(filter(None, found), None) or self.newest(names, specifier)
+
     def fetch(self, names: Sequence[str], version: Version) -> Source | None:
         """That release, under the first name whose wheel holds libraries."""
         for name in names:
@@ -133,7 +143,7 @@ def _versions(texts: Iterable[str]) -> list[Version]:
     return versions
 
 
-def _folder(name: str, version: Version, platform: Platform, python: str) -> Path:
+def _folder(name: str, version: Version | str, platform: Platform, python: str) -> Path:
     return cache_folder() / "wheels" / f"{name}-{version}-{'-'.join(platform)}-{python}"
 
 

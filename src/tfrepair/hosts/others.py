@@ -48,7 +48,7 @@ class OtherChooser(Chooser):
             source: Source | None = next((each for each, _ in found), None)
             if fetch and not self.is_given and (not source or _is_foreign(source, platform)):
                 releases = self._supply.offers(wheel, platform, own_only=True)[0]
-                source = releases.newest(self.profile.distributions, self._wanted.specifier)
+                source = releases.any_of(self.profile.distributions, self._wanted.specifier)
         return source if isinstance(source, Distribution) else None
 
     def target_of(self, source: Distribution, platform: Platform) -> Target:

@@ -8,6 +8,7 @@ much as a strong one.
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,11 +34,10 @@ class Glibc(Rules):
 
     def search_path(
         self, name: str, users: Sequence[SharedObject], library_path: Sequence[str]
-    ) -> Iterator[str]:
+    ) -> list[str]:
         if "/" in name:
-            yield from filter(None, [self.expand(name, users[0].path)])
-        else:
-            yield from (f"{folder}/{name}" for folder in self._folders(users, library_path))
+            return [*filter(None, [self.expand(name, users[0].path)])]
+        return [f"{folder}/{name}" for folder in self._folders(users, library_path)]
 
     def _folders(self, users: Sequence[SharedObject], library_path: Sequence[str]) -> Iterator[str]:
         """DT_RPATH, LD_LIBRARY_PATH, DT_RUNPATH. A library with a DT_RUNPATH inherits nothing."""
@@ -47,8 +47,12 @@ class Glibc(Rules):
         yield from library_path
         yield from self._rpaths(users[0]) if has_runpath else ()
 
-    def _rpaths(self, user: SharedObject) -> Iterator[str]:
-        return filter(None, (self.expand(rpath, user.path) for rpath in user.linkage.rpaths))
+    def _rpaths(self, user: SharedObject) -> tuple[str, ...]:
+        return self._expanded(user.linkage.rpaths, user.path)
+
+    @lru_cache(maxsize=1 << 12)  # noqa: B019  (there is one instance for each loader)
+    def _expanded(self, rpaths: tuple[str, ...], user: str) -> tuple[str, ...]:
+        return tuple(filter(None, (self.expand(rpath, user) for rpath in rpaths)))
 
     def look_up(self, process: Process[L], user: L, rows: Rows) -> Bindings:
         """The process keeps one STB_GNU_UNIQUE symbol of each name: the first that was bound."""

@@ -10,7 +10,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from tfrepair.hosts.index import Library
 from tfrepair.loader.process import Load, Process, Rules, SharedObject, bind
 from tfrepair.loader.windows import ORDINAL
 from tfrepair.model import NO_NAMES, Binary, Names
-from tfrepair.model.linkage import EXPORT, IMPORT, LOOKED_UP, hash_names
+from tfrepair.model.linkage import EXPORT, IMPORT, LOOKED_UP, among, hash_names
 
 SITE = "/site-packages"
 
@@ -56,6 +56,7 @@ class PackageFiles:
         self._rules, self._of_host = rules, of_host
         self._by_path = {library.path: library for library in (*host, *own)}
         self._by_name: dict[str, list[SharedObject]] = defaultdict(list)
+        self._found: dict[tuple[str, str], SharedObject | None] = {}
         for library in own:
             for name in {rules.key(library.path), rules.key(library.name)}:
                 self._by_name[name].append(library)
@@ -64,6 +65,11 @@ class PackageFiles:
         return self._by_path.get(path)
 
     def elsewhere(self, user: SharedObject, name: str) -> SharedObject | None:
+        if (key := (user.path, name)) not in self._found:
+            self._found[key] = self._nearest(user, name)
+        return self._found[key]
+
+    def _nearest(self, user: SharedObject, name: str) -> SharedObject | None:
         is_path = name.startswith("/") and self._rules.is_system(name)
         namesakes = () if is_path else self._by_name.get(self._rules.key(name), ())
         folder = posixpath.dirname(user.path)
@@ -91,7 +97,9 @@ class Layout:
         hosted = PackageFiles(rules, own, self._host, self._of_host)
         self._files = {False: PackageFiles(rules, own), True: hosted}
         # Whether a dependency means one of the host's libraries.
-        self.claims: Callable[[str], object] = catalog.target.claims if catalog else library_role
+        self.claims: Callable[[str], object] = (
+            cache(catalog.target.claims) if catalog else library_role
+        )
         self._alone: dict[tuple[Binary, bool], Process[SharedObject]] = {}
         self.scopes = {binary: self._scope(binary) for binary in self.binaries}
 
@@ -163,7 +171,7 @@ class Layout:
         offered = library.linkage.hashes[library.linkage.named(names, EXPORT)]
         for user in self._host:
             rows = user.linkage.rows(LOOKED_UP)
-            rows = rows[np.isin(user.linkage.hashes[rows], offered)]
+            rows = rows[among(user.linkage.hashes[rows], offered)]
             for provider, _, theirs in process.by_provider(user, rows):
                 found.update(library.linkage.names(theirs) if provider is library else ())
         return frozenset(found)
@@ -172,8 +180,20 @@ class Layout:
         """Return the package's library that satisfies a dependency, through any stub."""
         process = self.alone(binary)
         found = process.dependencies[self.objects[binary]].get(dependency)
+        if found in self._binary and not found.linkage.filters:
+            return self._binary[found]
         behind = process.search_list(found) if found and found not in self._host else ()
         return next((self._binary[each] for each in behind if each in self._binary), None)
+
+    @cached_property
+    def links(self) -> dict[Binary, list[tuple[Binary, str]]]:
+        """For each library, those that link it directly, and by which name."""
+        links: dict[Binary, list[tuple[Binary, str]]] = {binary: [] for binary in self.binaries}
+        for user in self.binaries:
+            for name in user.needed:
+                if library := self.sibling(user, name):
+                    links[library].append((user, name))
+        return links
 
     def _scope(self, root: Binary) -> Scope:
         process = self.alone(root)
@@ -202,12 +222,10 @@ class Layout:
     @cached_property
     def dependents(self) -> dict[Binary, list[Binary]]:
         """For each library, those that link it directly."""
-        users: dict[Binary, list[Binary]] = {binary: [] for binary in self.binaries}
-        for user in self.binaries:
-            for library in dict.fromkeys(self.sibling(user, name) for name in user.needed):
-                if library and library is not user:
-                    users[library].append(user)
-        return users
+        return {
+            library: [*dict.fromkeys(user for user, _ in links if user is not library)]
+            for library, links in self.links.items()
+        }
 
     def roots(self, binary: Binary) -> list[Binary]:
         """Return those that load it and are there to be opened: modules, and what no library links.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Generic
 
 import numpy as np
@@ -18,6 +19,7 @@ from tfrepair.model.linkage import (
     Chosen,
     Rows,
     Table,
+    among,
     hash_names,
 )
 from tfrepair.symbols.names import ISOLATED
@@ -80,7 +82,7 @@ def same_references(user: SharedObject, rows: Rows, later: SharedObject) -> tupl
     """
     linkage, theirs = later.linkage, later.linkage.references
     hashes = linkage.hashes[theirs]
-    new = np.flatnonzero(~np.isin(hashes, user.linkage.hashes))
+    new = np.flatnonzero(~among(hashes, user.linkage.hashes))
     hashes[new] = hash_names([ISOLATED.sub("", name) for name in linkage.names(theirs[new])])
     table = Table(hashes, linkage.versions[theirs], theirs)
     found, their_rows = table.find(user.linkage.hashes[rows], user.linkage.versions[rows])
@@ -101,9 +103,9 @@ def changed_names(pairs: Iterable[tuple[SharedObject, SharedObject]]) -> Table:
     """Return the names whose part in a lookup differs between some library and its edited self."""
     found = []
     for pair in pairs:
-        old, new = (x.linkage.hashes ^ (x.linkage.flags & _ROLE) for x in pair)
-        found.append(pair[0].linkage.hashes[~np.isin(old, new)])
-        found.append(pair[1].linkage.hashes[~np.isin(new, old)])
+        old, new = ((x.linkage.hashes ^ (x.linkage.flags & _ROLE)).view(np.uint64) for x in pair)
+        found.append(pair[0].linkage.hashes[~among(old, new)])
+        found.append(pair[1].linkage.hashes[~among(new, old)])
     return Table.of(found)
 
 
@@ -118,20 +120,21 @@ def moves_by_edit(before: Process[L], after: Process[L], changed: Table) -> Iter
         _searched(before, x) == _searched(after, later[x.path])
         for x in {load.library for load in before.load_of.values()}
     )
+    forwards = cache(partial(_forwarded_to, after))
     for user in (user for user in before.libraries if user.path in later):
         rows = user.linkage.references
         rows = rows[changed.has(user.linkage.hashes[rows])] if is_alike else rows
         for move in moves(before, after, user, rows, later[user.path]) if len(rows) else ():
-            if not _is_forwarded(after, move):
+            if not (move.old and move.new in forwards(move.old.path)):
                 yield move
 
 
-def _is_forwarded(after: Process[L], move: Move[L]) -> bool:
-    """Return whether the new provider is the old one, whose path now only leads to it."""
-    stub = after.files.at(move.old.path) if move.old else None
+def _forwarded_to(after: Process[L], path: str) -> Container[L]:
+    """Return the libraries that the file at this path leads to, if it now does nothing else."""
+    stub = after.files.at(path)
     if not (stub and stub.linkage.is_stub):
-        return False
-    return move.new in bind(after.rules, after.files, [Load(stub)]).numbers
+        return ()
+    return bind(after.rules, after.files, [Load(stub)]).numbers
 
 
 def _searched(process: Process[L], library: L) -> list[str]:

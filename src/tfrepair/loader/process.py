@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -114,10 +114,15 @@ class Rules(ABC):
 
     def expand(self, path: str, user: str) -> str | None:
         """Return the absolute form of an rpath or dependency that the file at `user` has."""
-        head, slash, rest = path.partition("/")
-        if self.origin and head.replace("{", "").replace("}", "") == self.origin:
-            path = posixpath.dirname(user) + slash + rest
-        return posixpath.normpath(path) if path.startswith("/") else None
+        return _expanded(self.origin, path, user)
+
+
+@lru_cache(maxsize=1 << 12)  # each library of a package is bound in many processes
+def _expanded(origin: str | None, path: str, user: str) -> str | None:
+    head, slash, rest = path.partition("/")
+    if origin and head.replace("{", "").replace("}", "") == origin:
+        path = posixpath.dirname(user) + slash + rest
+    return posixpath.normpath(path) if path.startswith("/") else None
 
 
 class Process(Generic[L]):
@@ -156,8 +161,9 @@ class Process(Generic[L]):
 
     def _visit(self, library: L, order: list[L], queue: deque[L], seen: set[L]) -> None:
         """A filter's target takes its place in the order (_dl_map_object_deps in dl-deps.c)."""
+        filters = library.linkage.filters
         for name, found in self._dependencies_of(library).items():
-            if found and name in library.linkage.filters and (found not in seen or found in queue):
+            if filters and found and name in filters and (found not in seen or found in queue):
                 if found in seen:
                     queue.remove(found)
                 seen.add(found)
@@ -180,7 +186,7 @@ class Process(Generic[L]):
     def by_provider(self, user: L, rows: Rows) -> Iterator[tuple[L | None, Rows, Rows]]:
         """Yield each library that answers some of these symbols, with the rows on both sides."""
         providers, found = self.resolve(user, rows)
-        for number in np.unique(providers).tolist():
+        for number in sorted(set(providers.tolist())):
             yield self.library(number), rows[providers == number], found[providers == number]
 
     def _load(self, load: Load[L]) -> None:

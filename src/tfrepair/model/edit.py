@@ -9,6 +9,7 @@ from tfrepair.facts.profiles import TENSORFLOW, Profile
 from tfrepair.model.binary import NO_NAMES, Component, Names
 from tfrepair.model.provenance import Provenance
 from tfrepair.model.relinking import Assurance, Relinking
+from tfrepair.support.lean import without
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Edit:
         if not self.share or not definitions:
             return self
         share = replace(self.share, exported=self.share.exported - definitions)
-        rebind = {name: to for name, to in self.rebind.items() if name not in definitions}
+        rebind = without(self.rebind, definitions)
         # A body that is the wheel's own must not give way to TensorFlow's when that is global.
         own = definitions & self.share.exported & self.share.strong
         return replace(self, share=share, rebind=rebind, protect=self.protect | own)

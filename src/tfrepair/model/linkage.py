@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -40,9 +40,24 @@ def hash_names(names: Collection[str]) -> Hashes:
     return hash_bytes("\0".join(names).encode("latin-1", "replace").split(b"\0") if names else ())
 
 
+def among(hashes: Hashes, wanted: Hashes) -> Chosen:
+    """Return which of these hashes are `wanted`. Several times as quick as `np.isin`."""
+    mask = np.uint64((1 << min(len(wanted).bit_length() + 5, _SIEVE_BITS)) - 1)
+    sieve = np.zeros(int(mask) + 1, bool)
+    sieve[(wanted & mask).view(np.int64)] = True
+    chosen: Chosen = sieve.take((hashes & mask).view(np.int64))
+    if len(rows := chosen.nonzero()[0]):
+        ordered, likely = np.sort(wanted), hashes[rows]
+        chosen[rows] = ordered.take(ordered.searchsorted(likely), mode="clip") == likely
+    return chosen
+
+
 def hash_version(name: str | None) -> int:
     """Return the number that stands for a symbol's version, or for the library that it names."""
     return xxh32_intdigest(name.encode(errors="replace")) | 1 if name else 0
+
+
+_hash_set = lru_cache(maxsize=8)(hash_names)  # sibling libraries are asked about the same names
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +136,8 @@ class Linkage:
         """Return the symbols of these names that have any of some flags."""
         if not names:
             return NO_ROWS
-        hashes = hash_names(names)
-        named = self.hashes == hashes[0] if len(hashes) == 1 else np.isin(self.hashes, hashes)
+        hashes = _hash_set(frozenset(names))
+        named = self.hashes == hashes[0] if len(hashes) == 1 else among(self.hashes, hashes)
         rows = named.nonzero()[0]
         return rows[self.has(rows, having)]
 
@@ -168,11 +183,14 @@ class Table:
         pending = self._sieve.take((hashes & self._mask).view(np.int64)).nonzero()[0]
         if not len(pending):
             return NO_ROWS, NO_ROWS
-        found, values = [], []
+        found: list[Rows] = []
+        values: list[Rows] = []
         known, known_versions, known_values = self._sorted
-        places = np.searchsorted(known, hashes[pending])
+        places = known.searchsorted(hashes[pending])
         while len(pending):
             named = known.take(places, mode="clip") == hashes[pending]
+            if not values and not named.any():
+                return NO_ROWS, NO_ROWS
             named &= places < len(known)
             pending, places = pending[named], places[named]
             theirs = known_versions[places]

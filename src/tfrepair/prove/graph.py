@@ -30,6 +30,7 @@ _BARE_LEA = 7
 # What compilers call the parts of a function that only a jump or exception table may lead to.
 _PARTS = (".cold", ".__part.", ".eh")
 _INDIRECT_BRANCHES = (b"\xff\x15", b"\xff\x25")  # call and jmp through a slot, as -fno-plt makes
+_new = tuple.__new__  # twice as quick as a named tuple's own, and there are millions
 
 
 @dataclass(eq=False, slots=True)
@@ -83,6 +84,9 @@ class Graph:
         self._definitions = image.definitions
         self._starts = image.definitions.addresses
         self._boundaries = (self._starts, sorted(image.boundaries))
+        self._section_edges = sorted({at for s in image.sections for at in (s.start, s.stop)})
+        holders = ((s for s in image.sections if at in s) for at in self._section_edges)
+        self._sections = [range(0), *(next(found, range(0)) for found in holders)]
         self._nodes: dict[int, Node] = {}
         self._edges: dict[Node, list[Edge]] = {}
         self._slots: dict[int, list[Pointer]] = {}
@@ -103,6 +107,11 @@ class Graph:
             for name, address in self._definitions.containing(suffix):
                 found[_stem(name)].append(address)
         return found
+
+    def close(self) -> None:
+        """Drop what refers back to the graph, so that it is freed without a search for cycles."""
+        self._functions.clear()
+        self._reusing.clear()
 
     def node(self, address: int) -> Node:
         """The one that holds this address."""
@@ -279,30 +288,32 @@ class Graph:
         scan = self._scan(node)
         node.undecoded = scan.undecoded
         edges: list[Edge] = []
+        callees, branch, guesses = self._callees, Use.BRANCH, scan.guesses
         for reference in scan.references:
-            target, slot = reference.target, None
-            if scan.guesses and self._is_unfounded(target, scan.guesses.get(reference)):
+            _, _, use, target, _ = reference
+            if guesses and self._is_unfounded(target, guesses.get(reference)):
                 self.unfounded.add(reference.site)
-                continue
-            if reference.use is Use.BRANCH:
-                for use, callee, name, address, _, pointer in self._called_at(target):
-                    edges.append(Edge(use, callee, name, address, reference, pointer))
-                continue
-            if reference.use is Use.ADDRESS and self._is_table_base(target):
-                node.counts_from_table |= self._adds_offsets(node, target)
-            elif self.image.is_slot(target):
-                slot = target
-            if slot is not None:
-                edges += (self._by_slot(pointer, reference) for pointer in self._slot(slot))
-                continue
-            edges.append(Edge(reference.use, self.node(target), None, target, reference, None))
-            if reference.use is Use.ADDRESS:
-                edges += self._relative_entries(node, target)
+            elif use is branch:
+                for _, callee, name, at, _, pointer in callees.get(target) or self._called_at(
+                    target
+                ):
+                    edges.append(_new(Edge, (use, callee, name, at, reference, pointer)))
+            else:
+                edges += self._data_edges(node, reference)
         # A jump table can be the only way into the part that the compiler split off.
         for name in node.names:
             for address in self._cold_parts.get(name, ()):
                 edges.append(Edge(Use.BRANCH, self.node(address), None, address, None, None))
         return edges
+
+    def _data_edges(self, user: Node, reference: Reference) -> list[Edge]:
+        _, _, use, target, _ = reference
+        if use is Use.ADDRESS and self._is_table_base(target):
+            user.counts_from_table |= self._adds_offsets(user, target)
+        elif self.image.is_slot(target):
+            return [self._by_slot(pointer, reference) for pointer in self._slot(target)]
+        edge = _new(Edge, (use, self.node(target), None, target, reference, None))
+        return [edge, *self._relative_entries(user, target)] if use is Use.ADDRESS else [edge]
 
     def _is_unfounded(self, target: int, meant: frozenset[int] | None) -> bool:
         if meant is None or target in meant:
@@ -339,7 +350,7 @@ class Graph:
         clang makes them of a switch that picks a constant. One that picks code leads into `user`.
         """
         image, edges = self.image, []
-        if image.is_state(table) or image.is_code(table) or table % 4:
+        if table % 4 or image.is_state(table) or image.is_code(table):
             return []
         section = self.section(table)
         for place in range(table, self.node(table).end - 3, 4):
@@ -360,10 +371,7 @@ class Graph:
 
     def section(self, address: int) -> range:
         """The addresses of the section that holds this one; empty if none does."""
-        for section in self.image.sections:
-            if address in section:
-                return section
-        return range(0)
+        return self._sections[bisect_right(self._section_edges, address)]
 
     def _called_at(self, address: int) -> list[Edge]:
         """Where a branch to this address ends: there, or where a stub's slot leads."""

@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -78,7 +79,8 @@ def _whole_or_exported(image: Image, share: Share) -> Proof:
     try:
         if not share.relink:
             raise UnsafeRepair("a sibling registers the same .proto or flag in its own copy")
-        return _settled(image, share, whole=True).proof("retired")
+        with closing(_settled(image, share, whole=True)) as prover:
+            return prover.proof("retired")
     except UnsafeRepair as obstacle:
         if share.linker_bound or not share.hidden_components:
             raise
@@ -160,6 +162,11 @@ class _Prover:
         redirection.trace(unseen, firm=False)
         self._holders = list(self._nameless_data())
         redirection.redirect_pointers(self._holders)
+
+    def close(self) -> None:
+        """Break the cycles, so that its memory is free before the library is written."""
+        self.graph.close()
+        vars(self._addresses).clear()
 
     def _nameless_code(self) -> Iterator[Node]:
         """The functions that only the unwind tables or a map know of, short of the copy's."""

@@ -125,8 +125,7 @@ def _examine(
     spared, copy = kept(case, duplicates), case.contents[binary].copies.get(component)
     lent = capturing(case, binary, duplicates & own - spared)
     variables = {name for name in spared if any(name in b.sizes for b in case.binaries)}
-    bound = {name for name in duplicates if case.private(name) in binary.exports}
-    bound |= spared & own - binary.replaceable
+    bound = duplicates & case.made_private(binary) | spared & own - binary.replaceable
     if not (found := exposure(case, binary, duplicates - variables - bound, lent, copy)):
         return None
     obstacle = _against_withdrawing(case, binary, component, lent) if lent else None

@@ -118,10 +118,8 @@ def _digits(case: Draft, library: Binary) -> str:
 
 def _links(case: Draft, copies: list[Binary]) -> list[tuple[Binary, str, Binary]]:
     """Return each library that links one of these, with its name for it, and which one that is."""
-    loader = case.loader
-    users = dict.fromkeys(user for copy in copies for user in loader.dependents[copy])
-    found = ((user, name, loader.sibling(user, name)) for user in users for name in user.needed)
-    return [(user, name, library) for user, name, library in found if library and library in copies]
+    links = case.loader.links
+    return [(user, name, copy) for copy in copies for user, name in links[copy] if user is not copy]
 
 
 def _repoint(case: Draft, user: Binary, old: str, new: str) -> None:

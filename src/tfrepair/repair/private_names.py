@@ -7,6 +7,8 @@ changes no binding inside the package, in whatever order and with whatever flags
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
+from itertools import chain, compress
 
 from tfrepair.diagnose.case import Draft
 from tfrepair.model import NO_NAMES, Binary, Names
@@ -20,17 +22,19 @@ def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn:
 
     The `withdrawn` exports are to answer no other package's references either.
     """
-    counts = Counter(name for names in (*exports.values(), *taken.values()) for name in names)
+    counts = Counter(chain(*exports.values(), *taken.values()))
     tied = frozenset(name for name, count in counts.items() if count > 1).union(*taken.values())
     looked_up = NO_NAMES.union(*(names & b.replaceable for b, names in exports.items()))
     if case.rules.two_level:  # dyld makes one of a weak definition, whoever uses it
         looked_up = looked_up.union(*(names & b.weak for b, names in exports.items()))
     used = looked_up.union(*taken.values())
+    private = cache(case.private)  # one string for all the libraries that have a name
     for binary in case.binaries:
         edit, rules = case.edit_of(binary), case.rules
-        own = frozenset(n for n in exports.get(binary, NO_NAMES) if not ISOLATED.search(n))
+        own = exports.get(binary, NO_NAMES)
+        own = own.difference(compress(own, map(ISOLATED.search, own)))
         gone = NO_NAMES if binary.executable else withdrawn.get(binary, NO_NAMES) & own
-        done = frozenset(name for name in own if case.private(name) in binary.exports)
+        done = own & case.made_private(binary)
         # With STV_PROTECTED, a program's copy of a variable would be a second one. A unique symbol
         # has to stay one too: glibc never unloads a library that has bound one.
         renamed = (
@@ -43,7 +47,7 @@ def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn:
         renamed |= NO_NAMES if rules.hides else gone
         renamed -= done
         hide = gone - renamed if rules.hides else NO_NAMES
-        names = {name: case.private(name) for name in renamed | taken.get(binary, NO_NAMES)}
+        names = {name: private(name) for name in renamed | taken.get(binary, NO_NAMES)}
         if not rules.hides:  # the old name of a symbol that has its private one already
             names |= {name: case.private(case.private(name)) for name in gone & done}
         case.edit(

@@ -25,9 +25,10 @@ class Excerpt(Mapping[T, V]):
         self._whole, self._sets = whole, sets
 
     def __getitem__(self, key: T) -> V:
-        if not any(key in keys for keys in self._sets):
-            raise KeyError(key)
-        return self._whole[key]
+        for keys in self._sets:
+            if key in keys:
+                return self._whole[key]
+        raise KeyError(key)
 
     def __iter__(self) -> Iterator[T]:
         parts = (
@@ -41,3 +42,10 @@ class Excerpt(Mapping[T, V]):
     def __reduce__(self) -> tuple[Any, ...]:
         keys = [*iter(self)]
         return dict, (dict(zip(keys, map(self._whole.__getitem__, keys), strict=True)),)
+
+
+def without(mapping: Mapping[T, V], keys: frozenset[T]) -> Mapping[T, V]:
+    """Return the other items."""
+    if isinstance(mapping, Excerpt):
+        return Excerpt(mapping._whole, [each - keys for each in mapping._sets])
+    return {key: value for key, value in mapping.items() if key not in keys}

@@ -17,6 +17,7 @@ from tfrepair.isa.listing import Instruction, instructions
 _GLOBAL = 0x100  # in glibc and musl
 _LARGEST = 8 << 20  # bytes of code, which take 0.1 s to search
 _SUFFIX, _NAME_MAX = re.compile(rb"\.so[.\0]"), 255
+_PAGE_MASK = ~0xFFF  # aarch64 finds a slot by its page
 _STUB = 16  # bytes of a PLT entry up to its jump
 # The register of a second argument, and an instruction that gives it a constant.
 _REGISTER = re.compile(r"\b(?:[re]?sil?|[wx]1)\b")
@@ -36,17 +37,17 @@ def opens_only_locally(dynamic: Dynamic) -> bool:
 
     machine, entries = MACHINES[elf.arch], set(slots)
     spans = [range(section.addr, section.addr + section.size) for section in sections]
-    for span in (span for span in spans if not in_code(elf, np.array([span.start]))[0]):
-        references = machine.plain_references(elf.read(span.start, len(span)), span.start)
-        jumps = (at for at, to in references if to in slots)
-        near = (address for jump in jumps for address in range(jump - _STUB, jump + 1))
-        entries.update(a for a in near if machine.stub_slot(FileCode(elf), a) in slots)
     top, found = max(*slots, *(span.stop for span in spans)), [(np.zeros(0, np.int64),) * 2]
     for sites, targets in machine.sweep(FileCode(elf), spans):
         inside = (targets >= 0) & (targets <= top)
         found.append((sites[inside], targets[inside]))
     sites, targets = map(np.concatenate, zip(*found, strict=True))
-    uses = sites[np.isin(targets, list(entries)) & in_code(elf, sites)].tolist()
+    to_slots = sites[np.isin(targets, [*slots, *(slot & _PAGE_MASK for slot in slots)])]
+    for jump in to_slots[~in_code(elf, to_slots)].tolist():
+        near = range(jump - _STUB, jump + 1)
+        entries.update(a for a in near if machine.stub_slot(FileCode(elf), a) in slots)
+    uses = sites[np.isin(targets, list(entries))]
+    uses = uses[in_code(elf, uses)].tolist()
     functions = unwound(elf)
     for site in uses:
         row = int(np.searchsorted(functions.starts, site, "right")) - 1

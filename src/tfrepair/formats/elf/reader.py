@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from tfrepair.facts.embedded import VERSIONS
 from tfrepair.formats import LIBRARY_NAME, Data, Exports, origins, traces
 from tfrepair.formats.descriptors import find_descriptors
 from tfrepair.formats.elf import constants as c
@@ -26,6 +27,8 @@ from tfrepair.model.linkage import LOOKED_UP
 from tfrepair.symbols.interning import HashedNames
 from tfrepair.symbols.landmarks import landmarks_in_tables
 from tfrepair.symbols.packed import Bytes
+
+_WITNESSES = tuple(f"{rule.witness}\0".encode() for rule in VERSIONS)
 
 
 def architectures(head: bytes, member: str) -> list[str]:
@@ -60,7 +63,7 @@ def read(
     marks = symbols.starting(c.MARK_PREFIX) & undefined & optional
     static = full or described.remnant or Symbols(symbols.entries[:0], symbols.strings)
     strings = _strings(elf)
-    functions = [_plain_definitions(table) for table in (symbols, static)]
+    witnesses = _witnesses(static) | _witnesses(symbols)
     linkage, is_local = linkage_of(dynamic), opens_only_locally(dynamic)
     header = Binary(
         member,
@@ -83,7 +86,7 @@ def read(
         linkage=linkage,
         opens_only_locally=is_local,
         may_open=NO_NAMES if is_local else named_libraries(dynamic, strings),
-        releases=origins.releases(data, strings, arch, partial(_code, elf, functions)),
+        releases=origins.releases(data, strings, arch, partial(_code, elf, witnesses)),
         shows_bazel=origins.shows_bazel(data, strings),
         registries=frozenset(registry_keys(dynamic).values()),
         initialisers=len(
@@ -128,19 +131,18 @@ def read(
     )
 
 
-def _plain_definitions(table: Symbols) -> Symbols:
-    """Those whose names are neither mangled nor reserved: few, in a library that has many."""
-    rows = np.flatnonzero(~table.starting("_"))
-    plain = Symbols(table.entries.take(rows), table.strings)
-    return Symbols(plain.entries.compress(plain.defined), table.strings)
+def _witnesses(table: Symbols) -> dict[str, int]:
+    """The address of each function that tells of a well-known library's release."""
+    rows = np.flatnonzero(table.defined & ~table.starting("_"))  # few, in a library that has many
+    entries = table.entries.take(rows)
+    found = entries[table.strings.prefixed(entries["name"].astype(np.intp), _WITNESSES)][::-1]
+    names = (name.decode("latin-1") for name in table.strings.some(found["name"]))
+    return dict(zip(names, found["value"].tolist(), strict=True))
 
 
-def _code(elf: ElfFile, tables: Sequence[Symbols], function: str) -> bytes | None:
+def _code(elf: ElfFile, witnesses: dict[str, int], function: str) -> bytes | None:
     """The first bytes of a function, or None if the library does not define it."""
-    for table in tables:
-        for row in np.flatnonzero(table.starting(function + "\0"))[:1]:
-            return elf.read(int(table.entries["value"][row]), LONGEST)
-    return None
+    return elf.read(witnesses[function], LONGEST) if function in witnesses else None
 
 
 def _strings(elf: ElfFile) -> list[tuple[int, int]]:

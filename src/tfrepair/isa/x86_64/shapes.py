@@ -38,11 +38,12 @@ class _Template:
     def references(self, code: bytes, start: int) -> list[Reference] | None:
         """Those of a function that fits the mask; None if one has become a branch within it."""
         found, distances = [], iter(self._distances.unpack_from(code))
+        length, new = len(code), tuple.__new__
         for offset, size, use, fixed in self._rows:
             target = offset + size + next(distances) if fixed is None else fixed
-            if use is Use.BRANCH and 0 <= target < len(code):
+            if 0 <= target < length and use is Use.BRANCH:
                 return None
-            found.append(Reference(start + offset, size, use, start + target))
+            found.append(new(Reference, (start + offset, size, use, start + target, None)))
         return found
 
 
