@@ -5,7 +5,7 @@ import pytest
 from tests.prove.test_relinking_cases import REGISTRATION
 from tests.support.cache import run
 from tests.support.command import fix, refused
-from tests.support.mini import OP, compile_mini, mini_tensorflow, mini_with, right, source
+from tests.support.mini import OP, SOURCES, compile_mini, mini_tensorflow, mini_with, right, source
 from tests.support.ops import link_flags, load_op, message_objects, op_object
 from tests.support.tensorflow import assert_passes, run_script, tensorflow
 from tests.support.toolchain import Toolchain
@@ -167,3 +167,44 @@ def test_function_with_tensorflows_static_in_another_file(tmp_path):
     op = GCC.link(tmp_path / "b/_op.so", *inputs, *mini.link_flags)
     refusal = refused(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")[0]
     assert "Ticket() keeps state" in refusal["message"]
+
+
+SETS_A_VARIABLE = '#include <stdlib.h>\nstatic int done = setenv("MINE", "1", 1);\n'
+READS_IT = "#include <stdlib.h>\n" + REGISTRATION + 'CHECK(go) { OpDef m; return getenv("MINE"); }'
+
+
+def linked_with_a_map(folder, inputs, tools=GCC, *flags):
+    flags = (*mini_tensorflow().link_flags, *flags, f"-Wl,-Map={folder}/op.map")
+    op = tools.link_copy(folder / "b/_op.so", inputs, [], "version-script", *flags, keep="go")
+    assert mini_tensorflow().run("local", op, "go") == right("go")
+    return op, "--debug-file", folder / "op.map"
+
+
+def refusal_of(folder, op, *arguments):
+    mini = mini_tensorflow()
+    return str(refused(mini.wheel(folder, {OP: op}), mini.site, folder / "out", *arguments))
+
+
+@pytest.mark.parametrize("with_map", [False, True])
+def test_the_ops_static_is_not_the_copys_for_its_namespace_and_file_name(with_map, tmp_path):
+    text = "#include <stdlib.h>\nnamespace google::protobuf {"
+    text += ' static volatile int mine = setenv("MINE", "1", 1); }'
+    inputs = objects(tmp_path, {"op.cc": READS_IT, "runtime.cc": text}, *COPY)
+    op, *arguments = linked_with_a_map(tmp_path, inputs)
+    assert "google::protobuf::mine" in refusal_of(tmp_path, op, *arguments * with_map)
+
+
+def test_a_unity_file_with_the_name_of_tensorflows_keeps_its_own_work(tmp_path):
+    text = f'#include "{SOURCES}/messages.cc"\n' + SETS_A_VARIABLE
+    inputs = objects(tmp_path, {"op.cc": READS_IT, "messages.cc": text}, "runtime.cc")
+    assert "also calls setenv" in refusal_of(tmp_path, *linked_with_a_map(tmp_path, inputs))
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold"])
+def test_a_file_that_the_map_places_only_in_part_is_one_file(linker, tmp_path):
+    """The map has one name for two members, and cannot say whose the copy's finaliser is."""
+    inputs = objects(tmp_path, {"op.cc": READS_IT, "runtime.cc": SETS_A_VARIABLE}, *COPY)
+    run("ar", "qcs", tmp_path / "all.a", *inputs[2:], *inputs[:2])
+    whole = ["-Wl,--whole-archive", tmp_path / "all.a", "-Wl,--no-whole-archive"]
+    op, *arguments = linked_with_a_map(tmp_path, whole, Toolchain(linker=linker))
+    assert_repaired(mini_tensorflow(), op, tmp_path, *arguments)

@@ -206,7 +206,7 @@ def test_two_projects_that_both_link_sqlite_on_real_tensorflow(tmp_path):
     for name in ("alpha", "beta"):
         wheel = make_wheel(tmp_path, {f"{name}/_op.so": op}, name, "py3-none-linux_x86_64")
         fixed, result = fix(wheel, env, tmp_path / name)
-        assert any(change["links"] for change in result["changes"])
+        assert any(change["moved_to"] for change in result["changes"])  # its variables are parted
         sites[name] = unpack(fixed, tmp_path / "site") / name
     fixed, _ = fix(wheel, env, tmp_path / "plain", "--ignore", "exposed-copy")
     untouched = unpack(fixed, tmp_path / "untouched") / "beta"

@@ -34,7 +34,6 @@ class Naming:
         self.all_sources = share.provenance.sources
         self.host = share.profile
         self.vocabulary, self.component = _classifier(share.profile, share.messages)
-        self.sources = share.provenance.sources if Component.PROTOBUF in replaced else {}
 
     def is_part_of(self, name: str, functions: Names) -> bool:
         """Whether it is a static variable, a clone or a cold part of one of these functions."""
@@ -91,6 +90,16 @@ class Naming:
         """Whether it is a C++ function or variable of the wheel's that comes from no header."""
         return is_cxx(name) and not is_from_header(name) and self.is_wheels(name, surely=True)
 
+    def is_protobufs_static(self, source: str, name: str) -> bool:
+        """Whether the host's protobuf, which is to replace the copy, has it in this source file."""
+        return (
+            Component.PROTOBUF in self._replaced
+            and source in self.all_sources
+            and scope(name)[:2] == ("google", "protobuf")
+            and not is_from_header(name)
+            and self._share.provenance.has_static(source, name)
+        )
+
     def is_stray(self, name: str) -> bool:
         """Whether a variable of this name is the copy's, though TensorFlow does not export it."""
         if name.startswith("?"):  # TensorFlow for Windows exports only a part of each component
@@ -130,11 +139,6 @@ def _classifier(profile: Profile, messages: Names) -> _Classifier:
 @lru_cache(maxsize=1 << 14)
 def _enclosing(name: str) -> tuple[str, ...]:
     return tuple(enclosing_functions(name))
-
-
-def in_protobuf(name: str) -> bool:
-    """Whether it is defined in protobuf's own namespace, and by no template."""
-    return scope(name)[:2] == ("google", "protobuf") and not is_from_header(name)
 
 
 @lru_cache(maxsize=4096)

@@ -15,7 +15,7 @@ import numpy as np
 
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
-from tfrepair.prove.naming import Naming, in_protobuf, is_runtime
+from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.variables import Variables
 from tfrepair.symbols.names import is_from_header
 
@@ -85,9 +85,8 @@ class Ownership:
         states = (self._graph.node(at) for at, _ in members if self._image.is_state(at))
         statics = [node for node in states if node.unit == unit]
         # Where the linker dropped the code that used them, TensorFlow's file of this name tells.
-        named_copy = self._image.sources.get(unit) in naming.sources and any(
-            in_protobuf(node.name) for node in statics
-        )
+        source = self._image.sources.get(unit, "")
+        named_copy = any(naming.is_protobufs_static(source, node.name) for node in statics)
         if unit in self._image.whole_units:
             return self._by_externals(unit, members, named_copy)
         named_copy |= any(naming.is_part_of(name, self._strong) for _, name in members)

@@ -253,6 +253,9 @@ class Redirection:
                 what = node if node.names else f"the data at {address:#x}"
                 host = self._naming.host.name
                 reason = f"{user} uses {what}, state of the copy that {host} does not export"
+                if node.internal and self._ownership.unit_owner(node.unit) is Owner.WHEEL:
+                    reason = f"{user} uses {what}, which is named like state of the copy"
+                    reason += " (if it is the wheel's own, take it out of that namespace)"
                 # A static function may be live only because its object file is not known.
                 unplaced = user.internal and user.code and user.unit not in self._image.whole_units
                 self._refusals.add(reason, self._image.unit_advice if unplaced else "")

@@ -8,7 +8,7 @@ evidence that it is the wheel's. Anything between is a refusal.
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
-from tfrepair.facts.initialisers import adds_file, is_repeatable
+from tfrepair.facts.initialisers import adds_file, is_effectless, is_repeatable
 from tfrepair.facts.tensorflow import registers_op
 from tfrepair.isa.flow import Act, Handling
 from tfrepair.model.provenance import Provenance
@@ -22,9 +22,10 @@ from tfrepair.prove.variables import AT_EXIT, is_object
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.abi import is_destructor, is_laid_out, is_precompiled, is_structor
 from tfrepair.symbols.components import proto_file
-from tfrepair.symbols.names import demangle, is_from_header
+from tfrepair.symbols.names import demangle, is_cxx, is_from_header
 
 _NEW_AND_DELETE = ("_Zn", "_Zd", "??2", "??3", "??_U", "??_V")
+_UNFOLD = "link without folding equal code"
 _SEPARATE = "compile the wheel's own code apart from the copy"
 
 
@@ -84,7 +85,7 @@ class Routines:
             reason = (
                 f"the linker has folded {max(listed, key=listed.count)} with another initialiser"
             )
-            self._refusals.add(reason, "link without folding equal code")
+            self._refusals.add(reason, _UNFOLD)
         return retired
 
     def _uses(self, routine: Node, *, deep: bool, runtime: bool = True) -> list[tuple[Node, Edge]]:
@@ -202,6 +203,8 @@ class Routines:
             return False
         if self._is_new_to_tensorflow(node) or self._is_guarded(routine):
             return False
+        if len({name.partition(".")[0] for name in node.names}) > 1:
+            raise UnsafeRepair(f"the linker has folded {node} with other code", _UNFOLD)
         stripped = self._image.stripped
         raise UnsafeRepair(
             f"{node} {act} at start-up or exit, and nothing shows whether that initialiser is the"
@@ -236,13 +239,15 @@ class Routines:
     def _unexplained(self, routine: _Routine) -> str | None:
         """What it does that is not shown to be the copy's, since its file may hold other code too.
 
-        One of a source file that TensorFlow has is that file's. Any other may only set up the
-        copy's variables. Where TensorFlow names no file, it may also work within the copy.
+        One of a source file that TensorFlow has may do anything within C++. Any other may only set
+        up the copy's variables. Where TensorFlow names no file, it may also work within the copy.
         """
         image, node = self._image, routine.node
         source = image.sources.get(node.unit, ".o")
-        if source in self._sources or node.shared or self._naming.is_library_code(node.name):
+        if node.shared:
             return None
+        if source in self._sources or self._naming.is_library_code(node.name):
+            return self._foreign_call(routine)
         within = not image.stripped and (not self._sources or source.endswith(".o"))
         constructed = self._constructed(routine)
         tables = sum(proto_file(variable.name) is not None for variable in constructed)
@@ -265,6 +270,15 @@ class Routines:
                 if self._changes(user, edge):
                     return f"changes {target}"
         return None
+
+    def _foreign_call(self, routine: _Routine) -> str | None:
+        """A call out of the library and of TensorFlow, whose effect TensorFlow's may not have."""
+        node = routine.node
+        if (node.name, node.end - node.start) in self._tensorflows.initialisers:
+            return None
+        imports = (e.label for _, e in routine.uses if e.use is Use.BRANCH and not e.node)
+        foreign = (n for n in imports if n and not (is_cxx(n) or is_runtime(n) or is_effectless(n)))
+        return next((f"calls {name}" for name in foreign), None)
 
     def _is_harmless_call(self, edge: Edge, within: bool) -> bool:
         """Whether it does no more than make or destroy its object. Code that stays is followed."""

@@ -44,15 +44,22 @@ def definitions(
     units = mapped.at_each(signed[rows])
     named = {unit: name for unit, name in enumerate(sources, _FIRST_FILE + 1) if name}
     # An object file of the map has the name of the source file that its statics are listed under.
-    both = (units != 0) & (files[rows] != 0) & _are_static(symbols, rows, units != 0)
-    named |= {
-        u: named[f] for u, f in zip(units[both].tolist(), files[rows][both].tolist(), strict=True)
-    }
+    files = files[rows]
+    static = _are_static(symbols, rows, (files != 0) & bool(units.any()))
+    both = static & (units != 0)
+    in_map: dict[int, set[int]] = defaultdict(set)
+    for unit, file in zip(units[both].tolist(), files[both].tolist(), strict=True):
+        named[unit] = named[file]
+        in_map[file].add(unit)
+    # It also has the statics that the map cannot place, or else one file would count as two.
+    for row in np.flatnonzero(static & (units == 0)).tolist():
+        if len(same := in_map[files.item(row)]) == 1:
+            (units[row],) = same
     found = Definitions(
         integers(addresses[rows]),
         integers(entries["size"][rows]),
         symbols.strings.packed(entries["name"][rows]),
-        np.where(units, units, files[rows]),
+        np.where(units, units, files),
     )
     return found, named
 
