@@ -90,5 +90,5 @@ def test_a_bundled_openmp_goes_on_giving_way_to_the_hosts(tmp_path):
 
 
 def test_the_manual_explains_every_field():
-    explained = re.findall(r"`(\w+)`", (ROOT / "docs/hosts.md").read_text())
+    explained = re.findall(r"`(\w+)`", (ROOT / "docs/contributing.md").read_text())
     assert {field.name for field in dataclasses.fields(Profile)} - {*explained} == {"is_known"}

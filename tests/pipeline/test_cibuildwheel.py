@@ -13,7 +13,7 @@ from tests.support.mini import FRAMEWORK, mini_tensorflow
 from tests.support.tensorflow import assert_passes
 from tests.support.wheels import install, members, unpack
 
-RECIPE = re.search(r"```toml\n(.*?)```", (ROOT / "docs/pipelines.md").read_text(), re.DOTALL)[1]
+RECIPE = re.search(r"```toml\n(.*?)```", (ROOT / "docs/publishing.md").read_text(), re.DOTALL)[1]
 DEFAULT_LIST = ("cp39", "cp310", "cp311", "cp312", "cp313", "cp314", "cp314t", "cp315")
 PROJECT = """
 [build-system]

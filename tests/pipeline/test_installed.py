@@ -40,6 +40,9 @@ def test_installed_command_repairs_a_wheel(origin, python, tmp_path):
     command = (tmp_path / "env/bin/tfrepair", "fix", wheel.name, "--tensorflow", mini.site)
     assert "repaired 1 library" in run(*command, env=variables, cwd=tmp_path)
     assert "What users see" in run(command[0], "explain", "split-runtime", env=variables)
+    listed = run(command[0], "explain", env=variables).splitlines()
+    for name in {line.split()[0] for line in listed if line} if origin == "wheel" else ():
+        assert run(command[0], "explain", name, env=variables).startswith("# ")
     site = mini.install(tmp_path / "wheelhouse" / wheel.name, tmp_path / "site")
     assert mini.run("none", site / OP, *CHECKS) == right(*CHECKS)
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.cache import ROOT, environment
-from tests.support.command import findings, fix
+from tests.support.command import findings, fix, tfrepair
 from tests.support.corpus import CASES
 from tests.support.tensorflow import assert_passes
 from tests.support.wheels import install
@@ -42,3 +42,11 @@ def test_calls_into_many_op_libraries(shrink, tmp_path):
     assert relinked == retired
     assert {library.rpartition("/")[2] for library in retired} >= CALLED
     assert len(CALLED) == 16
+
+
+@pytest.mark.corpus
+def test_the_output_fits_on_a_screen(tmp_path):
+    case = CASES["text"]
+    done = tfrepair("fix", case.published(), "--tensorflow", case.env(), cwd=tmp_path)
+    assert len((done.stdout + done.stderr).splitlines()) <= 30, done.stdout + done.stderr
+    assert "fixed[split-runtime]" in done.stdout and "error" not in done.stdout

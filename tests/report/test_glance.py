@@ -44,11 +44,29 @@ def test_check_promises_no_repair(wheels):
 
 
 def test_every_page_is_listed_and_points_to_no_file():
-    listed = [line.split()[0] for line in tfrepair("explain").stdout.splitlines()]
-    assert sorted(listed) == sorted(page.stem for page in ROOT.glob("docs/findings/*-*.md"))
-    assert not any(re.search(r"\]\((?!http)", pages.text_of(code)) for code in listed)
+    listed = [line.split()[0] for line in tfrepair("explain").stdout.splitlines() if line]
+    files = (page for page in ROOT.glob("docs/**/*.md") if page.name != "README.md")
+    assert sorted(listed) == sorted(["findings", *(page.stem for page in files)])
+    for text in map(pages.text_of, listed):
+        assert not re.search(r"\]\((?!http)", text)
+        assert set(re.findall(r"tfrepair explain ([a-z][\w-]+)", text)) <= set(listed)
+    assert "    tfrepair explain building\n" in pages.text_of("repair-refused")
     assert tfrepair("explain", "loose-pin").stdout == pages.text_of("loose-pin")
-    assert_one_line_error(tfrepair("explain", "../README"), "no finding has the code")
+    assert_one_line_error(tfrepair("explain", "../README"), "no finding or topic is called")
+
+
+def test_every_link_of_the_manual_leads_somewhere():
+    def anchors(file):
+        headings = re.findall(r"^#+ (.+)", file.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^()#]*)#?([^()]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
 
 
 @pytest.mark.parametrize("as_json", [False, True])

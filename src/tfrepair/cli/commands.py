@@ -144,13 +144,16 @@ cli.add_command(doctor)
 
 
 @cli.command()
-@click.argument("code", required=False)
-def explain(code: str | None) -> int:
-    """Explain a finding, or list their codes."""
+@click.argument("name", metavar="[CODE|TOPIC]", required=False)
+def explain(name: str | None) -> int:
+    """Print the page about a finding or a topic, or list them."""
     from tfrepair.report import pages
 
-    listing = (f"{code:20}{line}\n" for code, line in pages.summaries().items())
-    click.echo((pages.text_of(code) if code else "".join(listing)).encode(), nl=False)
+    lists = (
+        "".join(f"{key:20}{line}\n" for key, line in listed.items())
+        for listed in (pages.summaries(), pages.topics())
+    )
+    click.echo((pages.text_of(name) if name else "\n".join(lists)).encode(), nl=False)
     return 0
 
 

@@ -19,7 +19,7 @@ from tfrepair.support.progress import Progress, Step
 if TYPE_CHECKING:
     from tfrepair.report.types import Document
 
-_PATIENCE = 2  # seconds
+_PATIENCE, _INTERVAL = 2, 30  # seconds before the first word, and between later ones
 _ALWAYS = ("downloading", "installing", "waiting")
 _BAR = 20  # characters
 
@@ -108,17 +108,15 @@ class _Progress:
     """Unless it is verbose, it speaks only once the work has gone on long enough to wonder."""
 
     def __init__(self, verbose: bool) -> None:
-        self.verbose, self.last = verbose, time.monotonic()
+        self.verbose, self._due = verbose, time.monotonic() + _PATIENCE
         self._drawn = 0  # the length of the bar that is on the terminal
 
     def __call__(self, message: str) -> None:
         if isinstance(message, Step) and not self.verbose and sys.stderr.isatty():
             self._draw(message)
-        elif (
-            self.verbose or message.startswith(_ALWAYS) or time.monotonic() - self.last > _PATIENCE
-        ):
+        elif self.verbose or message.startswith(_ALWAYS) or time.monotonic() > self._due:
             self.clear()
-            self.last = time.monotonic()
+            self._due = time.monotonic() + _INTERVAL
             _echo(printable(message), err=True)
 
     def _draw(self, step: Step) -> None:
@@ -127,7 +125,7 @@ class _Progress:
         line = f"[{filled:-<{_BAR}}]{amount} {printable(step)}"
         line = line[: shutil.get_terminal_size().columns - 1].ljust(self._drawn)
         click.echo(f"\r{line}", err=True, nl=False)
-        self._drawn, self.last = len(line), time.monotonic()
+        self._drawn, self._due = len(line), time.monotonic() + _PATIENCE
 
     def clear(self) -> None:
         if self._drawn:

@@ -1,4 +1,4 @@
-"""What is particular to a known host, read from `hosts/*.toml`. docs/hosts.md explains each field.
+"""What is particular to a known host, from `hosts/*.toml`. docs/contributing.md has the fields.
 
 A host that has no file gets the defaults, and the rest is read from its libraries.
 """

@@ -57,6 +57,10 @@ def _wheel(wheel: WheelReport, dry_run: bool, verbose: bool) -> list[str]:
     told: set[tuple[str | None, ...]] = set()
     for target in wheel["targets"]:
         groups = group_findings(shown_findings(target))
+        if wheel["status"] == "repaired" and not verbose:
+            groups = [
+                group for group in groups if group[0]["severity"] != "info" or group[0]["repair"]
+            ]
         # What several targets have in common is said under the first of them.
         kinds = [kind_of(group[0]) for group in groups]
         groups = [group for group, kind in zip(groups, kinds, strict=True) if kind not in told]
@@ -64,7 +68,8 @@ def _wheel(wheel: WheelReport, dry_run: bool, verbose: bool) -> list[str]:
         tensorflows = sum(not each.get("beside") for each in wheel["targets"])
         if groups or target.get("beside") or tensorflows == len(wheel["pins"]):
             lines.append(printable(f"target: {target_line(target)}"))
-        for group in groups[:_MOST_KINDS]:
+        # What was done comes first, and then what is left to do.
+        for group in sorted(groups[:_MOST_KINDS], key=lambda g: not was_repaired(g[0], wheel)):
             lines += _finding(group, wheel, advised, verbose)
         if rest := sum(map(len, groups[_MOST_KINDS:])):
             lines.append(f"... and {count(rest, 'more finding')}; {_ELSEWHERE}")
