@@ -242,6 +242,21 @@ def test_no_requirement_is_fetched_for_a_well_known_library(index, tmp_path):
     assert not (tmp_path / "cache/wheels").exists()
 
 
+def test_a_cached_release_serves_for_what_is_bundled_but_not_for_what_is_linked(
+    index, tmp_path, monkeypatch
+):
+    engine(index, core(name="libother.so"))
+    rare = core("int Rare() { return 1; }", name="librare-0123abcd.so")
+    bundling = extension(tmp_path / "a", "", rare, files={f"demo.libs/{rare.name}": rare})
+    first = checked(bundling)
+    with monkeypatch.context() as patched:
+        patched.setattr("tfrepair.hosts.download.pip_for", lambda *_, **__: pytest.fail("pip ran"))
+        assert checked(bundling) == first
+    engine(index, version="2.0")
+    result = checked(extension(tmp_path / "b", READS_MODE, core()))
+    assert [(t["host"], t["version"]) for t in result["targets"]] == [("engine", "2.0")]
+
+
 def old_abi(folder):
     own = compile_mini(GCC, source(folder, HAS_RUN), "-D_GLIBCXX_USE_CXX11_ABI=0")
     return GCC.link(folder / "old" / CORE, own, f"-Wl,-soname,{CORE}")

@@ -144,8 +144,11 @@ class _Inquiry:
                     return
                 if fetch and not self._is_worth_fetching(chooser.profile):
                     continue
+                # An old release may lack what the wheel needs, which would then be bundled.
+                newest = bool(self.linked or self.symbols)
                 try:
-                    sample = seen[chooser] = chooser.sample(self.wheel, self.platform, fetch=fetch)
+                    sample = chooser.sample(self.wheel, self.platform, fetch=fetch, newest=newest)
+                    seen[chooser] = sample
                 except TargetError as error:
                     if fetch and self._is_named_alike(chooser.profile) and self.linked:
                         raise

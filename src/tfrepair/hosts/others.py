@@ -41,14 +41,17 @@ class OtherChooser(Chooser):
     def is_given(self) -> bool:
         return bool(self._candidates.given)
 
-    def sample(self, wheel: Package, platform: Platform, *, fetch: bool) -> Distribution | None:
+    def sample(
+        self, wheel: Package, platform: Platform, *, fetch: bool, newest: bool
+    ) -> Distribution | None:
         """Return a build that shows which libraries it has. Most have none for other Pythons."""
         with self._exclusive():
             found = self._named(wheel, platform) or self._candidates.installed
             source: Source | None = next((each for each, _ in found), None)
             if fetch and not self.is_given and (not source or _is_foreign(source, platform)):
                 releases = self._supply.offers(wheel, platform, own_only=True)[0]
-                source = releases.any_of(self.profile.distributions, self._wanted.specifier)
+                choose = releases.newest if newest else releases.any_of
+                source = choose(self.profile.distributions, self._wanted.specifier)
         return source if isinstance(source, Distribution) else None
 
     def target_of(self, source: Distribution, platform: Platform) -> Target:
