@@ -14,8 +14,8 @@ from pathlib import Path
 import deflate
 
 from scripts.measure import measure, median
-from tests.support.cache import CACHE, download
-from tests.support.mini import SOURCES, compile_mini, mini_tensorflow, source
+from tests.support.cache import CACHE, ROOT, download
+from tests.support.mini import OP, SOURCES, compile_mini, faulty_op, mini_tensorflow, source
 from tests.support.tensorflow import package_folder, tensorflow
 from tests.support.toolchain import Toolchain
 from tfrepair.packages.wheel.archive import open_wheel
@@ -45,8 +45,15 @@ def floor(wheel, repaired):
     return time.process_time() - start
 
 
-def compare(pin, runs, scratch):
-    wheel, target = download(pin), ("--tensorflow", tensorflow(WHEELS[pin]))
+def small_ops(scratch):
+    """What most users have: the demo's op, which is isolated, and one that has to be relinked."""
+    yield "small op, isolated", next(ROOT.glob("testdata/wheels/*.whl")), tensorflow("2.21.0")
+    mini = mini_tensorflow()
+    yield "small op, relinked", mini.wheel(scratch, {OP: faulty_op()}), mini.site
+
+
+def compare(label, wheel, host, runs, scratch):
+    target = ("--tensorflow", host)
     excludes = [f"--exclude={pattern}" for pattern in EXCLUDED]
     pairs = {
         "check": (["tfrepair", "check", wheel, *target], ["auditwheel", "show", wheel]),
@@ -66,7 +73,7 @@ def compare(pin, runs, scratch):
         least = f"{floor(wheel, scratch / 'ours' / wheel.name):.2f}" if name == "fix" else ""
         cells = (
             *(
-                pin,
+                label,
                 name,
                 len(rounds),
                 f"{ours} / {memory:.0f}",
@@ -168,7 +175,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for pin in WHEELS:
             if arguments.only in pin:
-                compare(pin, arguments.runs, Path(scratch))
+                compare(pin, download(pin), tensorflow(WHEELS[pin]), arguments.runs, Path(scratch))
+        for case in small_ops(Path(scratch)) if arguments.only in "small" else ():
+            compare(*case, arguments.runs, Path(scratch))
         for part in (sizes, cores, indexing, scaling):
             if arguments.only in part.__name__:
                 part(arguments.runs, Path(scratch))
