@@ -102,7 +102,9 @@ class Repair:
                 readings = self._start_reading(outcomes)
                 self._packing = chain(largest, self._start_packing(packed[1:], level))
                 blockers += self._check(plan, platform, outcomes, readings)
+                trim_heap()
                 blockers = blockers or self._unmeant(plan, platform, before)
+                del before
             if blockers:
                 return examination, plan, blockers
         return None

@@ -39,6 +39,7 @@ from tfrepair.packages.wheel.writer import source_date
 from tfrepair.support.atomic import atomic_write
 from tfrepair.support.errors import OutputError, TfrepairError, ToolError, describe
 from tfrepair.support.folders import new_folder, scratch_folder
+from tfrepair.support.heap import keep_heap_small
 from tfrepair.support.progress import Progress, quiet
 
 if TYPE_CHECKING:
@@ -149,6 +150,7 @@ class _Run:
         self._verify(opened(given, self.options.wheel_dir), result, None)
 
     def prepare(self, given: Input, result: WheelResult, scratch: Path) -> Job:
+        keep_heap_small()  # the sets of names are made twice, before the edits and after
         examiner = self._examiner(package := opened(given, self.options.wheel_dir), result)
         self.outputs.claim(result.input, package)
         if isinstance(package, Wheel):

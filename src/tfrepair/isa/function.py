@@ -25,6 +25,12 @@ class Function:
         self.convention, self.parts = convention, parts
         self._steps: dict[int, tuple[int, Step] | None] = {}
 
+    def forget(self) -> None:
+        """Drop what was decoded. It is decoded again if it is wanted."""
+        self._steps.clear()
+        for name in ("_all", "predecessors"):
+            vars(self).pop(name, None)
+
     def holds(self, site: int) -> bool:
         return any(site in part for part in self.parts)
 

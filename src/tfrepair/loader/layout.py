@@ -10,7 +10,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -93,8 +93,8 @@ class Layout:
         self._binary = {self.objects[binary]: binary for binary in self.binaries}
         self._host = self._host_libraries(catalog) if catalog else {}
         own = list(self.objects.values())
-        self._object = {library: each for each, library in self._host.items()}
-        hosted = PackageFiles(rules, own, self._host, self._of_host)
+        objects = {library: each for each, library in self._host.items()}
+        hosted = PackageFiles(rules, own, self._host, partial(_of_host, catalog, objects))
         self._files = {False: PackageFiles(rules, own), True: hosted}
         # Whether a dependency means one of the host's libraries.
         self.claims: Callable[[str], object] = (
@@ -114,10 +114,6 @@ class Layout:
             linkage = replace(linkage, soname=self.dependency_on(library), needed=needed)
             found[SharedObject(f"{SITE}/{target.place(library)}", linkage)] = library
         return found
-
-    def _of_host(self, dependency: str) -> SharedObject | None:
-        library = self.catalog.target.library_for(dependency) if self.catalog else None
-        return self._object[library] if library else None
 
     def dependency_on(self, library: Library) -> str:
         """Return the name by which a library of the package should link one of the host's."""
@@ -319,6 +315,14 @@ class Layout:
         site = SITE * (rpath.count("..") + 1)
         folder = self.rules.expand(rpath, f"{site}/{binary.path}")
         return folder and posixpath.relpath(folder, site)
+
+
+def _of_host(
+    catalog: Catalog | None, objects: Mapping[Library, SharedObject], dependency: str
+) -> SharedObject | None:
+    """No method, or the layout would be part of a cycle, and outlive its use."""
+    library = catalog.target.library_for(dependency) if catalog else None
+    return objects[library] if library else None
 
 
 def _from_host(providers: Mapping[Binary | Library | None, Names]) -> Names:

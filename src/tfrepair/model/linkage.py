@@ -40,11 +40,18 @@ def hash_names(names: Collection[str]) -> Hashes:
     return hash_bytes("\0".join(names).encode("latin-1", "replace").split(b"\0") if names else ())
 
 
+def _sieve(hashes: Hashes) -> tuple[Chosen, np.uint64]:
+    """Return which endings these hashes have, and the mask for an ending."""
+    bits = len(hashes).bit_length()
+    mask = np.uint64((1 << min(max(bits + 3, min(bits + 5, 16)), _SIEVE_BITS)) - 1)
+    sieve = np.zeros(int(mask) + 1, bool)
+    sieve[(hashes & mask).view(np.int64)] = True
+    return sieve, mask
+
+
 def among(hashes: Hashes, wanted: Hashes) -> Chosen:
     """Return which of these hashes are `wanted`. Several times as quick as `np.isin`."""
-    mask = np.uint64((1 << min(len(wanted).bit_length() + 5, _SIEVE_BITS)) - 1)
-    sieve = np.zeros(int(mask) + 1, bool)
-    sieve[(wanted & mask).view(np.int64)] = True
+    sieve, mask = _sieve(wanted)
     chosen: Chosen = sieve.take((hashes & mask).view(np.int64))
     if len(rows := chosen.nonzero()[0]):
         ordered, likely = np.sort(wanted), hashes[rows]
@@ -148,9 +155,7 @@ class Table:
     def __init__(self, hashes: Hashes, versions: Versions, values: NDArray[Any]) -> None:
         self._columns = hashes, versions, values
         # Most searches find nothing, and this tells that of nearly every name without sorting.
-        self._mask = np.uint64((1 << min(len(hashes).bit_length() + 5, _SIEVE_BITS)) - 1)
-        self._sieve = np.zeros(int(self._mask) + 1, bool)
-        self._sieve[(hashes & self._mask).view(np.int64)] = True
+        self._sieve, self._mask = _sieve(hashes)
 
     @staticmethod
     def of(columns: Iterable[Hashes]) -> Table:

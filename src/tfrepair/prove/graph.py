@@ -30,6 +30,7 @@ _BARE_LEA = 7
 # What compilers call the parts of a function that only a jump or exception table may lead to.
 _PARTS = (".cold", ".__part.", ".eh")
 _INDIRECT_BRANCHES = (b"\xff\x15", b"\xff\x25")  # call and jmp through a slot, as -fno-plt makes
+_FUNCTIONS_KEPT = 32
 _new = tuple.__new__  # twice as quick as a named tuple's own, and there are millions
 
 
@@ -223,20 +224,23 @@ class Graph:
         return labels
 
     def function(self, node: Node) -> Function:
-        if node not in self._functions:
-            parts, known = self.parts(node), self._labels
-            labels = [
-                label
-                for part in parts
-                for label in known[
-                    bisect_right(known, part.start) : bisect_right(known, part.end - 1)
-                ]
-            ]
-            spans = [range(part.start, part.end) for part in parts]
-            self._functions[node] = Function(
-                self.machine.stepper, self._convention, self.image, spans, self._callee, labels
-            )
-        return self._functions[node]
+        """Its instructions. Those take much memory, so only the last few functions' are kept."""
+        found = self._functions.pop(node, None) or self._new_function(node)
+        self._functions[node] = found
+        if len(self._functions) > _FUNCTIONS_KEPT:
+            self._functions.pop(next(iter(self._functions))).forget()
+        return found
+
+    def _new_function(self, node: Node) -> Function:
+        parts, known = self.parts(node), self._labels
+        labels = [
+            label
+            for part in parts
+            for label in known[bisect_right(known, part.start) : bisect_right(known, part.end - 1)]
+        ]
+        spans = [range(part.start, part.end) for part in parts]
+        stepper = self.machine.stepper
+        return Function(stepper, self._convention, self.image, spans, self._callee, labels)
 
     def _callee(self, address: int) -> Callee:
         if address not in self._known_callees:

@@ -19,8 +19,11 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, Literal, TypeVar, cast
 
+from tfrepair.support.heap import trim_heap
+
 T = TypeVar("T")
 Method = Literal["fork", "spawn"]
+_IDLE = 0.02  # seconds without a task, after which a worker gives back its free memory
 _TERMINAL_SIGNALS = [found for found in signal.Signals if found.name in ("SIGINT", "SIGHUP")]
 # A process that another thread forked meanwhile would keep the worker's end of the pipe open.
 _starting = threading.Lock()
@@ -109,6 +112,8 @@ def _serve(pipe: Connection) -> None:
         pipe.send_bytes(b"")
         while True:
             pipe.send_bytes(_answer(pipe.recv_bytes()))
+            if not pipe.poll(_IDLE):
+                trim_heap()
 
 
 def _answer(request: bytes) -> bytes:

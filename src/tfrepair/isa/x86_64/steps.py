@@ -45,7 +45,7 @@ def _holder(operand: str) -> str | None:
     return operand if _WHOLE.get(operand) == operand else None
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 12)
 def _effect(name: str, text: str) -> Step:
     step = _on_addresses(name, text)
     return step if step.calls or step.jumps else replace(step, number=_number(name, text))
