@@ -27,7 +27,6 @@ from tfrepair.commands.job import Job
 from tfrepair.commands.outputs import Outputs
 from tfrepair.commands.registrations import reconcile
 from tfrepair.commands.release import Input, companions_of, releases
-from tfrepair.commands.repair import Repair
 from tfrepair.hosts.at_hand import AtHand, Named
 from tfrepair.hosts.choose import Supply
 from tfrepair.hosts.tensorflow import TensorFlowChooser
@@ -160,6 +159,8 @@ class _Run:
         return Job(result, package, examiner, loaded, hosts, scratch)
 
     def fix(self, job: Job, others: list[Wheel]) -> None:
+        from tfrepair.commands.repair import Repair
+
         options, package, result, scratch = self.options, job.package, job.result, job.scratch
         meeting = self.compare(job, others)
         staged = options.verify or options.bundling.strip or bool(meeting)

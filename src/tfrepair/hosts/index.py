@@ -32,7 +32,7 @@ from tfrepair.model.linkage import (
     Hashes,
     Linkage,
     Rows,
-    Table,
+    among,
     hash_bytes,
     hash_names,
     hash_version,
@@ -119,7 +119,7 @@ class Index:
 
     def rows_among(self, hashes: Hashes) -> Rows:
         """Return the row of every export that has one of these names."""
-        return np.flatnonzero(Table.of([hashes]).has(self.hashes))
+        return np.flatnonzero(among(self.hashes, hashes))
 
     def linkage(self, library: Library, rows: Rows, *, all_preemptible: bool) -> Linkage:
         """Return those of these exports that are one library's, for the model of the loader.

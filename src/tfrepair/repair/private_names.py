@@ -28,11 +28,11 @@ def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn:
     if case.rules.two_level:  # dyld makes one of a weak definition, whoever uses it
         looked_up = looked_up.union(*(names & b.weak for b, names in exports.items()))
     used = looked_up.union(*taken.values())
+    isolated = frozenset(compress(counts, map(ISOLATED.search, counts)))
     private = cache(case.private)  # one string for all the libraries that have a name
     for binary in case.binaries:
         edit, rules = case.edit_of(binary), case.rules
-        own = exports.get(binary, NO_NAMES)
-        own = own.difference(compress(own, map(ISOLATED.search, own)))
+        own = exports.get(binary, NO_NAMES) - isolated
         gone = NO_NAMES if binary.executable else withdrawn.get(binary, NO_NAMES) & own
         done = own & case.made_private(binary)
         # With STV_PROTECTED, a program's copy of a variable would be a second one. A unique symbol
@@ -47,7 +47,8 @@ def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn:
         renamed |= NO_NAMES if rules.hides else gone
         renamed -= done
         hide = gone - renamed if rules.hides else NO_NAMES
-        names = {name: private(name) for name in renamed | taken.get(binary, NO_NAMES)}
+        changed = renamed | taken.get(binary, NO_NAMES)
+        names = dict(zip(changed, map(private, changed), strict=True))
         if not rules.hides:  # the old name of a symbol that has its private one already
             names |= {name: case.private(case.private(name)) for name in gone & done}
         case.edit(

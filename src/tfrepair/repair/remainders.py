@@ -24,8 +24,9 @@ def remainder(case: Draft, holder: Binary, duplicates: Names) -> Names:
         return NO_NAMES
     others = holder.exports - duplicates - PLUGIN_ENTRY_POINTS
     outermost = {scope(name)[:1] for name in duplicates if is_cxx(name)} - {()}
-    mentions = re.compile("|".join(re.escape(outer) for (outer,) in outermost) or "^$").search
-    found = {name for name in filter(mentions, others) if scope(name)[:1] in outermost}
+    mentions = re.compile("|".join(re.escape(outer) for (outer,) in outermost)).search
+    mentioning = filter(mentions, others) if outermost else ()
+    found = {name for name in mentioning if scope(name)[:1] in outermost}
     if not all(map(is_cxx, duplicates)):
         # A weak definition is there to be replaced.
         found.update(n for n in others - holder.weak if not n.startswith(_NOT_A_LIBRARYS))

@@ -114,7 +114,7 @@ def load(
     batches = [others[i : i + _BATCH_FILES] for i in range(0, len(others), _BATCH_FILES)]
     stems = frozenset(map(stem, native))
     checking = workers.start([(b[0].name, partial(tasks.check_files, b, stems)) for b in batches])
-    read, interner = {}, Interner()
+    read, interner, system = {}, Interner(), base_system()
     for name, listings in zip(largest_first, reading, strict=True):
         binaries = read[name] = [listing.binary(interner) for listing in listings]
         # The analysis will ask this, and now it overlaps with the workers' reading.
@@ -135,7 +135,7 @@ def load(
         any(wanted_tensorflow(package, platform).names for platform in platforms),
         Openings.of_all(found for found, _ in checked),
         package.libc,
-        base_system(),
+        system,
     )
     return Loaded(
         *(package, facts, readings, {name: read[name] for name in native}, files, interner),
