@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from packaging.requirements import Requirement
 
 import tfrepair
 from tests.support.cache import run, uv
@@ -22,7 +23,10 @@ from tests.support.mini import compile_mini, source
 from tests.support.schema import valid
 from tests.support.toolchain import Toolchain
 from tests.support.wheels import make_wheel, members, unpack
+from tfrepair.facts.profiles import profile_of
+from tfrepair.hosts.requirement import wanted_by
 from tfrepair.hosts.transfer import Transfer
+from tfrepair.model import Platform
 from tfrepair.report import html, markdown, terminal
 
 BOTH = [True, True]
@@ -255,6 +259,33 @@ def test_a_cached_release_serves_for_what_is_bundled_but_not_for_what_is_linked(
     engine(index, version="2.0")
     result = checked(extension(tmp_path / "b", READS_MODE, core()))
     assert [(t["host"], t["version"]) for t in result["targets"]] == [("engine", "2.0")]
+
+
+@pytest.mark.slow
+def test_a_release_that_only_holds_the_name_does_not_fit(index, tmp_path):
+    release_wheel(index, "0.0.0", "engine", {"engine/__init__.py": ""})
+    engine(index)
+    wheel = extension(tmp_path, READS_MODE, core(), requires=["engine>=0"])
+    result = fixed(wheel, tmp_path, search=True)
+    assert [target["version"] for target in result["targets"]] == ["1.0"]
+    assert checked(wheel, matrix=True)["pins"][0]["suggested"].startswith("engine>=1.0")
+
+
+def test_of_several_extras_one_with_a_bound_counts():
+    requires = map(Requirement, ['engine; extra == "any"', 'engine==1.0; extra == "built"'])
+    wanted = wanted_by(requires, Platform("elf", "x86_64"), None, profile_of("engine"))
+    assert (wanted.extra, wanted.requirement) == ("built", "engine==1.0")
+
+
+def test_a_plugin_gets_no_dependency_on_a_package_that_only_an_extra_brings(installed, tmp_path):
+    """The program that loads it has those symbols too, and the package may not be installed."""
+    installed(engine(tmp_path))
+    wheel = extension(tmp_path, requires=['engine; extra == "fast"'])
+    (result,) = tfrepair.fix(wheel, wheel_dir=tmp_path / "out", jobs=1, search=False)["wheels"]
+    op = unpack(result["output"], tmp_path / "site") / "demo/_op.so"
+    loads = f"ctypes.CDLL({str(core())!r}, ctypes.RTLD_GLOBAL); ctypes.CDLL({str(op)!r})"
+    run(sys.executable, "-c", f"import ctypes; {loads}")
+    assert result["changes"] == []
 
 
 def old_abi(folder):

@@ -284,8 +284,15 @@ class _Inquiry:
         )
 
     def _has_symbols(self, chooser: OtherChooser, sample: Distribution) -> bool:
-        """A library that is not explained may be where they come from."""
+        """A library that is not explained may be where they come from.
+
+        So may the program that loads the wheel's. Linking a package that need not be installed
+        would then stop it from loading.
+        """
         if self.linked or not self.symbols or not sample.libraries_for(self.platform):
+            return False
+        profile = chooser.profile
+        if not (self._is_required(profile) or profile.name in self.finder.at_hand.named):
             return False
         chooser.symbols = frozenset(self.symbols)
         return bool(_answered(chooser.target_of(sample, self.platform), self.symbols))

@@ -104,11 +104,12 @@ def wanted_by(
     python: str | None,
     profile: Profile = TENSORFLOW,
 ) -> Wanted:
-    """The unconditional requirement, or else that of the first extra that has one."""
+    """The unconditional requirement, or else an extra's: the first with a bound, or the first."""
     known = profile.distributions
     named = [r for r in requirements if canonicalize_name(r.name) in known]
     named.sort(key=lambda requirement: known.index(canonicalize_name(requirement.name)))
-    extras = [e for r in named for e in re.findall(r'extra == "([^"]+)"', str(r.marker))]
+    bounded_first = sorted(named, key=lambda requirement: not requirement.specifier)
+    extras = [e for r in bounded_first for e in re.findall(r'extra == "([^"]+)"', str(r.marker))]
     for extra in ("", *extras):
         environment = {**_environment(platform, python), "extra": extra}
         if active := [r for r in named if _applies(r, environment)]:
