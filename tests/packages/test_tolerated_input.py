@@ -132,7 +132,8 @@ def test_the_published_wheel_that_has_such_a_program(tmp_path):
     assert result["status"] == "repaired"
     assert program in [found["library"] for found in result["libraries"]]
     assert members(result["output"])[program] == members(wheel)[program]
-    assert [target["version"] for target in result["targets"]] == ["2.21.0", "2.11.0"]  # and torch
+    # LAMMPS gives its plugin an MPI, and only an extra of the wheel brings mpich.
+    assert "deepmd/lib/libdeepmd_lmpplugin.so" not in [c["library"] for c in result["changes"]]
     site = install(result["output"], tmp_path / "site", env)
     (site / "tensorflow").symlink_to(package_folder(env))
     script = f"assert tf.load_op_library('{site}/deepmd/lib/libdeepmd_op.so').prod_env_mat_a"

@@ -203,6 +203,13 @@ class _Inquiry:
     def _is_required(self, profile: Profile) -> bool:
         return is_always_required(self.wheel, self.platform, profile)
 
+    def _is_sure(self, profile: Profile) -> bool:
+        """Return whether it will be installed, so that a library may be made to link it.
+
+        One that takes the same symbols from the program that loads it would else stop loading.
+        """
+        return self._is_required(profile) or profile.name in self.finder.at_hand.named
+
     def _shows(self, profile: Profile) -> bool:
         """Return whether the wheel uses a host that has a profile, which takes no look at it."""
         if any(map(profile.role, self.linked)):
@@ -284,15 +291,10 @@ class _Inquiry:
         )
 
     def _has_symbols(self, chooser: OtherChooser, sample: Distribution) -> bool:
-        """A library that is not explained may be where they come from.
-
-        So may the program that loads the wheel's. Linking a package that need not be installed
-        would then stop it from loading.
-        """
+        """A library that is not explained may be where they come from."""
         if self.linked or not self.symbols or not sample.libraries_for(self.platform):
             return False
-        profile = chooser.profile
-        if not (self._is_required(profile) or profile.name in self.finder.at_hand.named):
+        if not self._is_sure(chooser.profile):
             return False
         chooser.symbols = frozenset(self.symbols)
         return bool(_answered(chooser.target_of(sample, self.platform), self.symbols))
@@ -305,7 +307,8 @@ class _Inquiry:
             target = chooser.targets(self.wheel, [self.platform])[0]
         self.linked = {n for n in self.linked - target.passed_on if not target.claims(n)}
         is_api = target.vocabulary.is_api
-        chooser.symbols = frozenset(n for n in self.symbols if not self.linked or is_api(n))
+        takes_any = not self.linked and self._is_sure(chooser.profile)
+        chooser.symbols = frozenset(n for n in self.symbols if takes_any or is_api(n))
         self.bundled = {name for name in self.bundled if not target.claims(name)}
         self.symbols -= _answered(target, self.symbols)
 
