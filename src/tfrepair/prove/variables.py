@@ -95,7 +95,8 @@ class Variables:
         if node.internal and node.unit and user.unit and node.unit != user.unit:
             return False
         if is_functions_own(node.name) and user.names and not user.code:
-            return is_functions_own(user.name) or user.internal
+            if not (is_functions_own(user.name) or user.internal):
+                return False
         if user.code and is_precompiled(user.name):
             return not self.is_librarys(node)
         if self.is_librarys(user):
