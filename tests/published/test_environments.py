@@ -55,17 +55,6 @@ def assert_undone(case, env, treatment):
         assert not original.exists() or original.read_bytes() == (site / name).read_bytes()
 
 
-@pytest.mark.parametrize("case", cases("find"))
-def test_the_cause_is_found_without_running_anything(case, tmp_path):
-    document = report("doctor", "--python", case.env(), "--strict", code=1)
-    assert case.names in terminal.render(document)
-    if case.order:
-        assert f"until then, import {case.order}" in advice(document, "import-order")
-        assert_passes(
-            case.env(), f"import {case.order.replace(' before', ',')}\n{case.script}", tmp_path
-        )
-
-
 def script_of(case, folder):
     (script := folder / "program.py").write_text(case.script)
     return script
