@@ -5,7 +5,7 @@ import pytest
 from tests.prove.test_relinking_cases import REGISTRATION
 from tests.support.cache import run
 from tests.support.command import fix, refused
-from tests.support.mini import OP, SOURCES, compile_mini, mini_tensorflow, mini_with, right, source
+from tests.support.mini import OP, compile_mini, mini_tensorflow, mini_with, right, source
 from tests.support.ops import link_flags, load_op, message_objects, op_object
 from tests.support.tensorflow import assert_passes, run_script, tensorflow
 from tests.support.toolchain import Toolchain
@@ -192,12 +192,6 @@ def test_the_ops_static_is_not_the_copys_for_its_namespace_and_file_name(with_ma
     inputs = objects(tmp_path, {"op.cc": READS_IT, "runtime.cc": text}, *COPY)
     op, *arguments = linked_with_a_map(tmp_path, inputs)
     assert "google::protobuf::mine" in refusal_of(tmp_path, op, *arguments * with_map)
-
-
-def test_a_unity_file_with_the_name_of_tensorflows_keeps_its_own_work(tmp_path):
-    text = f'#include "{SOURCES}/messages.cc"\n' + SETS_A_VARIABLE
-    inputs = objects(tmp_path, {"op.cc": READS_IT, "messages.cc": text}, "runtime.cc")
-    assert "also calls setenv" in refusal_of(tmp_path, *linked_with_a_map(tmp_path, inputs))
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold"])

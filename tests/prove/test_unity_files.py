@@ -1,0 +1,75 @@
+"""The op's own work at start-up is never retired with the copy's, whatever the file is called."""
+
+import pytest
+
+from tests.prove.test_relinking_cases import REGISTRATION
+from tests.prove.test_whose import objects
+from tests.support.command import refused
+from tests.support.mini import OP, SOURCES, mini_with, right
+from tests.support.toolchain import Toolchain
+
+pytestmark = pytest.mark.slow
+
+HEADERS = "".join(f"#include <{h}>\n" for h in ("cstdlib", "exception", "iostream", "unistd.h"))
+DECLARED = """
+namespace tsl { extern int level; }
+namespace google::protobuf {
+int SetLevel(int);
+struct Silencer { Silencer(); };
+}
+"""
+DEFINED = """
+namespace tsl { int level; }
+namespace google::protobuf {
+int SetLevel(int level) { return tsl::level = level; }
+Silencer::Silencer() { tsl::level = 7; }
+}
+"""
+# The work, what shows that it was done, and what the refusal names.
+WORK = {
+    "c-function": ('int done = setenv("MINE", "1", 1)', 'getenv("MINE")', "setenv"),
+    "c-variable": ("int done = opterr = 7", "opterr == 7", "opterr"),
+    "std-function": (
+        "auto done = std::set_terminate(std::abort)",
+        "std::get_terminate() == std::abort",
+        "terminate",
+    ),
+    "std-variable": ("auto done = std::cout.precision(3)", "std::cout.precision() == 3", "cout"),
+    "protobuf-function": (
+        "int done = google::protobuf::SetLevel(7)",
+        "tsl::level == 7",
+        "SetLevel",
+    ),
+    "protobuf-object": ("google::protobuf::Silencer quiet", "tsl::level == 7", "quiet"),
+    "core-variable": ("int done = tsl::level = 7", "tsl::level == 7", "tsl::level"),
+}
+
+
+@pytest.fixture(scope="module")
+def mini(tmp_path_factory):
+    return mini_with(tmp_path_factory.mktemp("target") / "site", DECLARED + DEFINED)
+
+
+def refusal(mini, folder, kind, file, *flags):
+    work, shown, _ = WORK[kind]
+    head = HEADERS + DECLARED
+    texts = {
+        "op.cc": head + REGISTRATION + f"CHECK(go) {{ OpDef m; return {shown}; }}",
+        file: f'#include "{SOURCES}/messages.cc"\n{head}static {work};',
+        "more.cc": DECLARED + DEFINED,
+    }
+    inputs, flags = objects(folder, texts, "runtime.cc"), (*mini.link_flags, *flags)
+    op = Toolchain().link_copy(folder / "b/_op.so", inputs, [], "version-script", *flags, keep="go")
+    assert mini.run("local", op, "go") == right("go")
+    return str(refused(mini.wheel(folder, {OP: op}), mini.site, folder / "out"))
+
+
+@pytest.mark.parametrize("file", ["messages.cc", "unity.cc"])
+@pytest.mark.parametrize("kind", WORK)
+def test_own_work_in_a_file_with_the_copy_is_refused(mini, kind, file, tmp_path):
+    assert WORK[kind][2] in refusal(mini, tmp_path, kind, file)
+
+
+@pytest.mark.parametrize("kind", ["std-function", "std-variable"])
+def test_and_with_a_static_runtime(mini, kind, tmp_path):
+    assert WORK[kind][2] in refusal(mini, tmp_path, kind, "messages.cc", "-static-libstdc++")
