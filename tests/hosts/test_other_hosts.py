@@ -277,15 +277,18 @@ def test_of_several_extras_one_with_a_bound_counts():
     assert (wanted.extra, wanted.requirement) == ("built", "engine==1.0")
 
 
-@pytest.mark.parametrize("is_linked_too", [False, True])
-def test_a_plugin_is_not_linked_to_what_only_an_extra_brings(is_linked_too, installed, tmp_path):
+@pytest.mark.parametrize("scope", ['extern "C"', "namespace engine"])
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_plugin_is_not_linked_to_what_only_an_extra_brings(linked, scope, installed, tmp_path):
     """The program that loads it has those symbols too, and the package may not be installed."""
-    installed(engine(tmp_path))
-    files = {"demo/_other.so": library("", "-Wl,--no-as-needed", core())} if is_linked_too else {}
-    wheel = extension(tmp_path, requires=['engine; extra == "fast"'], files=files)
+    host = core(f"{scope} {{ int get_mode() {{ return 1; }} }}")
+    installed(engine(tmp_path, host))
+    text = f"{scope} {{ int get_mode(); int go() {{ return get_mode(); }} }}"
+    files = {"demo/_other.so": library(text, "-Wl,--no-as-needed", host)} if linked else {}
+    wheel = extension(tmp_path, text, requires=['engine; extra == "fast"'], files=files)
     (result,) = tfrepair.fix(wheel, wheel_dir=tmp_path / "out", jobs=1, search=False)["wheels"]
     op = unpack(result["output"], tmp_path / "site") / "demo/_op.so"
-    loads = f"ctypes.CDLL({str(core())!r}, ctypes.RTLD_GLOBAL); ctypes.CDLL({str(op)!r})"
+    loads = f"ctypes.CDLL({str(host)!r}, ctypes.RTLD_GLOBAL); ctypes.CDLL({str(op)!r})"
     run(sys.executable, "-c", f"import ctypes; {loads}")
     assert "demo/_op.so" not in [change["library"] for change in result["changes"]]
 

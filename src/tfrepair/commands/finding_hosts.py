@@ -306,9 +306,10 @@ class _Inquiry:
         else:
             target = chooser.targets(self.wheel, [self.platform])[0]
         self.linked = {n for n in self.linked - target.passed_on if not target.claims(n)}
-        is_api = target.vocabulary.is_api
-        takes_any = not self.linked and self._is_sure(chooser.profile)
-        chooser.symbols = frozenset(n for n in self.symbols if takes_any or is_api(n))
+        if (is_sure := self._is_sure(chooser.profile)) and not self.linked:
+            chooser.symbols = frozenset(self.symbols)
+        elif is_sure or chooser.profile.is_known:
+            chooser.symbols = frozenset(filter(target.vocabulary.is_api, self.symbols))
         self.bundled = {name for name in self.bundled if not target.claims(name)}
         self.symbols -= _answered(target, self.symbols)
 

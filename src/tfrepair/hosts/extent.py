@@ -40,12 +40,8 @@ def target_for(
     asked = sorted(needs.linked | needs.bundled | set(filter(profile.role, needs.held)))
     linked = [*filter(None, (named.get(name) or named.get(unhashed(name)) for name in asked))]
     linked = _closure(linked, named, platform)
-    paths = (
-        *(library.path for library in linked),
-        *source.libraries,
-        "",
-    )  # a release may have none
-    module = profile.module or source.module_of(paths[0])
+    paths = [library.path for library in linked] or source.libraries
+    module = profile.module or source.module_of(next(iter(paths), ""))  # a release may have none
     lent = _closure(_opened_globally(source, profile, module, named.values()), named, platform)
     offered = (x for x in named.values() if not is_module(x.path))
     providers = _providers(index.only([*dict.fromkeys((*linked, *lent, *offered))]), symbols)

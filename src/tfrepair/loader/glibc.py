@@ -8,7 +8,6 @@ much as a strong one.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 import numpy as np
 
@@ -48,11 +47,7 @@ class Glibc(Rules):
         yield from self._rpaths(users[0]) if has_runpath else ()
 
     def _rpaths(self, user: SharedObject) -> tuple[str, ...]:
-        return self._expanded(user.linkage.rpaths, user.path)
-
-    @lru_cache(maxsize=1 << 12)  # noqa: B019  (there is one instance for each loader)
-    def _expanded(self, rpaths: tuple[str, ...], user: str) -> tuple[str, ...]:
-        return tuple(filter(None, (self.expand(rpath, user) for rpath in rpaths)))
+        return tuple(filter(None, (self.expand(path, user.path) for path in user.linkage.rpaths)))
 
     def look_up(self, process: Process[L], user: L, rows: Rows) -> Bindings:
         """The process keeps one STB_GNU_UNIQUE symbol of each name: the first that was bound."""

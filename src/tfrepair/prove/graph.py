@@ -298,9 +298,8 @@ class Graph:
             if guesses and self._is_unfounded(target, guesses.get(reference)):
                 self.unfounded.add(reference.site)
             elif use is branch:
-                for _, callee, name, at, _, pointer in callees.get(target) or self._called_at(
-                    target
-                ):
+                ends = callees.get(target) or self._called_at(target)
+                for _, callee, name, at, _, pointer in ends:
                     edges.append(_new(Edge, (use, callee, name, at, reference, pointer)))
             else:
                 edges += self._data_edges(node, reference)
