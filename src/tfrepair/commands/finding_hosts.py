@@ -301,15 +301,16 @@ class _Inquiry:
 
     def _accept(self, chooser: OtherChooser, sample: Distribution | None = None) -> None:
         self.found.choosers.append(chooser)
+        is_sure = self._is_sure(chooser.profile)
+        chooser.is_optional = not (is_sure or chooser.profile.is_known)
         if sample:
             target = chooser.target_of(sample, self.platform)
         else:
             target = chooser.targets(self.wheel, [self.platform])[0]
         self.linked = {n for n in self.linked - target.passed_on if not target.claims(n)}
-        if (is_sure := self._is_sure(chooser.profile)) and not self.linked:
-            chooser.symbols = frozenset(self.symbols)
-        elif is_sure or chooser.profile.is_known:
-            chooser.symbols = frozenset(filter(target.vocabulary.is_api, self.symbols))
+        is_api = target.vocabulary.is_api
+        takes_any = is_sure and not self.linked
+        chooser.symbols = frozenset(n for n in self.symbols if takes_any or is_api(n))
         self.bundled = {name for name in self.bundled if not target.claims(name)}
         self.symbols -= _answered(target, self.symbols)
 

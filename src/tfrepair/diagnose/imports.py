@@ -51,6 +51,8 @@ def _expected(case: Case, binary: Binary, unlinked: Names) -> tuple[Names, Names
     loader, catalog = case.loader, case.catalog
     if not case.rules.searches:  # each of them names one of the host's libraries
         return unlinked, unlinked
+    if case.target.is_optional and not loader.scopes[binary].of_host:
+        return NO_NAMES, NO_NAMES  # a plugin may take them from its program
     foreign, unknown = loader.scopes[binary].foreign, _unknown_libraries(case, binary)
     # A sibling that Python loads first may be what an import counts on.
     unlinked -= loader.exported - catalog.provided(unlinked)

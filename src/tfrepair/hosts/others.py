@@ -36,6 +36,7 @@ class OtherChooser(Chooser):
         super().__init__(wanted.profile, supply)
         self._wanted, self._candidates, self._needs = wanted, candidates, needs
         self.symbols: Names = NO_NAMES  # imports that it may have, though none of it is linked
+        self.is_optional = False
 
     @property
     def is_given(self) -> bool:
@@ -83,7 +84,8 @@ class OtherChooser(Chooser):
         assert isinstance(source, Distribution)
         arguments = (self._needs, self.symbols, platform, self._supply.progress)
         target = target_for(source, self.profile, *arguments)
-        return replace(target, reason=reason, is_admitted=self._wanted.admits(target.version))
+        is_admitted = self._wanted.admits(target.version)
+        return replace(target, reason=reason, is_admitted=is_admitted, is_optional=self.is_optional)
 
 
 def _is_foreign(source: Source, platform: Platform) -> bool:

@@ -33,6 +33,7 @@ class Target:
     global_paths: Names = NO_NAMES  # unless it `loads_globally`: the libraries that are global
     is_admitted: bool = True  # by the package's requirement
     sought: Names = NO_NAMES  # imports that no library which the package links accounts for
+    is_optional: bool = False  # it may be absent where the package is in use
     # Libraries that it links and does not hold, and the folders where it looks for them.
     passed_on: Names = NO_NAMES
     outer_folders: tuple[str, ...] = ()
