@@ -1,6 +1,5 @@
 """`diff`: how two wheels or sets of libraries differ. It needs no TensorFlow."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,11 +17,12 @@ from tfrepair.packages.package import File, Package
 from tfrepair.packages.wheel.members import Member
 from tfrepair.report.types import Delta, DiffReport, FileDiff, LibraryDiff, WheelSummary
 from tfrepair.support.errors import InputError
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.components import classify, message_classes
 
-_VERSIONED_FOLDER = re.compile(r"^[^/]+(?=\.(?:dist-info|data)/)")
+_VERSIONED_FOLDER = regex(r"^[^/]+(?=\.(?:dist-info|data)/)")
 # What a rebuild changes in a library's name: a bundler's hash, and the Python it is for.
-_BUILD_MARK = re.compile(r"-[0-9a-f]{8,}(?=\.)|\.(?:cpython-|cp)\d+\w*-[\w-]+(?=\.(?:so|pyd)$)")
+_BUILD_MARK = regex(r"-[0-9a-f]{8,}(?=\.)|\.(?:cpython-|cp)\d+\w*-[\w-]+(?=\.(?:so|pyd)$)")
 
 
 def compare(old_path: Path, new_path: Path, jobs: int | None) -> DiffReport:

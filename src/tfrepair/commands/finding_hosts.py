@@ -7,7 +7,6 @@ ones that cost no download come first.
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
@@ -35,11 +34,12 @@ from tfrepair.packages.package import Package
 from tfrepair.packages.wheel.archive import Wheel
 from tfrepair.repair.grafts import extends
 from tfrepair.support.errors import InputError, TargetError
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.components import Vocabulary, classify, is_tensorflow_api
 from tfrepair.symbols.libraries import library_of
 from tfrepair.symbols.names import is_cxx
 
-_WORD = re.compile(r"[a-z]{3,}")
+_WORD = regex(r"[a-z]{3,}")
 
 
 @dataclass

@@ -13,12 +13,13 @@ from tfrepair.facts.libraries import library_stem
 from tfrepair.formats.outlines import Outline, first_difference, outline
 from tfrepair.hosts.target import Target
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.components import mentions_protobuf, proto_file
 from tfrepair.symbols.names import cxx_abi, demangle
 
 # abseil's and protobuf's default instances have the size of their class, and a vtable has a
 # slot for each virtual function: equal names of unequal size are two different layouts.
-_LAYOUT = re.compile(r"^_ZTV|_default_instance_|descriptor_table_|thread_cache_|empty_string")
+_LAYOUT = regex(r"^_ZTV|_default_instance_|descriptor_table_|thread_cache_|empty_string")
 _SHOWN = 3  # differences of one kind in a finding: enough to see the cause
 
 

@@ -1,17 +1,17 @@
 """The protobuf runtimes that a wheel embeds, and whose messages each works on."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tfrepair.diagnose.case import Case
 from tfrepair.facts.tensorflow import REGISTRATION_MESSAGES
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names, mark
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.components import mentions_protobuf, proto_file
 from tfrepair.symbols.names import demangle, scope
 
-_DESTRUCTOR = re.compile(r"D[012]Ev$|^\?\?1")
-_CLASS = re.compile(r"\w+(?:::\w+)+")
+_DESTRUCTOR = regex(r"D[012]Ev$|^\?\?1")
+_CLASS = regex(r"\w+(?:::\w+)+")
 _RUNTIME_FILES = "google/protobuf/"
 _BUILT_IN = ("google::protobuf::", "pb::")
 

@@ -3,13 +3,15 @@
 import re
 from functools import lru_cache
 
+from tfrepair.support.patterns import regex
+
 # These take the table of the .proto file that they register.
-_ADDS_FILE = re.compile(r"6google8protobuf8internal\d+AddDescriptors|AddDescriptors\w*@internal@")
+_ADDS_FILE = regex(r"6google8protobuf8internal\d+AddDescriptors|AddDescriptors\w*@internal@")
 # Each is guarded by a flag or a `once`, so that any file may call it.
-_REPEATABLE = re.compile(r"AddDescriptors|InitProtobufDefaults|InitSCC|VerifyVersion")
+_REPEATABLE = regex(r"AddDescriptors|InitProtobufDefaults|InitSCC|VerifyVersion")
 # The namespaces that protobuf and abseil forbid their users, in both manglings. Abseil's logging
 # macros expand to calls of one of them.
-_PRIVATE = re.compile(
+_PRIVATE = regex(
     r"_ZN[KL]?(?:6google8protobuf8internal|4absl(?:12lts_\d{8})?\d+(?!log_)[a-z_]+_internal)"
     r"|\?.*?@(?:internal@protobuf@google|(?!log_)[a-z_]+_internal@(?:lts_\d+@)?absl)@@"
 )

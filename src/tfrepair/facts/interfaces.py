@@ -1,9 +1,9 @@
 """Interfaces whose builds stand in for each other, and the libraries that every process has."""
 
-import re
+from tfrepair.support.patterns import regex
 
 # glibc, musl and the compiler's support library. Their names and versions are a contract.
-BASE_LIBRARY = re.compile(
+BASE_LIBRARY = regex(
     r"(?:lib(?:c|m|dl|rt|util|pthread|resolv|nsl|anl|mvec|gcc_s)|ld-linux[\w-]*|ld-musl[\w-]*"
     r"|libc\.musl-\w+)\.so"
 )
@@ -11,7 +11,7 @@ CXX_RUNTIME = "libstdc++.so.6"
 
 # C interfaces that keep old programs working across releases and implementations, and whose objects
 # are made and used by one side only. Serving a caller from another build is what they are for.
-STABLE_NAME = re.compile(
+STABLE_NAME = regex(
     "|".join(
         (
             r"(?:zng_|z_)?(?:adler32|crc32|(?:un)?compress|(?:de|in)flate|get_crc_table|gz|z[Elc])",
@@ -27,7 +27,7 @@ STABLE_NAME = re.compile(
     )
 )
 # Interfaces that are as stable, but have grown: another build will do if it serves every call.
-TOLERANT_NAME = re.compile(
+TOLERANT_NAME = regex(
     r"(?:ZSTDv?|ZDICT|ZBUFF|FSE|HUF|HIST|POOL|COVER|ERR_getErrorString)(?:_|MT_|\d|$)|_?k?Brotli"
     r"|div(?:sufsort|bwt)$|g_debuglevel$|_ZNK?6snappy|snappy_|utf8_range_|xcb_|Xau[A-Z]|[DE]?Gif[A-Z]"
 )

@@ -1,17 +1,18 @@
 """Which edits the oldest Linux loader that a platform tag admits will honour."""
 
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum
 from functools import cache
 from pathlib import Path
 
+from tfrepair.support.patterns import regex
+
 # glibc's dl_symbol_visibility_binds_local_p came with 2.25.
 _HONOURS_HIDDEN = (2, 25)
 _ALIASES = ("manylinux1_", "manylinux2010_", "manylinux2014_")  # 2.5, 2.12 and 2.17 (PEP 600)
-_MANYLINUX = re.compile(r"manylinux_(\d{1,4})_(\d{1,4})_")
+_MANYLINUX = regex(r"manylinux_(\d{1,4})_(\d{1,4})_")
 
 
 class Libc(Enum):

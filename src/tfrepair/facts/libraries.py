@@ -3,23 +3,25 @@
 import re
 from functools import lru_cache
 
+from tfrepair.support.patterns import regex
+
 # The end of a shared library's file name, on any system.
-LIBRARY_NAME = re.compile(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
+LIBRARY_NAME = regex(r"\.(?:so(?:\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
 # auditwheel puts eight digits of the content's hash before the first dot of a library that it
 # bundles, so one library has one name in every wheel.
-BUNDLED_HASH = re.compile(r"-[0-9a-f]{8}(?=\.|$)")
-EXTENSION_MODULE = re.compile(r"\.(?:cpython-|abi3\.)")
+BUNDLED_HASH = regex(r"-[0-9a-f]{8}(?=\.|$)")
+EXTENSION_MODULE = regex(r"\.(?:cpython-|abi3\.)")
 # The stubs through which a repaired package asks for its own libraries.
 STUB_FOLDER, STUB_PREFIX = "tfrepair.links", "tfrepair-"
 # Where auditwheel and delocate put the libraries that they bundle.
-_BUNDLED_FOLDER = re.compile(r"\.(?:libs|dylibs)/[^/]+$")
+_BUNDLED_FOLDER = regex(r"\.(?:libs|dylibs)/[^/]+$")
 
 # delvewheel's hash is longer than auditwheel's, and a library may have been bundled twice.
-_LAST_HASH = re.compile(r"-[0-9a-f]{8,}(?=\.)")
-_HASHES = re.compile(r"(?:-[0-9a-f]{8,})+$")
+_LAST_HASH = regex(r"-[0-9a-f]{8,}(?=\.)")
+_HASHES = regex(r"(?:-[0-9a-f]{8,})+$")
 # Besides the C and C++ runtime: what the manylinux policies allow, a GPU's driver, and the common
 # parts of Windows. A machine has these itself, so linking one is no sign of a package.
-OF_THE_MACHINE = re.compile(
+OF_THE_MACHINE = regex(
     r"lib(?:z|expat|X11|Xext|Xrender|ICE|SM|GL|(?:glib|gobject|gthread)-2\.0|cuda|nvidia-\w+)\.so"
     r"|(?:(?:user|gdi|shell|ole|oleaut|ws2_|wsock|crypt|secur|wldap|opengl|comdlg|comctl|imm)32"
     r"|bcrypt\w*|ncrypt|dbghelp|shlwapi|psapi|iphlpapi|userenv|rpcrt4|version|winmm|winhttp|wininet"

@@ -4,8 +4,9 @@ A release is known by its minor number, which has counted on through every major
 Classes keep their layout only within one minor (protobuf.dev, "Cross-Version Runtime Guarantees").
 """
 
-import re
 from collections.abc import Iterable
+
+from tfrepair.support.patterns import regex
 
 _END = 1000  # a version constant has three digits for the minor
 
@@ -43,8 +44,8 @@ THREAD_CACHE_CXX14, THREAD_CACHE_CXX17 = 32, 64
 
 FIRST_WITH_ABSEIL = 22
 
-_LIBRARY = re.compile(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?(?:\.so)?\.(\d+)(?:\.(\d+))?")
-_RUNTIME = re.compile(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?\.")
+_LIBRARY = regex(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?(?:\.so)?\.(\d+)(?:\.(\d+))?")
+_RUNTIME = regex(r"libprotobuf(?:-lite)?(?:-[0-9a-f]{8})?\.")
 _LIBTOOL_AHEAD = 11  # up to 3.21, whose library is libprotobuf.so.32
 
 

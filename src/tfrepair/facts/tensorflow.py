@@ -7,6 +7,7 @@ import re
 
 from tfrepair.facts import gpu
 from tfrepair.facts.profiles import TENSORFLOW
+from tfrepair.support.patterns import regex
 
 # Distributions
 
@@ -28,13 +29,13 @@ PUBLISHED_AS: dict[tuple[str, str], tuple[str, ...]] = {
 # What such an empty `tensorflow` installs on one platform or another.
 STAND_INS = ("tensorflow-macos", "tensorflow-intel", "tensorflow-aarch64", "tensorflow-cpu-aws")
 # The name and version in an installed distribution's metadata folder.
-DIST_INFO = re.compile(
+DIST_INFO = regex(
     rf"({'|'.join(name.replace('-', '_') for name in DISTRIBUTIONS)}|tf_nightly\w*)"
     r"-([^-]+)\.dist-info$",
     re.IGNORECASE,
 )
 VERSION_FILE = "tools/pip_package/setup.py"  # for a package folder that has no metadata beside it
-VERSION_LINE = re.compile(rb"^_VERSION = '([\w.+-]+)'", re.MULTILINE)
+VERSION_LINE = regex(rb"^_VERSION = '([\w.+-]+)'", re.MULTILINE)
 HEADERS = "include"
 # The first NumPy with which releases up to each one cannot be imported, though some admit it. NumPy
 # 2 changed the C interface. In 2.6 `issubdtype` is built in, so TensorFlow cannot label it.
@@ -52,10 +53,10 @@ LIBRARY_GLOBS = (
 SYMBOL_VERSION = "tensorflow"  # what their ELF exports carry, in the releases that have one
 # The standalone C library, which a wheel may ship as an engine of its own: as a dependency names
 # it, and as a file in a wheel, where it may have a bundler's hash.
-ENGINE_DEPENDENCY = re.compile(r"(?:lib)?tensorflow\.(?:so|dll|dylib|\d)")
-ENGINE_FILE = re.compile(r"(?:lib)?tensorflow[.-]")
+ENGINE_DEPENDENCY = regex(r"(?:lib)?tensorflow\.(?:so|dll|dylib|\d)")
+ENGINE_FILE = regex(r"(?:lib)?tensorflow[.-]")
 # Libraries that ops commonly link, and that hold no C++ of TensorFlow's, protobuf's or abseil's.
-UNRELATED_LIBRARY = re.compile(
+UNRELATED_LIBRARY = regex(
     rf"lib(?:{gpu.LIBRARIES}|z|bz2|lzma|ssl|crypto|mpi(?:_cxx|cxx|ch)?|omp|iomp5)"
     r"(?:-[0-9a-f]{8,})*\."
 )
@@ -92,8 +93,8 @@ PROTO_PATH = f"(?:{'|'.join(PROTO_ROOTS)})_2f"
 REGISTRATION_MESSAGES = ("tensorflow::FullTypeDef", "tensorflow::KernelDef")
 defines_op = TENSORFLOW.is_op_definition
 # From kernel_def_builder.h and op_kernel.h, and the C API's kernels.h.
-_REGISTERS_KERNEL = re.compile("KernelDefBuilder|OpKernelRegistrar|TF_Register|TF_NewKernelBuilder")
-_OP_INTERFACE = re.compile("OpDefBuilder|KernelDefBuilder|OpKernel|InferenceContext")
+_REGISTERS_KERNEL = regex("KernelDefBuilder|OpKernelRegistrar|TF_Register|TF_NewKernelBuilder")
+_OP_INTERFACE = regex("OpDefBuilder|KernelDefBuilder|OpKernel|InferenceContext")
 
 
 def registers_op(name: str) -> bool:

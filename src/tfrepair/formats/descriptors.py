@@ -3,19 +3,19 @@
 They are found by content, so symbols are not needed. Generated code for the lite runtime has none.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 
 from tfrepair.formats import Data
 from tfrepair.formats.wire import LENGTH, VARINT, Malformed, field_at
 from tfrepair.model import Descriptor
+from tfrepair.support.patterns import regex
 
 Span = tuple[int, int]  # offsets in the data
 
 # protoc writes the fields in the order of their numbers: the name, and then the package, an import,
 # a message or an enum.
-_END_OF_NAME = re.compile(rb"\.proto[\x12\x1a\x22\x2a]")
-_PATH = re.compile(rb"[\w./+-]+")
+_END_OF_NAME = regex(rb"\.proto[\x12\x1a\x22\x2a]")
+_PATH = regex(rb"[\w./+-]+")
 _LONGEST_NAME = 255  # TensorFlow's longest has under 100 bytes
 _NAME, _SYNTAX, _EDITION = 1, 12, 14
 # The wire type of each later field of FileDescriptorProto, from descriptor.proto.

@@ -1,19 +1,18 @@
 """What a stripped library's text shows of a hidden protobuf (Itanium C++ ABI)."""
 
-import re
-
 from tfrepair.facts.tensorflow import PROTO_ROOTS
 from tfrepair.formats import Data
 from tfrepair.model import Names
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import scope
 
 # A class's type name is emitted beside its vtable, so only by a library that defines the class.
 _TYPE_NAMES = [
-    re.compile(b"N" + namespace + rb"(?<![A-Za-z_]N" + namespace + rb")\w{3,200}E\0")
+    regex(b"N" + namespace + rb"(?<![A-Za-z_]N" + namespace + rb")\w{3,200}E\0")
     for namespace in (*(f"{len(root)}{root}".encode() for root in PROTO_ROOTS), b"6google8protobuf")
 ]
 # Text from the runtime's sources; its headers, which every op includes, have none of it.
-_RUNTIME_TEXT = re.compile(rb"google/protobuf/[a-z_/]{3,60}\.cc\0")
+_RUNTIME_TEXT = regex(rb"google/protobuf/[a-z_/]{3,60}\.cc\0")
 
 
 def type_names(data: Data) -> Names:

@@ -7,7 +7,6 @@ global cannot answer its references, so they are left out.
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -19,11 +18,12 @@ from tfrepair.hosts.index import Index, Library
 from tfrepair.hosts.needs import Needs
 from tfrepair.hosts.target import Target, by_name, file_key
 from tfrepair.model import Names, Platform
+from tfrepair.support.patterns import regex
 from tfrepair.support.progress import Progress
 from tfrepair.symbols.components import is_common_namespace
 from tfrepair.symbols.names import scope
 
-_ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
+_ORIGIN = regex(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
 
 
 def target_for(

@@ -44,11 +44,11 @@ from tfrepair.symbols.names import abseil_releases, cxx_abi, scope
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 12.%d\n" % Provenance.FORMAT
+FORMAT = b"tfrepair index 13.%d\n" % Provenance.FORMAT
 ROW = np.dtype([("size", "<u4"), ("library", "<u2"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
 _RUNTIME = ("std", "__gnu_cxx", "__cxxabiv1")
-_NOT_FACTS = ("hashes", "rows", "sieve", "outline_text", "file")
+_NOT_FACTS = ("hashes", "rows", "sieve", "provenance_text", "outline_text", "file")
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,17 @@ class Index:
     abseil: str | None
     cxx_abi: str | None
     protobuf_generation: str | None
-    provenance: Provenance
     hashes: NDArray[np.uint64]  # sorted; of equal ones, the preferred library's comes first
     rows: NDArray[Any]
     sieve: Bytes
-    outline_text: Bytes  # `outlines` as JSON, which is large, and which no worker needs
+    # These two are large, and few runs need them. They are kept as JSON.
+    provenance_text: Bytes
+    outline_text: Bytes
     file: Path | None = None  # where the cache holds it
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance.from_json(json.loads(self.provenance_text.tobytes()))
 
     @cached_property
     def outlines(self) -> dict[str, list[Outline]]:
@@ -137,12 +142,11 @@ class Index:
     def to_bytes(self) -> bytes:
         """Return its form on disk: `FORMAT`, a line of JSON, the arrays and a checksum."""
         facts = {key: value for key, value in self._fields().items() if key not in _NOT_FACTS}
-        facts["provenance"] = self.provenance.to_json()
-        facts["count"] = len(self.hashes)
+        facts["counts"] = len(self.hashes), len(self.provenance_text)
         header = json.dumps(facts, default=asdict).encode()
         header += b" " * (-(len(FORMAT) + len(header) + 1) % 8)
         body = FORMAT + header + b"\n" + self.hashes.tobytes() + self.rows.tobytes()
-        body += self.sieve.tobytes() + self.outline_text.tobytes()
+        body += self.sieve.tobytes() + self.provenance_text.tobytes() + self.outline_text.tobytes()
         return body + xxh3_128_digest(body)
 
     @staticmethod
@@ -162,15 +166,15 @@ class Index:
         start = data.find(b"\n", len(FORMAT)) + 1
         facts = json.loads(data[len(FORMAT) : start])
         facts["libraries"] = [Library.from_json(**library) for library in facts["libraries"]]
-        facts["provenance"] = Provenance.from_json(facts["provenance"])
-        count = facts.pop("count")
+        count, provenance_size = facts.pop("counts")
         rest = np.frombuffer(data, np.uint8)[start + (8 + ROW.itemsize) * count : -_CHECKSUM]
         return Index(
             **facts,
             hashes=np.frombuffer(data, "<u8", count, start),
             rows=np.frombuffer(data, ROW, count, start + 8 * count),
             sieve=rest[:SIEVE_BYTES],
-            outline_text=rest[SIEVE_BYTES:],
+            provenance_text=rest[SIEVE_BYTES : SIEVE_BYTES + provenance_size],
+            outline_text=rest[SIEVE_BYTES + provenance_size :],
             file=file,
         )
 
@@ -249,6 +253,10 @@ def build_index(source: Source, platform: Platform) -> Index:
     keys = np.concatenate(hashes)
     order = np.argsort(keys, kind="stable")
     rows = np.concatenate(tables)[order]
-    facts = (sorted(messages), sorted(namespaces), abseil, abi, generation, provenance)
-    outline_text = np.frombuffer(json.dumps(outlines).encode(), np.uint8)
-    return Index(libraries, *facts, keys[order], rows, sieve, outline_text)
+    facts = (sorted(messages), sorted(namespaces), abseil, abi, generation)
+    texts = _as_text(provenance.to_json()), _as_text(outlines)
+    return Index(libraries, *facts, keys[order], rows, sieve, *texts)
+
+
+def _as_text(value: object) -> Bytes:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)

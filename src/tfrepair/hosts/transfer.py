@@ -1,13 +1,13 @@
 """Running `pip download`, and passing on how large each file is and how much of it has come."""
 
-import re
 from collections.abc import Sequence
 
+from tfrepair.support.patterns import regex
 from tfrepair.support.pip import PipRun, pip
 from tfrepair.support.progress import Progress, Step
 
-_FILE = re.compile(r"\s*Downloading (?:\S*/)?([^/\s-]+)-([^-\s]+)-\S+\.whl \((.+)\)$")
-_DONE = re.compile(r"Progress (\d+) of ([1-9]\d*)$")
+_FILE = regex(r"\s*Downloading (?:\S*/)?([^/\s-]+)-([^-\s]+)-\S+\.whl \((.+)\)$")
+_DONE = regex(r"Progress (\d+) of ([1-9]\d*)$")
 _MEGABYTE = 10**6
 
 

@@ -3,9 +3,11 @@
 import re
 import struct
 
+from tfrepair.support.patterns import regex
+
 LONGEST = 20  # bytes of such a function
 # [endbr64] [push rbp] [mov rbp, rsp] mov eax, N [mov rbp, rsp] [pop rbp] ret
-_X86_64 = re.compile(
+_X86_64 = regex(
     rb"(?:\xf3\x0f\x1e\xfa)?\x55?(?:\x48\x89\xe5)?\xb8(.{4})(?:\x48\x89\xe5)?\x5d?\xc3", re.DOTALL
 )
 _BTI_C, _RET = 0xD503245F, 0xD65F03C0

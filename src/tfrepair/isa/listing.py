@@ -1,13 +1,14 @@
 """Instructions as text, for comparing and recognising code."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-_RIP = re.compile(r"rip ([+-]) (\w+)")
-_BRANCH = re.compile(r"call|j\w+|b|bl|b\.\w+|cbn?z|tbn?z|adrp?")
-_LAST_NUMBER = re.compile(r"#?(0x[0-9a-f]+|\d+)$")
+from tfrepair.support.patterns import regex
+
+_RIP = regex(r"rip ([+-]) (\w+)")
+_BRANCH = regex(r"call|j\w+|b|bl|b\.\w+|cbn?z|tbn?z|adrp?")
+_LAST_NUMBER = regex(r"#?(0x[0-9a-f]+|\d+)$")
 
 
 class Instruction(NamedTuple):

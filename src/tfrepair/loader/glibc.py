@@ -6,15 +6,15 @@ loads a system library is ahead of it in that library's own lookups. A weak defi
 much as a strong one.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tfrepair.loader.process import Bindings, L, Process, Rules, SharedObject, first_in, flags_of
 from tfrepair.model.linkage import UNIQUE, Rows
+from tfrepair.support.patterns import regex
 
-_SYSTEM = re.compile(
+_SYSTEM = regex(
     r"(?:lib(?:c|m|dl|rt|util|pthread|resolv|nsl|anl|mvec|gcc_s|stdc\+\+|atomic|gomp|python3[\d.]*)"
     r"|ld-linux[\w-]*|libc\.musl-\w+)\.so"
 )

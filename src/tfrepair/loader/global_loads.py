@@ -15,10 +15,11 @@ from tfrepair.loader.process import Load
 from tfrepair.packages.import_time import runs_on_import
 from tfrepair.packages.installed import Installed
 from tfrepair.packages.preloads import Preload, imports_after, texts_for
+from tfrepair.support.patterns import regex
 
 GLOBAL_MODE_SWITCH = f"{PACKAGE}/{GLOBAL_MODE_FILE}"
 # `libfoo.so.1`, `libfoo-1a2b3c4d.so`, `foo.abi3.so` and `libfoo*` are `foo`.
-_STEM = re.compile(r"(?:lib)?([\w+-]*?)(?:-[0-9a-f]{8})?(?:[.*{%].*|$)", re.DOTALL)
+_STEM = regex(r"(?:lib)?([\w+-]*?)(?:-[0-9a-f]{8})?(?:[.*{%].*|$)", re.DOTALL)
 # Functions that only build a path. They say nothing of which library is meant.
 _PATH_FUNCTIONS = {
     *("join", "dirname", "abspath", "realpath", "basename", "normpath", "exists", "isfile", "str"),

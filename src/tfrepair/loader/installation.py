@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,10 +22,11 @@ from tfrepair.model.linkage import EXPORT
 from tfrepair.packages.installed import Installed
 from tfrepair.packages.interpreter import Interpreter
 from tfrepair.support.errors import InputError
+from tfrepair.support.patterns import regex
 
 SYSTEM = Installed("the system", "", Path("/"))
 PYTHON = Installed("Python", "", Path("/"))
-_PYTHON_TAG = re.compile(r"\.cpython-(\d+)")
+_PYTHON_TAG = regex(r"\.cpython-(\d+)")
 _OWN_MODULES = {name for name in sys.stdlib_module_names if name.startswith("_")}
 _STANDARD_MODULES = 15  # CPython builds over 30 of those, and a package has a namesake or two
 

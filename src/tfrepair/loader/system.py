@@ -19,9 +19,10 @@ from tfrepair.formats.elf.linkage import read_library_file
 from tfrepair.model import NO_NAMES, Names
 from tfrepair.model.linkage import EXPORT, Table, hash_names
 from tfrepair.support.errors import InputError
+from tfrepair.support.patterns import regex
 from tfrepair.support.programs import run_program
 
-_CACHED = re.compile(r"^\s+(\S+) \(.*\) => (.+)$", re.MULTILINE)
+_CACHED = regex(r"^\s+(\S+) \(.*\) => (.+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)

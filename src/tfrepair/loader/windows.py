@@ -6,13 +6,13 @@ unless the library itself hands its objects to TensorFlow or takes TensorFlow's.
 """
 
 import posixpath
-import re
 from collections.abc import Sequence
 
 from tfrepair.loader.process import Bindings, L, Process, Rules, SharedObject, in_named_library
 from tfrepair.model.linkage import Rows
+from tfrepair.support.patterns import regex
 
-_SYSTEM = re.compile(
+_SYSTEM = regex(
     r"(?:api-ms-win-.*|kernel32|ntdll|advapi32|ucrtbase|vcruntime\w+|msvc[pr]\w+|python3\d*)\.dll$"
 )
 ORDINAL = "#"  # the reader names an import by ordinal "library#number"

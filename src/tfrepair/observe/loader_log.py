@@ -6,7 +6,6 @@ The wording is that of elf/dl-load.c, dl-open.c, dl-lookup.c and dl-catch.c.
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,15 +13,16 @@ from pathlib import Path
 from sys import intern
 
 from tfrepair.model.run import FailedLoad, Image, Opening
+from tfrepair.support.patterns import regex
 
 LOADS = "files,libs,reloc,scopes"
 BINDINGS = f"{LOADS},bindings"
-_FILE = re.compile(
+_FILE = regex(
     r"file=(.+) \[\d+\];  (needed by|dynamically loaded by|generating|destroying) "
     r"(?:link map|(.*) \[\d+\])$"
 )
-_ERROR = re.compile(r"(.+?): error: [\w ]+: (.+) \(fatal\)$")
-_BOUND = re.compile(r"binding file (.+) \[\d+\] to (.+) \[\d+\]: \w+ symbol $")
+_ERROR = regex(r"(.+?): error: [\w ]+: (.+) \(fatal\)$")
+_BOUND = regex(r"binding file (.+) \[\d+\] to (.+) \[\d+\]: \w+ symbol $")
 
 
 def read_logs(files: Iterable[Path]) -> list[Image]:

@@ -15,17 +15,16 @@ from typing import Any
 
 from tfrepair.report.types import RunOutcome
 from tfrepair.support.cleanup import running
+from tfrepair.support.patterns import regex
 
 _PROBE = Path(__file__).with_name("probe.py")
 _GRACE = 5  # seconds, for the probe to end itself and say where it was
 _ABORT = 3 if sys.platform == "win32" else None  # the exit code of abort()
 _OUTPUT_BYTES = 1 << 16
 _OUTPUT_LINES = 30
-_NO_OP = re.compile(
-    r"Op type not registered|No OpKernel was registered|No registered '\w+' OpKernel"
-)
-_STACK = re.compile(r"^Fatal Python error|^Windows fatal exception", re.MULTILINE)
-_PROBE_FRAME = re.compile(r'\s*File "(?:<frozen |.*probe\.py")')
+_NO_OP = regex(r"Op type not registered|No OpKernel was registered|No registered '\w+' OpKernel")
+_STACK = regex(r"^Fatal Python error|^Windows fatal exception", re.MULTILINE)
+_PROBE_FRAME = regex(r'\s*File "(?:<frozen |.*probe\.py")')
 
 
 @dataclass

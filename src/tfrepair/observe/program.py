@@ -14,11 +14,12 @@ from pathlib import Path
 
 from tfrepair.packages.interpreter import interpreter_in
 from tfrepair.support.errors import TfrepairError
+from tfrepair.support.patterns import regex
 
-_PYTHON = re.compile(r"python[\d.]*t?(?:\.exe)?")
+_PYTHON = regex(r"python[\d.]*t?(?:\.exe)?")
 _SHORTEST_SECRET = 6
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|COOKIE", re.IGNORECASE)
-_LOGIN = re.compile(r"(?<=://)[^/\s@]+(?=@)")
+_SECRET_NAME = regex(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|COOKIE", re.IGNORECASE)
+_LOGIN = regex(r"(?<=://)[^/\s@]+(?=@)")
 _OMITTED = "<omitted>"
 
 

@@ -2,14 +2,15 @@
 
 import ast
 import os
-import re
 from collections.abc import Callable, Sequence
+
+from tfrepair.support.patterns import regex
 
 Values = Callable[[ast.Name], Sequence[ast.AST]]
 
 _SYSTEM = {"platform": "linux", "system": "Linux", "name": "posix", "__name__": "package"}
 # A test of the file that is about to be opened. The package was installed whole.
-_OF_A_FILE = re.compile(r"exists|is_?(?:file|dir)|endswith|(?:full|fn)?match|search|hasattr")
+_OF_A_FILE = regex(r"exists|is_?(?:file|dir)|endswith|(?:full|fn)?match|search|hasattr")
 _UNKNOWN = object()
 
 

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from tfrepair.support.patterns import regex
+
 # The import hook that setuptools writes for a project without a `src` folder.
-_MAPPING = re.compile(r"^MAPPING\b[^=\n]*= *(\{.*\})$", re.MULTILINE)
-_NOT_INSTALLED = re.compile(r"tests?|examples?|benchmarks?|docs?|scripts")
+_MAPPING = regex(r"^MAPPING\b[^=\n]*= *(\{.*\})$", re.MULTILINE)
+_NOT_INSTALLED = regex(r"tests?|examples?|benchmarks?|docs?|scripts")
 
 
 def is_editable(info: Path) -> bool:

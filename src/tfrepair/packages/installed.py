@@ -27,6 +27,7 @@ from tfrepair.packages.package import File, Package, PlainFile
 from tfrepair.packages.preloads import Preload, may_preload, preloads_in
 from tfrepair.packages.python_imports import ever_imported
 from tfrepair.support.errors import InputError, describe
+from tfrepair.support.patterns import regex
 
 # Files of these kinds are most of an environment, and no loader is ever given one.
 _NOT_CODE = (
@@ -35,10 +36,10 @@ _NOT_CODE = (
     *(".yml", ".toml", ".xml", ".html", ".js", ".css", ".map", ".png", ".jpg", ".svg", ".ttf"),
     *(".gz", ".npy", ".npz", ".mo", ".qm", ".qml", ".cmake", ".typed"),
 )
-_NEVER_IMPORTED = re.compile(r"/(?:tests?|examples?|benchmarks?)/")
-_FIELD = re.compile(r"^(Name|Version|Requires-Dist): *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
-_PROJECT = re.compile(r"[\w.-]+")
-_LOADING = re.compile(r"__init__|load|lib|ffi|ctypes|dl[lo]|native|bind|ext|wrap|base|core|backend")
+_NEVER_IMPORTED = regex(r"/(?:tests?|examples?|benchmarks?)/")
+_FIELD = regex(r"^(Name|Version|Requires-Dist): *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
+_PROJECT = regex(r"[\w.-]+")
+_LOADING = regex(r"__init__|load|lib|ffi|ctypes|dl[lo]|native|bind|ext|wrap|base|core|backend")
 _NEAR_TOP = 2  # folders, as in tvm/_ffi/base.py
 _USUAL_BYTES = 1 << 16  # a larger buffer is mapped anew for each file
 _SOURCE_BYTES = 1 << 20  # a longer Python file is generated

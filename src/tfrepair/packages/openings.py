@@ -10,12 +10,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from tfrepair.model import NO_NAMES, Names
+from tfrepair.support.patterns import regex
 
 PYTHON_FILES = (".py", ".pyw", ".pyc", ".pth")
-_SHEBANG = re.compile(rb"#![^\n]{0,255}python")
+_SHEBANG = regex(rb"#![^\n]{0,255}python")
 FOREIGN_CALLS = (b"ctypes", b"cffi")
 _GLOBAL_FLAGS = (b"RTLD_GLOBAL", b"setdlopenflags")
-_LIBRARY = re.compile(rb"\w\.(?:so|dylib)\b")
+_LIBRARY = regex(rb"\w\.(?:so|dylib)\b")
 
 
 @dataclass(frozen=True)

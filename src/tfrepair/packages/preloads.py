@@ -11,8 +11,9 @@ from functools import cached_property
 
 from tfrepair.packages.conditions import identifier, truth
 from tfrepair.packages.python_imports import parse
+from tfrepair.support.patterns import regex
 
-_OPENS = re.compile(r"DLL$|^LoadLibrary$|dlopen$|^load_library$|^load_shared", re.IGNORECASE)
+_OPENS = regex(r"DLL$|^LoadLibrary$|dlopen$|^load_library$|^load_shared", re.IGNORECASE)
 _SETS_FLAGS = "setdlopenflags"
 _FLAG, _FLAG_VALUE = "RTLD_GLOBAL", 0x100
 _LEAVES = {ast.Name, ast.Constant, ast.Load, ast.Store, ast.alias}

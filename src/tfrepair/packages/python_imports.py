@@ -1,14 +1,15 @@
 """What a Python file imports as it is itself imported. The source is read, and never run."""
 
 import ast
-import re
 import warnings
 from collections.abc import Iterable, Iterator
 
+from tfrepair.support.patterns import regex
+
 # A line that may start a statement which `_run` follows to an import, and one that starts none.
-_MAY_IMPORT = re.compile(rb"\n(?:try|with|if(?! __name__ == .__main__.:)|import|\S.*import)")
-_DEFINITION = re.compile(rb"\n(?:def |class |@)")
-_IMPORT = re.compile(
+_MAY_IMPORT = regex(rb"\n(?:try|with|if(?! __name__ == .__main__.:)|import|\S.*import)")
+_DEFINITION = regex(rb"\n(?:def |class |@)")
+_IMPORT = regex(
     rb"from[ \t]+(\w*)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+)"
     rb"""|import(?:_module|__)\(\s*f?["'](\w+)"""
 )

@@ -1,13 +1,14 @@
 """`Requires-Dist` lines, including those that only pip before 24.1 and uv still install."""
 
-import re
 from contextlib import suppress
 
 from packaging.requirements import Requirement
 
+from tfrepair.support.patterns import regex
+
 # A wildcard means nothing after an ordered comparison, and older tools dropped it.
-_ORDERED_WILDCARD = re.compile(r"((?:[<>]=?|~=)\s*[\d.]*\d)\.?\*")
-_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
+_ORDERED_WILDCARD = regex(r"((?:[<>]=?|~=)\s*[\d.]*\d)\.?\*")
+_NAME = regex(r"[A-Za-z0-9][\w.-]*")
 
 
 def read_requirement(line: str) -> tuple[Requirement | None, str | None]:

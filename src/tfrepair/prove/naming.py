@@ -1,28 +1,28 @@
 """What a name says about whose definition it is."""
 
-import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from tfrepair.facts.profiles import Profile
 from tfrepair.facts.tensorflow import PROTO_PATH
 from tfrepair.model import Component, Names, Share
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.components import Vocabulary, proto_file
 from tfrepair.symbols.names import enclosing_functions, is_cxx, is_from_header, scope
 
-_C_RUNTIME = re.compile(
+_C_RUNTIME = regex(
     r"__|DW\.ref\.|_Unwind|_Init_thread_|(?:mem(?:cpy|set|move)|strlen|atexit|abort|_dyld_private)$"
 )
-_THROW_TABLE = re.compile(r"_TI[CVU]*\d|_CTA\d|_CT\?")  # Microsoft's, for each type that is thrown
+_THROW_TABLE = regex(r"_TI[CVU]*\d|_CTA\d|_CT\?")  # Microsoft's, for each type that is thrown
 _RUNTIME_NAMESPACES = ("std", "__gnu_cxx", "__cxxabiv1")
 # Code that a linker or an outliner writes, which runs only as part of whatever branches to it.
-_VENEER = re.compile(
+_VENEER = regex(
     r"OUTLINED_FUNCTION_|e843419@|__CortexA53843419|__erratum_|__AArch64\w+Thunk_|.*(?:_veneer|\$thunk)$"
 )
 _CLASS_DATA = "_class_data_"  # since 6.30, protoc puts this table beside each message's class
 _LIBRARIES = (Component.PROTOBUF, Component.MESSAGES, Component.ABSEIL)
-_PROTOBUF_VARIABLE = re.compile(r"_ZN6google8protobuf|\??descriptor_table_google_2fprotobuf_2f")
-_FILE_TABLE = re.compile(rf"\??(?:descriptor_table|scc_info_\w+?)_{PROTO_PATH}")
+_PROTOBUF_VARIABLE = regex(r"_ZN6google8protobuf|\??descriptor_table_google_2fprotobuf_2f")
+_FILE_TABLE = regex(rf"\??(?:descriptor_table|scc_info_\w+?)_{PROTO_PATH}")
 
 
 class Naming:

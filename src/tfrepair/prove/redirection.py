@@ -1,6 +1,5 @@
 """Following all code that is not the copy's, and sending each way into the copy to TensorFlow."""
 
-import re
 from collections.abc import Iterable
 
 from tfrepair.formats.image import THREAD_LOCAL, Holds
@@ -15,13 +14,14 @@ from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.threads import thread_variables
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.abi import is_structor
 from tfrepair.symbols.names import demangle
 
 SHORTEST_JUMP = 5  # x86_64's with a 32-bit displacement
 _THREAD_KINDS = (Holds.THREAD_MODULE, Holds.THREAD_DESCRIPTOR, Holds.THREAD_OFFSET)
 # What tells apart the names that a compiler gives to one function.
-_VARIANT = re.compile(r"(?<=[CD])[0-25](?=[EI])|\.localalias.*|(?<=^\?\?_)[EG]")
+_VARIANT = regex(r"(?<=[CD])[0-25](?=[EI])|\.localalias.*|(?<=^\?\?_)[EG]")
 _VTABLE = ("_ZTV", "_ZTC", "??_7")
 _THREAD_INITIALISER = "_ZTH"
 _ADDRESS_POINT = 16  # objects point into a vtable just after its offset and type information

@@ -5,7 +5,6 @@ for itself, and libgcc's unwinder aborts in a frame if it was not the one to sta
 (`dwarf_reg_size_table` in unwind-dw2.c).
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
@@ -13,6 +12,7 @@ from tfrepair.formats.image import Image
 from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import is_cxx
 
 _REASON = "it has a C++ runtime of its own, which cannot take over its host's exceptions"
@@ -26,7 +26,7 @@ _CATCHES = "__cxa_begin_catch"
 _UNWINDS = (*_THROWS, _CATCHES, "_Unwind_Resume")
 _COUNTS = ("_ZSt19uncaught_exceptionsv", "_ZSt18uncaught_exceptionv")
 _ABI_SUPPORT = ("__cxa_", "__gxx_", "_Unwind_", "_Zn", "_Zd")
-_STANDARD = re.compile(r"_Z(?:GTt|T[hv].*?_)?Z?(?:NK?)?(?:S[a-z]|9__gnu_|10__cxxabiv1)")
+_STANDARD = regex(r"_Z(?:GTt|T[hv].*?_)?Z?(?:NK?)?(?:S[a-z]|9__gnu_|10__cxxabiv1)")
 
 
 def runtime_advice(image: Image) -> str:

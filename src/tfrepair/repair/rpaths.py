@@ -1,16 +1,16 @@
 """The `missing-rpath` finding: a relative path to the host, and no build machine's folders."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 
 from tfrepair.diagnose.case import Case
 from tfrepair.hosts.index import Library
 from tfrepair.model import Binary, Finding, Severity
+from tfrepair.support.patterns import regex
 
-_BUILD_TREE = re.compile(r"_solib_|\.runfiles|bazel-(?:out|bin)")
-_INSTALLED = re.compile(r"/.*-packages/(\w+)")
-_SYSTEM_FOLDER = re.compile(r"/(?:usr|opt|lib|lib64|System|Library|Applications)(?:/|$)")
+_BUILD_TREE = regex(r"_solib_|\.runfiles|bazel-(?:out|bin)")
+_INSTALLED = regex(r"/.*-packages/(\w+)")
+_SYSTEM_FOLDER = regex(r"/(?:usr|opt|lib|lib64|System|Library|Applications)(?:/|$)")
 
 
 def plan_rpaths(case: Case) -> None:

@@ -4,14 +4,13 @@ A library tests such a symbol to learn whether an optional library is there. Fin
 embedded one, it calls that with objects of its own.
 """
 
-import re
-
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.labels import theirs
 from tfrepair.diagnose.symptoms import importing
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.model.binary import Release
 from tfrepair.repair.isolation import kept
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.libraries import libraries_of
 from tfrepair.symbols.names import examples, is_cxx
 
@@ -19,7 +18,7 @@ from tfrepair.symbols.names import examples, is_cxx
 _OPTIONAL = (Component.PROTOBUF, Component.ABSEIL, Component.GRPC, Component.LLVM, Component.OTHER)
 # The one library outside the base system that many manylinux wheels link, and all that it exports.
 _ZLIB = "libz.so.1"
-_IN_ZLIB = re.compile(r"adler32|crc32|(?:un)?compress|(?:de|in)flate|get_crc_table|gz|z[El]")
+_IN_ZLIB = regex(r"adler32|crc32|(?:un)?compress|(?:de|in)flate|get_crc_table|gz|z[El]")
 
 
 def plan_weak_imports(case: Case) -> None:

@@ -1,14 +1,14 @@
 """What GitHub Actions reads from a step's output (docs.github.com, "Workflow commands")."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from tfrepair.report.phrases import group_findings, page, printable
 from tfrepair.report.types import Document, FindingReport
+from tfrepair.support.patterns import regex
 
 # The runner takes a line that starts with `::` for a command, and `##[` anywhere in one.
-_COMMAND = re.compile(r"(?m)(^\s*:)(?=:)|(##)(?=\[)")
+_COMMAND = regex(r"(?m)(^\s*:)(?=:)|(##)(?=\[)")
 
 
 def as_text(output: str) -> str:

@@ -27,9 +27,10 @@ from tfrepair.report.outline import outline, title
 from tfrepair.report.phrases import count, page, printable
 from tfrepair.report.picture import draw
 from tfrepair.report.types import Document
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import demangle
 
-_CODE = re.compile(r"`([^`]+)`")
+_CODE = regex(r"`([^`]+)`")
 _OPEN_ROWS = 12  # a longer table scrolls in its own frame
 
 

@@ -1,16 +1,15 @@
 """A report as Markdown, short enough for a CI job summary."""
 
-import re
-
 from tfrepair.report.blocks import Block, Folded, Heading, Output, Table, Text, Verdict, cell_lines
 from tfrepair.report.outline import outline, title
 from tfrepair.report.phrases import count, printable
 from tfrepair.report.types import Document
+from tfrepair.support.patterns import regex
 
 _MOST_ROWS = 50
 _MOST_BYTES = 500_000  # GitHub drops a step's summary of more than 1 MiB
 _LONGEST_TEXT = 1000
-_MARKUP = re.compile(r"[\\`*_{}\[\]<>()#!|~&$@:]|(?<=www)\.")
+_MARKUP = regex(r"[\\`*_{}\[\]<>()#!|~&$@:]|(?<=www)\.")
 
 
 def escape(text: str) -> str:

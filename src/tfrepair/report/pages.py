@@ -6,10 +6,11 @@ from posixpath import join, normpath
 
 from tfrepair.report.phrases import page
 from tfrepair.support.errors import TfrepairError
+from tfrepair.support.patterns import regex
 
 _MANUAL = files("tfrepair.report").joinpath("manual")
-_LINK = re.compile(r"\[((?:`[^`\n]+`|[^][`])+)\]\((?!https?:)([^()#]*)[^()]*\)")
-_ROW = re.compile(r"^\| \[([^]]+)\]\(([\w/-]+\.md)\) \| (.+?) \|", re.MULTILINE)
+_LINK = regex(r"\[((?:`[^`\n]+`|[^][`])+)\]\((?!https?:)([^()#]*)[^()]*\)")
+_ROW = regex(r"^\| \[([^]]+)\]\(([\w/-]+\.md)\) \| (.+?) \|", re.MULTILINE)
 
 
 def _read(path: str) -> str:

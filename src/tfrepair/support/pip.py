@@ -9,14 +9,15 @@ from pathlib import Path
 
 from tfrepair.support.errors import ToolError
 from tfrepair.support.folders import scratch_folder
+from tfrepair.support.patterns import regex
 from tfrepair.support.programs import run_program
 
 # pip passes over an index that fails as it does over one without the project. It masks passwords.
-_SKIPPED = re.compile(r"Could not fetch URL (\S+): (.*) - skipping$", re.MULTILINE)
-_STATUS = re.compile(r"^(\d{3}) (?:Client|Server) Error|too many (\d{3}) error responses")
-_LOGIN = re.compile(r"^User for (\S+): ", re.MULTILINE)  # its question after a 401
-_YANKED = re.compile(r"yanked for reason: .*?: \S*/([^/\s#?]+\.whl)")
-_ABSENT = re.compile(r"^ERROR: No matching distribution.*", re.MULTILINE)
+_SKIPPED = regex(r"Could not fetch URL (\S+): (.*) - skipping$", re.MULTILINE)
+_STATUS = regex(r"^(\d{3}) (?:Client|Server) Error|too many (\d{3}) error responses")
+_LOGIN = regex(r"^User for (\S+): ", re.MULTILINE)  # its question after a 401
+_YANKED = regex(r"yanked for reason: .*?: \S*/([^/\s#?]+\.whl)")
+_ABSENT = regex(r"^ERROR: No matching distribution.*", re.MULTILINE)
 _NOT_THERE = ("404", "410")
 
 

@@ -3,18 +3,20 @@
 import re
 from functools import lru_cache
 
+from tfrepair.support.patterns import regex
+
 # Itanium C++ ABI, 5.1.4: vtables, VTTs, type information, its names, and guards. Then Microsoft's.
 _LAID_OUT = ("_ZTV", "_ZTC", "_ZTT", "_ZTI", "_ZTS", "_ZGV", "DW.ref.", "??_7", "??_8", "??_R")
 VTABLES = ("_ZTV", "_ZTC")
 # Microsoft's ABI puts a variable's type in its name. One letter, or `_` and one, is a number.
-_NUMBER = re.compile(r"@@[0-4](?:_?[C-O]|_W)[A-D]$")
-_NEVER_RETURNS = re.compile(
+_NUMBER = regex(r"@@[0-4](?:_?[C-O]|_W)[A-D]$")
+_NEVER_RETURNS = regex(
     r"(?:__cxa_(?:re)?throw|__cxa_bad_\w+|__cxa_throw_bad_\w+|__cxa_call_\w+|_Unwind_Resume|abort"
     r"|_?exit|__assert_(?:fail|rtn)|__stack_chk_fail|__clang_call_terminate|_CxxThrowException"
     r"|_ZSt9terminatev|_ZSt\d+__throw_\w+)$"
 )
-_IDENTIFIER = re.compile(r"[1-9]\d{0,4}")
-_STANDARD = re.compile(r"_Z(?:NK?)?(?:St|9__gnu_cxx|10__cxxabiv1)|(?:de)?register_tm_clones$")
+_IDENTIFIER = regex(r"[1-9]\d{0,4}")
+_STANDARD = regex(r"_Z(?:NK?)?(?:St|9__gnu_cxx|10__cxxabiv1)|(?:de)?register_tm_clones$")
 
 
 def is_laid_out(name: str) -> bool:

@@ -6,6 +6,7 @@ from string import digits
 
 from tfrepair.facts.profiles import TENSORFLOW, Profile
 from tfrepair.model import Component, Names
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import ISOLATED, is_cxx, scope
 
 _NAMESPACES = {
@@ -20,7 +21,7 @@ _NAMESPACES = {
 WHOLE_COMPONENTS = (Component.PROTOBUF, Component.ABSEIL, Component.GRPC, Component.LLVM)
 _FILE_SYMBOL = r"(?:descriptor_table|TableStruct|AddDescriptors|scc_info(?:_\w+?)?)_"
 _PLAIN_NAMES = tuple(
-    (re.compile(pattern), component)
+    (regex(pattern), component)
     for pattern, component in (
         (_FILE_SYMBOL + r"|utf8_range_|__(?:start|stop)_pb_defaults$", Component.PROTOBUF),
         (r"Absl|FLAGS_", Component.ABSEIL),
@@ -38,13 +39,13 @@ _COMMON_SCOPES: dict[str, tuple[str, ...]] = {
     "St": ("std",),
     **{f"{len(namespace)}{namespace}": (namespace,) for namespace in _NAMESPACES},
 }
-_COMMON_SCOPE = re.compile(f"_Z(?:T[VIS]|Z)?NK?({'|'.join(_COMMON_SCOPES)})")
+_COMMON_SCOPE = regex(f"_Z(?:T[VIS]|Z)?NK?({'|'.join(_COMMON_SCOPES)})")
 # How the variables start that stand for a .proto file or a flag, and end that stand for a message.
 REGISTERED_PREFIXES = ("descriptor_table_", "FLAGS_")
 INSTANCE_SUFFIXES = ("_default_instance_E", "_default_instance_")
-_ENUM_HELPER = re.compile(r"_(?:descriptor|IsValid|internal_data_)$")
-_INSTANCE = re.compile(rf"_(\w+)_default_instance_(?:$|{ISOLATED.pattern})")
-_DESCRIPTOR_TABLE = re.compile(rf"\??descriptor_table_(\w+_2eproto)(?:$|@@|{ISOLATED.pattern})")
+_ENUM_HELPER = regex(r"_(?:descriptor|IsValid|internal_data_)$")
+_INSTANCE = regex(rf"_(\w+)_default_instance_(?:$|{ISOLATED.pattern})")
+_DESCRIPTOR_TABLE = regex(rf"\??descriptor_table_(\w+_2eproto)(?:$|@@|{ISOLATED.pattern})")
 
 
 class Vocabulary:
@@ -173,14 +174,14 @@ def proto_file(name: str) -> str | None:
 
 # Each generation of the runtime has a class or function that the ones before it lack.
 _GENERATIONS = (
-    ("4.22 or later", re.compile(r"^_ZNK?6google8protobuf.*N4absl", re.MULTILINE)),
-    ("3.15 to 3.21", re.compile(r"6google8protobuf(?:20stringpiece_internal|8internal15ThreadS)")),
-    ("3.14 or earlier", re.compile(r"6google8protobuf(?:8internal11InitSCCImpl|11StringPiece)")),
+    ("4.22 or later", regex(r"^_ZNK?6google8protobuf.*N4absl", re.MULTILINE)),
+    ("3.15 to 3.21", regex(r"6google8protobuf(?:20stringpiece_internal|8internal15ThreadS)")),
+    ("3.14 or earlier", regex(r"6google8protobuf(?:8internal11InitSCCImpl|11StringPiece)")),
 )
 _MSVC_GENERATIONS = (
-    re.compile(r"^\?[?\w]+@(?:\w+@)*protobuf@google@@.*@absl@@", re.MULTILINE),
-    re.compile(r"(?:@stringpiece_internal|ThreadSafeArena@internal)@protobuf@google@@"),
-    re.compile(r"(?:InitSCCImpl@internal|StringPiece)@protobuf@google@@"),
+    regex(r"^\?[?\w]+@(?:\w+@)*protobuf@google@@.*@absl@@", re.MULTILINE),
+    regex(r"(?:@stringpiece_internal|ThreadSafeArena@internal)@protobuf@google@@"),
+    regex(r"(?:InitSCCImpl@internal|StringPiece)@protobuf@google@@"),
 )
 
 

@@ -1,16 +1,16 @@
 """Finding the symbols that only some releases of protobuf have."""
 
-import re
 from collections.abc import Iterable
 
 from tfrepair.facts.protobuf import LANDMARKS
 from tfrepair.model import Names
+from tfrepair.support.patterns import regex
 
 _PARTS = {landmark: landmark.split("::") for landmark in LANDMARKS}
 _ITANIUM = {"".join(f"{len(p)}{p}" for p in parts).encode(): k for k, parts in _PARTS.items()}
 _MICROSOFT = {"@".join(reversed(parts)): landmark for landmark, parts in _PARTS.items()}
-_IN_ITANIUM = re.compile(b"6google8protobuf8internal(%s)" % b"|".join(_ITANIUM))
-_IN_MICROSOFT = re.compile(f"[?@]({'|'.join(_MICROSOFT)})@internal@protobuf@google@@")
+_IN_ITANIUM = regex(b"6google8protobuf8internal(%s)" % b"|".join(_ITANIUM))
+_IN_MICROSOFT = regex(f"[?@]({'|'.join(_MICROSOFT)})@internal@protobuf@google@@")
 
 
 def landmarks_in_tables(*tables: bytes | memoryview) -> Names:

@@ -1,14 +1,14 @@
 """Which library a symbol comes from, for those that belong to no component of their own."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 
 from tfrepair.facts.embedded import NAMESPACES, PREFIXES
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import demangle, examples, scope
 
 _LIBRARIES = list(PREFIXES)
-_PREFIX = re.compile("|".join(f"({pattern})" for pattern in PREFIXES.values()))
+_PREFIX = regex("|".join(f"({pattern})" for pattern in PREFIXES.values()))
 
 
 def library_of(symbol: str) -> str | None:

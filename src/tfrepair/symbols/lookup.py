@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import scope
 from tfrepair.symbols.readable import Readable, parse, split_clone
 from tfrepair.symbols.stand_ins import stand_in
 
 _LONGEST = 1 << 14  # the demangler is native and recursive, so it is not given any depth
-_STRUCTOR = re.compile(r"C[12]|D[012]")
+_STRUCTOR = regex(r"C[12]|D[012]")
 _VARIANTS = {"C": ("C1", "C2"), "D": ("D0", "D1", "D2")}
 
 

@@ -7,22 +7,24 @@ arguments before it have been stepped over. That takes most of the grammar, but 
 import re
 from collections.abc import Iterator
 
+from tfrepair.support.patterns import regex
+
 _LONGEST = 4096  # compilers replace a longer name with its hash
 _DEEPEST = 48  # nested types; keeps a damaged name well inside Python's limit of 1,000 frames
-_NUMBER = re.compile(r"\??(?:\d|[A-P]*@)")
-_LOCAL_SCOPE = re.compile(r"\?(?:\d|[A-P]*@)\?(?=\?)")
-_OPERATOR = re.compile(r"\?(?:__[A-Z]|_R[1-4]|_?[0-9A-Z])")
-_PLAIN_TYPE = re.compile(r"[C-KM-OX\d]|_[A-Z]|\$\$T")
-_POINTER = re.compile(r"(?:[ABPQRS]|\$\$[QR])")
-_QUALIFIERS = re.compile(r"[EFI]*[GH]?[A-D]")
-_MEMBER_QUALIFIERS = re.compile(r"[EFI]*[Q-T]")
-_TAG = re.compile(r"[TUV]|W\d")
-_EMPTY_PACK = re.compile(r"\$\$\$?V|\$\$Z|\$S")
-_STATIC_FUNCTION = re.compile(r"[CDKLSTYZ]")
-_MEMBER_FUNCTION = re.compile(r"[ABEFIJMNQRUV]")
-_LETTER = re.compile(r"[A-Z]")
-_FUNCTION_END = re.compile(r"Z|_E")
-_WITHOUT_TEMPLATES = re.compile(r"\?((?:[A-Za-z_]\w*@)+)@")
+_NUMBER = regex(r"\??(?:\d|[A-P]*@)")
+_LOCAL_SCOPE = regex(r"\?(?:\d|[A-P]*@)\?(?=\?)")
+_OPERATOR = regex(r"\?(?:__[A-Z]|_R[1-4]|_?[0-9A-Z])")
+_PLAIN_TYPE = regex(r"[C-KM-OX\d]|_[A-Z]|\$\$T")
+_POINTER = regex(r"(?:[ABPQRS]|\$\$[QR])")
+_QUALIFIERS = regex(r"[EFI]*[GH]?[A-D]")
+_MEMBER_QUALIFIERS = regex(r"[EFI]*[Q-T]")
+_TAG = regex(r"[TUV]|W\d")
+_EMPTY_PACK = regex(r"\$\$\$?V|\$\$Z|\$S")
+_STATIC_FUNCTION = regex(r"[CDKLSTYZ]")
+_MEMBER_FUNCTION = regex(r"[ABEFIJMNQRUV]")
+_LETTER = regex(r"[A-Z]")
+_FUNCTION_END = regex(r"Z|_E")
+_WITHOUT_TEMPLATES = regex(r"\?((?:[A-Za-z_]\w*@)+)@")
 
 Scope = tuple[str, ...]
 

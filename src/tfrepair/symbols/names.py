@@ -5,30 +5,29 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from tfrepair.support.patterns import regex
 from tfrepair.symbols import msvc
 
 # What the Itanium C++ ABI may put before an entity's outermost name: a special-name prefix
 # (vtable, type information, guard, thunk), `Z` for a function's locals, and qualifiers.
-_PREFIX = re.compile(
-    r"_Z(?:T[VISTHWC]|G[VR]|GT[tn]|Tc?(?:hn?\d+_|vn?\d+_n?\d+_)+)?Z*L?(N[rVK]*[RO]?)?"
-)
+_PREFIX = regex(r"_Z(?:T[VISTHWC]|G[VR]|GT[tn]|Tc?(?:hn?\d+_|vn?\d+_n?\d+_)+)?Z*L?(N[rVK]*[RO]?)?")
 # The guard, thread-local set-up or bound temporary of a variable outside any namespace.
-_OF_GLOBAL = re.compile(r"_Z(?:G[VR]|T[HW])([1-9]\d{0,4})")
-_LENGTH = re.compile(r"L?([1-9]\d{0,4})")
-_END_OF_FUNCTION = re.compile(r"E(?=\d)")
-_ABSEIL = re.compile(r"lts_(?<=[\d@?]lts_)(?:\d{8}|\d{4}_\d\d_\d\d)")
-_MSVC_NOISE = re.compile(
+_OF_GLOBAL = regex(r"_Z(?:G[VR]|T[HW])([1-9]\d{0,4})")
+_LENGTH = regex(r"L?([1-9]\d{0,4})")
+_END_OF_FUNCTION = regex(r"E(?=\d)")
+_ABSEIL = regex(r"lts_(?<=[\d@?]lts_)(?:\d{8}|\d{4}_\d\d_\d\d)")
+_MSVC_NOISE = regex(
     r"\b(?:(?:public|protected|private):|virtual|static|class|struct|enum|__cdecl) "
 )
-_STRING = re.compile(
+_STRING = regex(
     r"std::(?:__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char>>"
 )
-_INTERNAL = re.compile(r"_GLOBAL__|\$_\d|[^W]\.[a-z]|^__cxx_|__static_init|^__tcf_|^__tls_|^_ZStL")
-_NESTED = re.compile(r"_Z(?:GV|T[VIS])?Z*(?:NK?)?")
-_ABI_TAG = re.compile(r"\[abi:\w+\]")
-_STRUCTOR = re.compile(r"[a-zE][CD][012]E")
-_PART = re.compile(r"\d{1,5}")
-ISOLATED = re.compile(r"\.tfr[0-9a-f]+$")  # what renaming adds: see `Case.private`
+_INTERNAL = regex(r"_GLOBAL__|\$_\d|[^W]\.[a-z]|^__cxx_|__static_init|^__tcf_|^__tls_|^_ZStL")
+_NESTED = regex(r"_Z(?:GV|T[VIS])?Z*(?:NK?)?")
+_ABI_TAG = regex(r"\[abi:\w+\]")
+_STRUCTOR = regex(r"[a-zE][CD][012]E")
+_PART = regex(r"\d{1,5}")
+ISOLATED = regex(r"\.tfr[0-9a-f]+$")  # what renaming adds: see `Case.private`
 _DEEPEST = 6  # scopes; enough for a nested message in a nested package, and a bound on the work
 
 

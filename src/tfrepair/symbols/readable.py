@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
+
+from tfrepair.support.patterns import regex
 
 ANONYMOUS = "_GLOBAL__N_1"
 # What is printed before a name, and how the Itanium ABI mangles it. A thunk's offset is lost.
@@ -24,16 +25,16 @@ _SPECIAL = {
     "covariant return thunk to ": "Tch0_h0_",
     "transaction clone for ": "GTt",
 }
-_SPECIAL_PREFIX = re.compile("|".join(_SPECIAL))
-_UNMANGLED = re.compile(r"[\w.$\x80-\xff-]*\Z")
-_CLONE = re.compile(r"(?: \[clone (\.[\w.$]+)\]| \((\.[\w.$]+)\))$")
-_OPERATOR = re.compile(
+_SPECIAL_PREFIX = regex("|".join(_SPECIAL))
+_UNMANGLED = regex(r"[\w.$\x80-\xff-]*\Z")
+_CLONE = regex(r"(?: \[clone (\.[\w.$]+)\]| \((\.[\w.$]+)\))$")
+_OPERATOR = regex(
     r"\boperator(\(\)|\[\]|<=>|->\*?|<<=?(?=[ (<\[])|>>=?|\+\+|--|&&|\|\||[-+*/%^&|!=<>]=?|[~,]"
     r'|"" ?\w+| (?:new|delete)\b(?:\[\])?) ?'
 )
 _TRAITS = r"<char, std::char_traits<char>(?:, std::allocator<char>)? ?>"
 _SPELLINGS = tuple(
-    (re.compile(pattern), spelling)
+    (regex(pattern), spelling)
     for pattern, spelling in (
         (r"\(anonymous namespace\)", ANONYMOUS),
         (r"(?<=reference temporary )#\d+ ", ""),
@@ -42,20 +43,20 @@ _SPELLINGS = tuple(
     )
 )
 # GNU counts these from 1. LLVM leaves the first without a number, and counts the rest from 0.
-_GNU_UNNAMED = re.compile(r"\{(lambda|unnamed)(?: type)?([^{}]*)#(\d{1,9})\}")
-_LLVM_UNNAMED = re.compile(r"'(lambda|unnamed)(\d{0,9})'")
-_BRACKET = re.compile(r"->|[<>()\[\]]")
+_GNU_UNNAMED = regex(r"\{(lambda|unnamed)(?: type)?([^{}]*)#(\d{1,9})\}")
+_LLVM_UNNAMED = regex(r"'(lambda|unnamed)(\d{0,9})'")
+_BRACKET = regex(r"->|[<>()\[\]]")
 _CLOSERS = {"<": ">", "(": ")", "[": "]"}
-_CONVERSION = re.compile(r"\boperator [^(]*")
-_PART = re.compile(
+_CONVERSION = regex(r"\boperator [^(]*")
+_PART = regex(
     r"(?P<name>~?[\w$#\x80-\xff]+)(?:\[\0*\])*(?P<template><\0*>)?"
     r"(?P<call>\(\0*\)(?P<const> const)?(?: volatile)?(?: &&?)?)?(?:::|\Z)"
 )
-_RETURN_TYPE = re.compile(r".* (?!const\b|volatile\b|&)")
-_WORD = re.compile(r"(?<![\w#])[A-Za-z_]\w+")
+_RETURN_TYPE = regex(r".* (?!const\b|volatile\b|&)")
+_WORD = regex(r"(?<![\w#])[A-Za-z_]\w+")
 # Words that one demangler prints in an expression or a lambda's signature, and the other does not.
 _VOCABULARY = frozenset(("auto", "parm", "const", "volatile", "decltype", "sizeof", "typename"))
-_INTRICATE = re.compile(r"[()#&]")
+_INTRICATE = regex(r"[()#&]")
 
 
 class Part(NamedTuple):

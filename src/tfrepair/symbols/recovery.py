@@ -5,18 +5,18 @@ A name is given only on evidence. Any other symbol gets a stand-in.
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.lookup import Lookup, readable, variants
 from tfrepair.symbols.readable import ANONYMOUS, Readable, is_demangled, parse, split_clone
 from tfrepair.symbols.stand_ins import stand_in
 
-_SECTION_OF_SYMBOL = re.compile(r"\.(_Z[\w$]+)")
-_INTERNAL = re.compile(rf"{ANONYMOUS}|\$_\d")  # clang's name for a lambda that no other file sees
+_SECTION_OF_SYMBOL = regex(r"\.(_Z[\w$]+)")
+_INTERNAL = regex(rf"{ANONYMOUS}|\$_\d")  # clang's name for a lambda that no other file sees
 
 
 class Printed(NamedTuple):

@@ -11,11 +11,12 @@ from collections.abc import Sequence
 
 from xxhash import xxh3_64_hexdigest
 
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.readable import Part, Readable
 
 _TAG = "tfrepair_"
 # Four names reach a class in `google::protobuf::internal`.
-_QUALIFIED = re.compile(r"(?<![\w:#])(?!std::(?!__)|const::)[A-Za-z_]\w*(?:::[A-Za-z_]\w*){1,3}")
+_QUALIFIED = regex(r"(?<![\w:#])(?!std::(?!__)|const::)[A-Za-z_]\w*(?:::[A-Za-z_]\w*){1,3}")
 _OF_TYPES = ("TV", "TT", "TC", "TI", "TS")
 
 

@@ -1,14 +1,14 @@
 """Whether two symbols are one declaration, compiled for different C++ standard library ABIs."""
 
-import re
 from typing import NamedTuple
 
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import demangle
 
 # libstdc++'s dual ABI moves string and list into __cxx11, and tags what only returns one.
-_NEW = re.compile(r"__cxx11|B5cxx11|\[abi:cxx11\]")
-_LIBCXX = re.compile(r"St3__1|std::__1::")
-_MARKS = re.compile(r"__cxx11::|__1::|\[abi:\w+\]|\s")
+_NEW = regex(r"__cxx11|B5cxx11|\[abi:cxx11\]")
+_LIBCXX = regex(r"St3__1|std::__1::")
+_MARKS = regex(r"__cxx11::|__1::|\[abi:\w+\]|\s")
 _STRING = "std::basic_string<char,std::char_traits<char>,std::allocator<char>>"
 
 

@@ -17,10 +17,11 @@ from tfrepair.model import Binary
 from tfrepair.packages.wheel.archive import Wheel, open_wheel
 from tfrepair.report.types import BundlingReport
 from tfrepair.support.errors import InputError, ToolError
+from tfrepair.support.patterns import regex
 from tfrepair.support.programs import complaint, find_program, run_program
 from tfrepair.support.progress import Progress
 
-_FOR_ONE_TOOL = re.compile(r"(auditwheel|delocate|delvewheel)(?:-wheel)?:")
+_FOR_ONE_TOOL = regex(r"(auditwheel|delocate|delvewheel)(?:-wheel)?:")
 
 
 def bundle(

@@ -3,7 +3,6 @@
 A passing script shows only what it ran. Nothing is parsed, and a sign only ever refuses a cure.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
@@ -12,10 +11,11 @@ from packaging.utils import canonicalize_name
 from tfrepair.commands.common.results import Change
 from tfrepair.packages.installed import Installed
 from tfrepair.packages.openings import FOREIGN_CALLS, PYTHON_FILES
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import is_cxx
 
-_ATTRIBUTE = re.compile(rb"\.(\w+)")
-_QUOTED = re.compile(rb"""["']([\w.+-]+)(?=["'])""")
+_ATTRIBUTE = regex(rb"\.(\w+)")
+_QUOTED = regex(rb"""["']([\w.+-]+)(?=["'])""")
 
 
 def asked_for(

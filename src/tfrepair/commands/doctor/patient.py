@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +12,10 @@ from tfrepair.observe.program import Program
 from tfrepair.observe.watch import Output, watch
 from tfrepair.packages.interpreter import interpreter_in
 from tfrepair.support.errors import TargetError
+from tfrepair.support.patterns import regex
 from tfrepair.support.progress import Progress
 
-_PREFIX = re.compile(r"(.+)/lib(?:64)?/python[\d.]+t?/site-packages/")
+_PREFIX = regex(r"(.+)/lib(?:64)?/python[\d.]+t?/site-packages/")
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -22,11 +21,12 @@ from tfrepair.loader.loads import Loads
 from tfrepair.packages.installed import Installed
 from tfrepair.report.types import Advice, NearMatch, SymbolPlace, SymbolReport
 from tfrepair.support.errors import InputError, TfrepairError
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.string_abi import abi_mismatch
 
 _MOST_MATCHES = 5
 # A name as a compiler mangles it, or as C++ spells it.
-_NAME = re.compile(r"(?s:_?_Z.*)|[\w.$?@]+|(?!.*: ).*(?:\w::[\w~]|\w\(.*\)).*|[\w ]+ for \w+")
+_NAME = regex(r"(?s:_?_Z.*)|[\w.$?@]+|(?!.*: ).*(?:\w::[\w~]|\w\(.*\)).*|[\w ]+ for \w+")
 
 
 def symbol_in(text: str) -> str | None:

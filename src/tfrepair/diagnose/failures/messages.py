@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from tfrepair.model.run import PythonLine
+from tfrepair.support.patterns import regex
 
 Kind = Literal[
     "library",
@@ -92,23 +93,23 @@ _WORDINGS: tuple[tuple[Kind, str], ...] = (
     ("twice", r"File already exists in database: (?P<name>\S+)"),
     ("twice", r"(?:[Ff]lag|Option) '(?P<name>[^']+)' (?:was defined|registered) more than once"),
 )  # fmt: skip
-_PATTERNS = [(kind, re.compile(pattern)) for kind, pattern in _WORDINGS]
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_PATTERNS = [(kind, regex(pattern)) for kind, pattern in _WORDINGS]
+_COLOUR = regex(r"\x1b\[[\d;]*m")
 _START = "Traceback (most recent call last)"
-_CHAINED = re.compile(r"(?:During handling of the above|The above exception was the direct).*\s*$")
+_CHAINED = regex(r"(?:During handling of the above|The above exception was the direct).*\s*$")
 # Python's own traceback and faulthandler's, pytest's, and IPython's.
-_LINE = re.compile(
+_LINE = regex(
     r'^[ |]*File "(?P<file>[^"\n]+)", line (?P<line>\d+),?(?: in (?P<function>.+))?$'
     r"|^(?:File )?(?P<short>\S+\.py):(?P<number>\d+)[:,] ?(?:in (?P<scope>\S+))?",
     re.MULTILINE,
 )
-_EXCEPTION = re.compile(
+_EXCEPTION = regex(
     r"^(?:E +)?(?P<type>(?:\w+\.)*\w*(?:Error|Exception|Interrupt))(?:: ?(?P<message>.*))?$"
     r"|^E +(?P<assertion>assert .*)$",
     re.MULTILINE,
 )
-_ANY_EXCEPTION = re.compile(r"^(?P<type>[A-Za-z_][\w.<>]*)(?:: ?(?P<message>.*))?$", re.MULTILINE)
-_MARKED = re.compile(r"^E {3}.*", re.MULTILINE)  # by pytest, amid all that its tests printed
+_ANY_EXCEPTION = regex(r"^(?P<type>[A-Za-z_][\w.<>]*)(?:: ?(?P<message>.*))?$", re.MULTILINE)
+_MARKED = regex(r"^E {3}.*", re.MULTILINE)  # by pytest, amid all that its tests printed
 _NEWEST_FIRST = "(most recent call first)"
 
 

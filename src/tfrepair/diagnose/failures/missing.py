@@ -33,10 +33,11 @@ from tfrepair.loader.system import default_folders
 from tfrepair.model.linkage import EXPORT
 from tfrepair.model.run import Workaround
 from tfrepair.packages.installed import Installed
+from tfrepair.support.patterns import regex
 from tfrepair.support.words import listed
 from tfrepair.symbols.string_abi import abi_mismatch
 
-_PYTHON_API = re.compile(r"_?Py[A-Z_]")
+_PYTHON_API = regex(r"_?Py[A-Z_]")
 _SAME_CLASS = 3  # the distance of a name that has nothing else in common
 _LEAST_FAMILY = 3  # characters that the libraries of one project have in common
 _LEAST_PREFIX = 4  # characters of a C name that tell whose it is

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tfrepair.facts.tensorflow import NAMESPACES
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import abseil_releases, demangle
 from tfrepair.symbols.string_abi import abi_mismatch
 
-_NESTED = re.compile(r"<[^<>]*>|\[abi:\w+\]")
-_INLINE_NAMESPACE = re.compile(r"lts_[\d_]+|__cxx11|__1")
+_NESTED = regex(r"<[^<>]*>|\[abi:\w+\]")
+_INLINE_NAMESPACE = regex(r"lts_[\d_]+|__cxx11|__1")
 SAME = -1
 
 

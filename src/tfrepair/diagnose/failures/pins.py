@@ -10,8 +10,9 @@ from packaging.utils import canonicalize_name
 from tfrepair.diagnose.failures.fault import Step, pip_install
 from tfrepair.loader.installation import Installation, Library
 from tfrepair.packages.installed import Installed
+from tfrepair.support.patterns import regex
 
-_SONAME = re.compile(r"(.+?)(?:-[0-9a-f]{8})*(?:[-_.]?[\d._]*\d)?\.so((?:\.\w+)*)")
+_SONAME = regex(r"(.+?)(?:-[0-9a-f]{8})*(?:[-_.]?[\d._]*\d)?\.so((?:\.\w+)*)")
 
 
 def family(name: str) -> str:

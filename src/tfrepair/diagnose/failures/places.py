@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 
 from tfrepair.diagnose.collisions.evidence import short
@@ -11,12 +10,13 @@ from tfrepair.diagnose.failures.fault import Fault, error, named
 from tfrepair.diagnose.failures.messages import Raised, complaints_in
 from tfrepair.diagnose.failures.scene import Scene
 from tfrepair.loader.observed import PROGRAM
+from tfrepair.support.patterns import regex
 from tfrepair.support.words import count, listed
 
 Discreetly = Callable[[str], str]
 _LONGEST_QUOTE = 400
 _LAST_LINES = 3
-_SITE = re.compile(r".*/(?:site|dist)-packages")
+_SITE = regex(r".*/(?:site|dist)-packages")
 
 
 def quoted(text: str, discreetly: Discreetly) -> str:

@@ -12,21 +12,20 @@ from tfrepair.diagnose.failures.places import Discreetly, quoted
 from tfrepair.diagnose.failures.scene import Scene
 from tfrepair.loader.installation import Library
 from tfrepair.packages.installed import Installed
+from tfrepair.support.patterns import regex
 from tfrepair.support.words import listed
 
-_NO_MODULE = re.compile(
-    r"No module named '([\w.]+)'|cannot import name '(\w+)' from [^']*'([\w.]+)'"
-)
-_TAG = re.compile(r"\.(cpython-\d+\w*[\w-]*|cp\d+[\w-]*|pypy[\w-]+)\.(?:so|pyd)$")
-_MISMATCH = re.compile(
+_NO_MODULE = regex(r"No module named '([\w.]+)'|cannot import name '(\w+)' from [^']*'([\w.]+)'")
+_TAG = regex(r"\.(cpython-\d+\w*[\w-]*|cp\d+[\w-]*|pypy[\w-]+)\.(?:so|pyd)$")
+_MISMATCH = regex(
     r"(?i)mismatch|incompatib|not compatible|(?:another|different|wrong|same) (?:\w+ )?version"
     r"|(?:built|compiled|linked) (?:for|with|against)"
     r"|(?:needs|requires) \w+ (?:version )?[<>=]* ?\d"
 )
-_UNFOUND = re.compile(
+_UNFOUND = regex(
     r"(?i)(?:unable to|failed to|could not|couldn't|cannot|can't) (?:find|locate|load)|not found"
 )
-_LIBRARY = re.compile(
+_LIBRARY = regex(
     r"(?i)\b(lib(?!rar)[\w+-]+)|library (?:called )?['\"]([\w+.-]+)"
     r"|\b(?!shared|the\b|dynamic|native|find|load|locate|any\b|a\b)([\w+-]+) (?:\w+ )?library"
 )

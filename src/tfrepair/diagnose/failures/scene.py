@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,10 +15,11 @@ from tfrepair.loader.loads import Loads
 from tfrepair.loader.observed import PROGRAM, ObservedLoads, Paths
 from tfrepair.model.run import Image, Outcome, PythonLine, Run, Stop
 from tfrepair.packages.installed import Installed
+from tfrepair.support.patterns import regex
 
-_SITE = re.compile(r".*/(?:site|dist)-packages/")
-_IMPORT = re.compile(r"(?:from|import) (\w+)")
-_CRASH = re.compile(
+_SITE = regex(r".*/(?:site|dist)-packages/")
+_IMPORT = regex(r"(?:from|import) (\w+)")
+_CRASH = regex(
     r"Fatal Python error|Segmentation fault|core dumped|Aborted|terminate called|Illegal instruc"
     r"|Bus error|free\(\)|SIG(?:SEGV|ABRT|BUS|ILL)"
 )

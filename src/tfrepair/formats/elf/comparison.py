@@ -6,10 +6,11 @@ from enum import IntEnum
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.contents import Contents
 from tfrepair.isa.listing import Instruction, instructions
+from tfrepair.support.patterns import regex
 
 _MOST_BYTES = 4096  # of one definition
-_NUMBER = re.compile(r"\b(?:0x[0-9a-f]+|\d+)\b")
-_FRAME = re.compile(r"\b(?:rsp|rbp|sp|x29)\b")
+_NUMBER = regex(r"\b(?:0x[0-9a-f]+|\d+)\b")
+_FRAME = regex(r"\b(?:rsp|rbp|sp|x29)\b")
 _PAGE_OFFSET = ("add", "ldr", "str", "ldrb", "strb")  # aarch64 completes an address in these
 _WIDTHS = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import mmap
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -19,10 +18,11 @@ from tfrepair.formats.elf.strings import names_at
 from tfrepair.formats.elf.symbols import Symbols
 from tfrepair.isa.listing import Instruction, instructions
 from tfrepair.model.linkage import Rows
+from tfrepair.support.patterns import regex
 
 _LONGEST_TEXT = 1024
-_PRINTABLE = re.compile(rb"([ -~]*)\0")
-_BRANCH = re.compile(r"(?:\w+ )?(?:call|j\w+)|bl?")
+_PRINTABLE = regex(rb"([ -~]*)\0")
+_BRANCH = regex(r"(?:\w+ )?(?:call|j\w+)|bl?")
 _IN_PLACE = -1  # DT_RELR leaves a pointer's target in the word itself
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -33,13 +32,14 @@ from tfrepair.formats.image import (
 )
 from tfrepair.formats.spans import Column, Spans
 from tfrepair.support.lean import compact
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.names import has_internal_linkage, is_cxx
 
 # What gcc's and LLVM's link-time optimisers call their object files, merged initialisers and the
 # statics that they make visible to other parts. Coverage and sanitisers add initialisers of a like
 # name, but never of the default priority.
-_LTO = re.compile(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_65535_\d)")
-_LTO_SUFFIX = re.compile(rb"\.l(?:trans\d|to_priv\.|lvm\.\d)")
+_LTO = regex(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_65535_\d)")
+_LTO_SUFFIX = regex(rb"\.l(?:trans\d|to_priv\.|lvm\.\d)")
 _STUBS = (".plt", ".iplt")
 _CRTN = bytes.fromhex("4883c408c3")  # how glibc's crtn.S ends .init and .fini on x86_64
 _MAP = "link with -Wl,-Map=FILE and pass that map with --debug-file"

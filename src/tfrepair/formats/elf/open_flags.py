@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from itertools import pairwise
 
@@ -13,16 +12,17 @@ from tfrepair.formats.elf.contents import FileCode
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.functions import in_code, unwound
 from tfrepair.isa.listing import Instruction, instructions
+from tfrepair.support.patterns import regex
 
 _GLOBAL = 0x100  # in glibc and musl
 _LARGEST = 8 << 20  # bytes of code, which take 0.1 s to search
-_SUFFIX, _NAME_MAX = re.compile(rb"\.so[.\0]"), 255
+_SUFFIX, _NAME_MAX = regex(rb"\.so[.\0]"), 255
 _PAGE_MASK = ~0xFFF  # aarch64 finds a slot by its page
 _STUB = 16  # bytes of a PLT entry up to its jump
 # The register of a second argument, and an instruction that gives it a constant.
-_REGISTER = re.compile(r"\b(?:[re]?sil?|[wx]1)\b")
-_CONSTANT = re.compile(r"(?:[re]si|[wx]1), #?(0x[0-9a-f]+|\d+)")
-_BRANCH = re.compile(r"(?:\w+ )?(?:call|j\w+|ret)|bl?r?|b\.\w+|[ct]bn?z")
+_REGISTER = regex(r"\b(?:[re]?sil?|[wx]1)\b")
+_CONSTANT = regex(r"(?:[re]si|[wx]1), #?(0x[0-9a-f]+|\d+)")
+_BRANCH = regex(r"(?:\w+ )?(?:call|j\w+|ret)|bl?r?|b\.\w+|[ct]bn?z")
 
 
 def opens_only_locally(dynamic: Dynamic) -> bool:

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from tfrepair.formats.elf.contents import Contents
 from tfrepair.formats.elf.linkage import LibraryFile
 from tfrepair.isa.listing import instructions
+from tfrepair.support.patterns import regex
 
 # Code that preloads is a small shim. Searching all code would take longer than the rest together.
 _LARGEST = 2 << 20
 # mov $flags, %esi, with RTLD_GLOBAL, RTLD_LAZY or RTLD_NOW, and perhaps NOLOAD or NODELETE.
-_FLAGS = re.compile(rb"\xbe[\x01\x02\x05\x06][\x01\x11]\0\0")
-_LOAD_ADDRESS = re.compile(rb"\x48\x8d[\x05\x3d](....)", re.DOTALL)  # lea to %rax or %rdi
-_FILE_NAME = re.compile(rb"[\w+.-]+\.so(?:\.\d+)*(?=\0)")
+_FLAGS = regex(rb"\xbe[\x01\x02\x05\x06][\x01\x11]\0\0")
+_LOAD_ADDRESS = regex(rb"\x48\x8d[\x05\x3d](....)", re.DOTALL)  # lea to %rax or %rdi
+_FILE_NAME = regex(rb"[\w+.-]+\.so(?:\.\d+)*(?=\0)")
 _NEAR = 48  # bytes between setting an argument and the call
 _FEW = 3
 

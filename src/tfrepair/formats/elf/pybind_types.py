@@ -19,6 +19,7 @@ from tfrepair.formats.elf.contents import Contents
 from tfrepair.formats.elf.functions import function_starts
 from tfrepair.formats.elf.registry import keys_in
 from tfrepair.isa.listing import Instruction, instructions
+from tfrepair.support.patterns import regex
 
 _COMPLAINT = b'" is already registered!'
 _ENUM_COMPLAINT = b'") is already registered!'
@@ -27,9 +28,7 @@ _TYPE_INFORMATION = "_ZTVN10__cxxabiv1"
 _WINDOW = 1500  # bytes before the call, in which the record is filled
 _CALL, _LEA = (0xE8, 1), (0x8D, 2)  # an opcode, and how far from it the displacement starts
 _LEAST_STORES = 3  # the record has eight fields to set, which may be written two at a time
-_SMALL_OPERAND = re.compile(
-    r"(?:e\w+|r\d+[bdw]|\w+l|[a-d]x|(?:byte|word) ptr .*), (0x[0-9a-f]+|\d+)"
-)
+_SMALL_OPERAND = regex(r"(?:e\w+|r\d+[bdw]|\w+l|[a-d]x|(?:byte|word) ptr .*), (0x[0-9a-f]+|\d+)")
 
 
 def type_names(library: Contents, kinds: tuple[str, ...] = ("class", "enum")) -> dict[int, str]:

@@ -1,6 +1,5 @@
 """The key under which a pybind11 module finds the registry of types that it shares with others."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,10 +7,11 @@ import numpy as np
 from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.dynamic import Dynamic
 from tfrepair.formats.elf.file import ElfFile
+from tfrepair.support.patterns import regex
 
 # PYBIND11_INTERNALS_ID of detail/internals.h. A repair replaces the word `internals`.
 _START = b"__pybind11_"
-_KEY = re.compile(_START + rb"(?:internals|tfr[0-9a-f]{6})_v\d+\w*__(?=\0)")
+_KEY = regex(_START + rb"(?:internals|tfr[0-9a-f]{6})_v\d+\w*__(?=\0)")
 CAPSULE = "PyCapsule_New"  # the registry is handed on in one
 
 

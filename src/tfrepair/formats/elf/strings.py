@@ -1,6 +1,5 @@
 """An ELF string table."""
 
-import re
 from functools import cache, cached_property
 from io import BytesIO
 from itertools import pairwise
@@ -15,11 +14,12 @@ from tfrepair.formats.elf.file import ElfFile, damaged
 from tfrepair.formats.listing import Mask
 from tfrepair.model.linkage import hash_bytes
 from tfrepair.support import limits
+from tfrepair.support.patterns import regex
 from tfrepair.symbols.packed import Offsets, PackedNames
 
 _CHUNK = 1 << 18
 _BATCH = 1 << 9  # strings, which then stay in the processor's cache
-_STRING = re.compile(rb"[^\0]*")
+_STRING = regex(rb"[^\0]*")
 _SPARSE = 4  # under this part of a table, cutting names out beats splitting all of it
 
 

@@ -15,12 +15,13 @@ from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.functions import SORTED_TABLE
 from tfrepair.formats.elf.pruning import keep_rows
 from tfrepair.formats.spans import Column, Spans, column
+from tfrepair.support.patterns import regex
 
 _WHAT = "the unwind table"
 # A CIE after its length and id: the version, the augmentation, three small numbers, and then the
 # augmentation's data. 0x1b is a signed word relative to its own place.
-_PLAIN = re.compile(rb"[\x01\x03]zRS?B?\0...\x01\x1b", re.DOTALL)
-_WITH_HANDLERS = re.compile(rb"[\x01\x03]zPLRB?\0...\x07[\x1b\x9b]....\x1b\x1b", re.DOTALL)
+_PLAIN = regex(rb"[\x01\x03]zRS?B?\0...\x01\x1b", re.DOTALL)
+_WITH_HANDLERS = regex(rb"[\x01\x03]zPLRB?\0...\x07[\x1b\x9b]....\x1b\x1b", re.DOTALL)
 _HEAD = 17  # of an FDE: length, CIE, start, size, and the length of its augmentation's data
 
 

@@ -12,11 +12,12 @@ from tfrepair.formats.linkmaps.records import Output, Piece, cut_short
 from tfrepair.formats.linkmaps.text import map_text
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError, naming
+from tfrepair.support.patterns import regex
 
 _HEAD = 1 << 13  # more than the longest path, which ld64's first line holds
 # GNU ld and gold start with any of a growing number of lists, so a whole map is known by its main
 # heading. These only tell one that was cut short before that from some other text.
-_GNU_HEADING = re.compile(
+_GNU_HEADING = regex(
     r"^(?:Archive member included|As-needed library included|Merging (?:program|object) "
     r"|Allocating common symbols|Discarded input sections|There are no discarded input sections"
     r"|Memory Configuration|Memory map\n|Local IFUNC function|(?:Removed|Updated) property)",

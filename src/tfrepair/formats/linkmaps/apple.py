@@ -13,15 +13,16 @@ from tfrepair.formats.linkmaps.records import (
     is_optimiser_output,
     unreadable,
 )
+from tfrepair.support.patterns import regex
 
-HEADING = re.compile(r"\n*# Path: .*\n# Arch: (\S+)\n")
+HEADING = regex(r"\n*# Path: .*\n# Arch: (\S+)\n")
 _SECTIONS, _SYMBOLS, _DEAD = "\n# Sections:\n", "\n# Symbols:\n", "\n# Dead Stripped Symbols:"
 _NUMBERS = r"0x([0-9A-F]{1,16})\s+0x([0-9A-F]{1,16})\s+"
-_FILE = re.compile(r"^\[ *(\d{1,9})\] (.*)", re.MULTILINE)
-_SECTION = re.compile(rf"^{_NUMBERS}(\S+)\s+(\S+)", re.MULTILINE)
-_ATOM = re.compile(rf"{_NUMBERS}\[ *(\d{{1,9}})\] ?(.*)")
+_FILE = regex(r"^\[ *(\d{1,9})\] (.*)", re.MULTILINE)
+_SECTION = regex(rf"^{_NUMBERS}(\S+)\s+(\S+)", re.MULTILINE)
+_ATOM = regex(rf"{_NUMBERS}\[ *(\d{{1,9}})\] ?(.*)")
 # What an atom without a symbol is called, and the assembler's temporary labels.
-_NO_SYMBOL = re.compile(r"$|anon$|[lL]|(?![-+]\[).* |\d+-byte-literal|CIE$")
+_NO_SYMBOL = regex(r"$|anon$|[lL]|(?![-+]\[).* |\d+-byte-literal|CIE$")
 _VARIABLES = ("__DATA,__data", "__DATA,__bss", "__DATA,__common")
 
 

@@ -11,8 +11,9 @@ from collections import Counter
 
 from tfrepair.formats.linkmaps.records import Label, Output, Piece, cut_short, unreadable
 from tfrepair.formats.linkmaps.units import forget_possible_namesakes, number_units, source_of
+from tfrepair.support.patterns import regex
 
-HEADING = re.compile(r"\n* *VMA +(LMA +)?Size +Align +Out +In +Symbol *\n")
+HEADING = regex(r"\n* *VMA +(LMA +)?Size +Align +Out +In +Symbol *\n")
 _LLD_NUMBERS = r" *([0-9a-f]{1,16}) +[0-9a-f]{1,16} +([0-9a-f]{1,16}) +\d+(?: |$)"
 _MOLD_NUMBERS = r" *(0x[0-9a-f]{1,16}|0) +(\d{1,19}) +\d+(?: |$)"
 _INPUT, _SYMBOL = 8, 16  # how far each is indented

@@ -11,11 +11,12 @@ from collections import Counter
 
 from tfrepair.formats.linkmaps.records import Label, Output, Piece, cut_short, unreadable
 from tfrepair.formats.linkmaps.units import number_units, source_of
+from tfrepair.support.patterns import regex
 
 LD_HEADING, GOLD_HEADING = "\nLinker script and memory map\n", "\nMemory map\n"
 _NUMBERS = r"(?:\n {16}| +)0x([0-9a-f]{1,16}) +0x([0-9a-f]{1,16})"
-_OUTPUT = re.compile(rf"\n(\S+){_NUMBERS}")
-_ROW = re.compile(
+_OUTPUT = regex(rf"\n(\S+){_NUMBERS}")
+_ROW = regex(
     rf"^(?:(\S+){_NUMBERS}.*"  # an output section
     rf"| (\*\* .*?|\S+){_NUMBERS} ?(.*)"  # an input section, padding, or gold's own data
     r"| {16}0x([0-9a-f]{1,16}) {16}(\S.*)"  # a symbol, or a statement of the script
@@ -23,9 +24,9 @@ _ROW = re.compile(
     re.MULTILINE,
 )
 _NO_ADDRESS = (1 << 64) - 1
-_STATEMENT = re.compile(r"\S+ [-+*/|&<>]{0,2}= |(?:PROVIDE|PROVIDE_HIDDEN|HIDDEN|ASSERT) \(")
-_SCRIPT_DATA = re.compile(r"(?:BYTE|SHORT|LONG|S?QUAD) 0x")
-_MEMBER = re.compile(r"^(\S.*?\([^()\n]+\))(?: +\S.*)?$", re.MULTILINE)
+_STATEMENT = regex(r"\S+ [-+*/|&<>]{0,2}= |(?:PROVIDE|PROVIDE_HIDDEN|HIDDEN|ASSERT) \(")
+_SCRIPT_DATA = regex(r"(?:BYTE|SHORT|LONG|S?QUAD) 0x")
+_MEMBER = regex(r"^(\S.*?\([^()\n]+\))(?: +\S.*)?$", re.MULTILINE)
 
 
 def _body(text: str) -> str:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfrepair.support.errors import InputError
+from tfrepair.support.patterns import regex
 
 # What the link-time optimisers of gcc and LLVM call the object files that they hand the linker.
-_OPTIMISER_OUTPUT = re.compile(
+_OPTIMISER_OUTPUT = regex(
     r"\.ltrans\d*\.|\.lto\.|(?:^|/)(?:lto\.tmp|lto\.o|ld-temp\.o)$|\.thinlto\.o$"
     r"|(?:^|/)(?:lto-llvm|llvmcache)-"
 )

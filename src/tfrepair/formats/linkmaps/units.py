@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tfrepair.formats.linkmaps.records import Output, Piece, is_optimiser_output
+from tfrepair.support.patterns import regex
 
 # GNU ld lists the tables that it makes under the name of the first object file.
-_TABLES = re.compile(
+_TABLES = regex(
     r"\.(?:i?plt|i?got|dyn(?:amic|sym|str)$|rel[ar]\.|hash$|gnu\.(?:hash|version)|note|interp$"
     r"|eh_frame|sframe$)"
 )
 # Sections whose equal strings or constants are stored once for all files, and linkers' stubs.
-_SHARED = re.compile(r"\.(?:str\d+\.\d+|cst\d+|stub|dynbss)$|^\.rodata\.(?:str|cst)\d")
+_SHARED = regex(r"\.(?:str\d+\.\d+|cst\d+|stub|dynbss)$|^\.rodata\.(?:str|cst)\d")
 _LINKER = ("<internal>", "linker stubs")
 # An object file has at most one section of each of these names. lld lists each unwind entry.
-_ONCE = re.compile(r"\.(?:text|data|bss|debug_abbrev|debug_line|eh_frame\+0x\w+)$")
+_ONCE = regex(r"\.(?:text|data|bss|debug_abbrev|debug_line|eh_frame\+0x\w+)$")
 _FIRST = (".text", ".data", ".bss")  # assemblers write these before any `.text.*` and the like
 
 

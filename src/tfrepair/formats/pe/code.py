@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.isa.x86_64.scan import disassembler
+from tfrepair.support.patterns import regex
 
-_LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(.{4}))", re.DOTALL)
-_INDIRECT_JUMP = re.compile(rb"\xff[\xe0-\xe7]")
-_THREAD_BLOCKS = re.compile(rb"\x65.{3,4}\x25\x58\0\0\0", re.DOTALL)  # mov %gs:0x58, ...
-_DISPLACEMENT = re.compile(r"\[(?!rip|rsp)[^]]* \+ (0x[0-9a-f]+)\]")
+_LEA = regex(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(.{4}))", re.DOTALL)
+_INDIRECT_JUMP = regex(rb"\xff[\xe0-\xe7]")
+_THREAD_BLOCKS = regex(rb"\x65.{3,4}\x25\x58\0\0\0", re.DOTALL)  # mov %gs:0x58, ...
+_DISPLACEMENT = regex(r"\[(?!rip|rsp)[^]]* \+ (0x[0-9a-f]+)\]")
 
 
 def _addresses_taken(code: bytes, start: int) -> set[int]:

@@ -19,17 +19,18 @@ from tfrepair.formats.pe.imports import Dependency
 from tfrepair.model.binary import Closeness, DebugMatch
 from tfrepair.support import limits
 from tfrepair.support.errors import InputError
+from tfrepair.support.patterns import regex
 
-_HEADER = re.compile(
+_HEADER = regex(
     r"\s*\S.*\n\s*Timestamp is ([0-9a-f]{8}).*\s+Preferred load address is ([0-9a-f]{16})"
 )
-_GROUP = re.compile(r"^ ([0-9a-f]{4}):([0-9a-f]{8}) ([0-9a-f]{8})H (\S+)", re.MULTILINE)
+_GROUP = regex(r"^ ([0-9a-f]{4}):([0-9a-f]{8}) ([0-9a-f]{8})H (\S+)", re.MULTILINE)
 # `f` marks a function, and `i` one that is inline. lld-link writes neither.
-_SYMBOL = re.compile(
+_SYMBOL = regex(
     r"^ (?!0000)([0-9a-f]{4}):([0-9a-f]{8}) +(\S+) +([0-9a-f]{16}) (f (?:i )?)? *(.*)", re.MULTILINE
 )
 _PUBLICS, _STATICS = "Publics by Value", "\n Static symbols"
-_IMPORT_TABLE = re.compile(r"__imp_|__(?:NULL_)?IMPORT_DESCRIPTOR|\S*_NULL_THUNK_DATA$")
+_IMPORT_TABLE = regex(r"__imp_|__(?:NULL_)?IMPORT_DESCRIPTOR|\S*_NULL_THUNK_DATA$")
 
 
 class Symbol(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,10 +21,11 @@ from tfrepair.formats.pe.obstacles import lists_static_variables, obstacle
 from tfrepair.formats.pe.unwind import FunctionTable, thrown_places
 from tfrepair.formats.spans import Column, Spans, column
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.support.patterns import regex
 from tfrepair.symbols import msvc
 
-_THROW_INFO = re.compile(r"_TI[CVU]*\d")
-_COMPANION = re.compile(r"\$|\?(?:dtor|catch|fin|filt)\$")
+_THROW_INFO = regex(r"_TI[CVU]*\d")
+_COMPANION = regex(r"\$|\?(?:dtor|catch|fin|filt)\$")
 _BY_OFFSET = "the code at {:#x} reaches {{}} by a fixed offset"
 
 

@@ -1,6 +1,5 @@
 """What keeps a PE library from being relinked, whatever its code does."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from tfrepair.formats.image import OPTIMISED_WHOLE, Obstacle
@@ -9,8 +8,9 @@ from tfrepair.formats.pe.file import PeFile
 from tfrepair.formats.pe.imports import Dependency
 from tfrepair.formats.pe.linkmap import LinkMap
 from tfrepair.formats.pe.traces import has_protobuf_text
+from tfrepair.support.patterns import regex
 
-_LLD_LTO = re.compile(r"\.lto\b|^lto\.tmp")
+_LLD_LTO = regex(r"\.lto\b|^lto\.tmp")
 # As a dependency, or linked in.
 _DEBUG_RUNTIME = ("ucrtbased.dll", "vcruntime140d.dll", "msvcp140d.dll", "_malloc_dbg")
 _WHOLE_MAP = "link with /INCREMENTAL:NO, and pass the whole map"

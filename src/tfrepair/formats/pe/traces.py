@@ -1,6 +1,5 @@
 """What a library without symbols shows of protobuf: its run-time type information and its text."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -8,19 +7,16 @@ import numpy as np
 from tfrepair.formats.pe import constants as c
 from tfrepair.formats.pe.file import PeFile
 from tfrepair.model import NO_NAMES, Names
+from tfrepair.support.patterns import regex
 from tfrepair.symbols import msvc
 
 _MESSAGE_LITE = b".?AVMessageLite@protobuf@google@@\0"
-_CLASS = re.compile(rb"\.\?A[UV]((?:\w+@)+)@\0")
+_CLASS = regex(rb"\.\?A[UV]((?:\w+@)+)@\0")
 _TYPE_NAME = 16  # its offset in a type descriptor
 _MOST_BASES = 16  # a generated message has three or four
 # Text from the sources of the full and the lite runtime; their headers have none of it.
-_RUNTIME_TEXT = re.compile(
-    rb"File already exists in database|because it is missing required fields"
-)
-_RUNTIME_SOURCE = re.compile(
-    rb"protobuf(?<=google[/\\]protobuf)[/\\][a-z_/\\]{3,60}(?<!\.pb)\.cc\0"
-)
+_RUNTIME_TEXT = regex(rb"File already exists in database|because it is missing required fields")
+_RUNTIME_SOURCE = regex(rb"protobuf(?<=google[/\\]protobuf)[/\\][a-z_/\\]{3,60}(?<!\.pb)\.cc\0")
 
 
 def has_protobuf_text(pe: PeFile) -> bool:

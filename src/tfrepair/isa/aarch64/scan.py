@@ -4,7 +4,6 @@ An address takes two instructions, `adrp` for its page and another for the rest,
 apart. So the pages that each register may hold are followed along the function's branches.
 """
 
-import re
 from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from typing import NamedTuple
 import capstone
 
 from tfrepair.model.references import Code, Reference, Scan, Use
+from tfrepair.support.patterns import regex
 
 
 class Page(NamedTuple):
@@ -24,9 +24,9 @@ Values = frozenset[Page]  # the pages that a register or stack slot may hold
 State = dict[str, Values]
 Instruction = tuple[str, str]
 
-_MEMORY = re.compile(r"\[(x\d+|sp)(?:, #(-?\w+))?\](!|, )?")
-_REGISTER = re.compile(r"\b[xw](\d+)\b")
-_ADD = re.compile(r"(x\d+), (x\d+), #(\w+)(, lsl #12)?$")
+_MEMORY = regex(r"\[(x\d+|sp)(?:, #(-?\w+))?\](!|, )?")
+_REGISTER = regex(r"\b[xw](\d+)\b")
+_ADD = regex(r"(x\d+), (x\d+), #(\w+)(, lsl #12)?$")
 CONDITIONAL = ("b.", "cbz", "cbnz", "tbz", "tbnz")
 WRITES_NOTHING = ("cmp", "cmn", "tst", "ccm", "fcmp", "prf", "msr", "nop", "hint", "bti", "dmb")
 _LEAF = 256  # bytes of a callee that are read to see whether it spares x0

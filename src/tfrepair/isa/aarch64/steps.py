@@ -7,19 +7,20 @@ from functools import lru_cache
 from tfrepair.isa.aarch64.scan import CONDITIONAL, WRITES_NOTHING, destination, disassembler
 from tfrepair.isa.steps import Access, Convention, Move, Number, Step
 from tfrepair.model.references import Code
+from tfrepair.support.patterns import regex
 
 RESULT = "x0"
 _SCRATCH = [f"x{number}" for number in range(18)]
 CONVENTION = Convention(tuple(_SCRATCH[:8]), RESULT, frozenset([*_SCRATCH, "x30"]))
 
-_MEMORY = re.compile(
+_MEMORY = regex(
     r"\[(x\d+|sp)(?:, #(-?\w+)|, ([xw]\d+)(?:, \w+(?: #(\d))?)?)?\](?:(!)|, (?:#(-?\w+)|(x\d+)))?"
 )
-_REGISTER = re.compile(r"\b([xw])(\d+)\b")
-_CONSTANT = re.compile(r"x\d+, (x\d+), #(\w+)(, lsl #12)?$")
+_REGISTER = regex(r"\b([xw])(\d+)\b")
+_CONSTANT = regex(r"x\d+, (x\d+), #(\w+)(, lsl #12)?$")
 _ATOMIC = ("cas", "swp", "ldadd", "ldclr", "ldeor", "ldset")
 _BYTES = {"ldrb": 0xFF, "ldurb": 0xFF, "ldrh": 0xFFFF, "ldurh": 0xFFFF}
-_SCALED = re.compile(r"x\d+, x\d+, [xw](\d+)(?:, (?:lsl|[su]xtw)(?: #(\d+))?)?")
+_SCALED = regex(r"x\d+, x\d+, [xw](\d+)(?:, (?:lsl|[su]xtw)(?: #(\d+))?)?")
 _MIXING = ("mul", "umulh", "eor", "ror", "rev")
 _MULTIPLY_ADD = ("madd", "msub", "smaddl", "umaddl", "smsubl", "umsubl")
 

@@ -8,6 +8,8 @@ volume 2, chapter 2 and appendix A; a test compares every one with the disassemb
 import re
 from collections.abc import Collection, Iterable
 
+from tfrepair.support.patterns import regex
+
 _ANY_REGISTER = range(8)
 _ARITHMETIC = range(0, 0x40, 8)  # add, or, adc, sbb, and, sub, xor, cmp
 _REX = rb"[\x40-\x4f]?"
@@ -78,7 +80,7 @@ _RELATIVE_TO_RIP = _any_of(register << 3 | 5 for register in _ANY_REGISTER)
 # A run of instructions that refer to nothing, and then at most one that does. That one ends in a
 # signed displacement from its own end, and its group is the last to match. The matcher keeps state
 # for each repeat, so a run has a limit.
-STEP = re.compile(
+STEP = regex(
     b"(?:%s){0,256}" % _plain()
     + rb"(?:(?P<short>[\x70-\x7f\xeb].)|(?P<near>(?:[\xe8\xe9]|\x0f[\x80-\x8f])....)"
     + rb"|(?P<lea>%s\x8d%s....)|(?P<load>%s\x8b%s....))?" % (2 * (_REX, _RELATIVE_TO_RIP)),

@@ -1,6 +1,5 @@
 """x86_64: finding references."""
 
-import re
 import struct
 from functools import cache
 
@@ -8,11 +7,12 @@ import capstone
 
 from tfrepair.isa.x86_64.common import STEP
 from tfrepair.model.references import Code, Reference, Scan, Use
+from tfrepair.support.patterns import regex
 
-RIP = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
+RIP = regex(r"\[rip(?: ([+-]) (\w+))?\]")
 LONGEST = 15  # bytes in an instruction
 # Instructions that do not write their first operand. `bts`, `btr` and `btc` do.
-_ONLY_READS = re.compile(
+_ONLY_READS = regex(
     r"cmp|cmps[bwdq]|test|push|call|jmp|bt|prefetch.*|fi?ld.*|mul|i?div|v?u?comis[sd]|v?ptest"
 )
 _BYTE, _WORD = struct.Struct("<b"), struct.Struct("<i")

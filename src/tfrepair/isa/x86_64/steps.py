@@ -1,12 +1,12 @@
 """x86_64: each instruction's effect on an address in a register, from capstone's text."""
 
-import re
 from dataclasses import replace
 from functools import lru_cache
 
 from tfrepair.isa.steps import Access, Convention, Move, Number, Step
 from tfrepair.isa.x86_64.scan import LONGEST, disassembler, only_reads
 from tfrepair.model.references import Code
+from tfrepair.support.patterns import regex
 
 RESULT = "rax"
 _SCRATCH = frozenset((RESULT, "rcx", "rdx", "r8", "r9", "r10", "r11"))
@@ -16,7 +16,7 @@ SYSTEM_V = Convention(
 )
 WINDOWS = Convention(("rcx", "rdx", "r8", "r9"), RESULT, _SCRATCH.union(_VECTORS[:6]))
 
-_MEMORY = re.compile(
+_MEMORY = regex(
     r"\[(?:([a-z]\w+)(?![\w*]))?(?:(?: \+ )?([a-z]\w+)(?:\*(\d))?)?(?: ?([+-])? ?(\d\w*))?\]"
 )
 _WHOLE = {

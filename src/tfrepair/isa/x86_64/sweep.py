@@ -1,16 +1,16 @@
 """x86_64: references found without the scan, for looking backwards and for checking it."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfrepair.isa.x86_64.scan import disassembler
+from tfrepair.support.patterns import regex
 
 # A displacement counts from the instruction's end, and up to four bytes of constant follow it.
 SLACK = 4
-_BRANCH = re.compile(r"\b(?:j|call|loop|xbegin)")
+_BRANCH = regex(r"\b(?:j|call|loop|xbegin)")
 
 
 def suspects(code: bytes, start: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfrepair.facts.libraries import BUNDLED_HASH
+from tfrepair.support.patterns import regex
 
-FILE_NAME = re.compile(r"[\w.+-]+")
+FILE_NAME = regex(r"[\w.+-]+")
 # auditwheel names no file. A component's reference ends in the SHA-256 of the path that the
 # library was copied from, which is in one of these if a system package provided it.
 _FOLDERS = [

@@ -9,11 +9,12 @@ from posixpath import basename
 from typing import Any
 
 from tfrepair.packages.wheel.sbom.matching import Item, packages_of
+from tfrepair.support.patterns import regex
 
 # The properties without whose subject an element says nothing.
 _SUBJECTS = ("spdxElementId", "relatedSpdxElement", "snippetFromFile")
 _SUBJECTS_3 = ("from", "to", "subject", "software_snippetFromFile")
-_FIELD = re.compile(r"^(\w+):[ \t]*(<text>(?s:.*?)</text>|[^\r\n]*)[^\n]*\n*", re.MULTILINE)
+_FIELD = regex(r"^(\w+):[ \t]*(<text>(?s:.*?)</text>|[^\r\n]*)[^\n]*\n*", re.MULTILINE)
 _OPENING = ("PackageName", "FileName", "SnippetSPDXID", "LicenseID", "Relationship", "Annotator")
 
 
