@@ -10,7 +10,8 @@ from tests.support.toolchain import Toolchain
 
 pytestmark = pytest.mark.slow
 
-HEADERS = "".join(f"#include <{h}>\n" for h in ("cstdlib", "exception", "iostream", "unistd.h"))
+HEADERS = "".join(f"#include <{h}>\n" for h in ("exception", "iostream", "memory", "unistd.h"))
+HIDDEN = '__attribute__((visibility("hidden"))) int Done'
 DECLARED = """
 namespace tsl { extern int level; }
 namespace google::protobuf {
@@ -73,3 +74,35 @@ def test_own_work_in_a_file_with_the_copy_is_refused(mini, kind, file, tmp_path)
 @pytest.mark.parametrize("kind", ["std-function", "std-variable"])
 def test_and_with_a_static_runtime(mini, kind, tmp_path):
     assert WORK[kind][2] in refusal(mini, tmp_path, kind, "messages.cc", "-static-libstdc++")
+
+
+# Work that shows in no import, or that no reference leads to. `Done` tells whether it was done.
+OWN_STATE = {
+    "static-of-a-function": "static int& Count() { static int count; return count; }\n"
+    "static int first = ++Count(); int Done() { return Count()++; }",
+    "through-a-pointer": "static int all[64], *next = all, first = next[3] = 1;\n"
+    "int Done() { return (next++)[3]; }",
+    "thread-local": "static thread_local int level; static int first = level = 1;\n"
+    "int Done() { return level++; }",
+    "table-of-hooks": 'static void Set() { setenv("MINE", "1", 1); }\n'
+    "static void (*volatile hooks[])() = {Set}; static int first = (hooks[0](), 1);\n"
+    'int Done() { return !!getenv("MINE"); }',
+    "virtual-destructor": 'namespace { struct Sink { ~Sink() { write(2, "", 0); } }; }\n'
+    "static auto sink = std::make_shared<Sink>(); int Done() { return 1; }",
+}
+
+
+@pytest.mark.parametrize("symbols", ["named", "stripped"])
+@pytest.mark.parametrize("kind", OWN_STATE)
+def test_own_state_in_a_file_with_the_copy_is_refused(mini, kind, symbols, tmp_path):
+    own = f"{HEADERS}namespace tensorflow {{ {OWN_STATE[kind]} }}".replace("int Done", HIDDEN)
+    check = f"namespace tensorflow {{ {HIDDEN}(); }}\nCHECK(go) {{ OpDef m; return Done(); }}"
+    texts = {"op.cc": REGISTRATION + check, "all.cc": f'#include "{SOURCES}/messages.cc"\n{own}'}
+    inputs = objects(tmp_path, texts, "runtime.cc")
+    style, flags = ("symbolic", ["-s"]) if symbols == "stripped" else ("version-script", [])
+    op = tmp_path / "b/_op.so"
+    Toolchain().link_copy(op, inputs, [], style, *mini.link_flags, *flags, keep="go")
+    assert mini.run("local", op, "go") == right("go")
+    assert "initialises the copy, and also" in str(
+        refused(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")
+    )

@@ -22,7 +22,7 @@ _CONFINED = (
     r"(?:__)?(?:str|mem|wcs|wmem|v?snprintf)\w*|bcmp|_?_?bzero|(?:[mc]|re)alloc|free",
     r"_Z[nd][wal].*|\?\?(?:2|3|_U|_V)@.*|_ZN?K?S[sa].*",
     _STD + r"\d+(?:basic_stringI|to_string|nothrow|_Rb_tree_[dir]|_Hash_bytes|__next_prime).*",
-    _STD + r"(?:8__detail)?\d+(?:_Prime_rehash_policy|_List_node_base|_+(?:Sp_|shared_\w*count)).*",
+    _STD + r"(?:8__detail)?\d+(?:_Prime_rehash_policy|_List_node_base|_Sp_make_shared_tag).*",
     # questions about the machine
     r"getenv|sysconf|getpagesize|(?:__)?getauxval|time|clock_gettime|__errno_location",
     r"__libc_single_threaded|" + _STD + r"6chrono.*",
@@ -54,6 +54,11 @@ def is_repeatable(function: str) -> bool:
 def is_private(name: str) -> bool:
     """Whether only the sources of protobuf or abseil, and generated code, may name it."""
     return bool(_PRIVATE.match(name))
+
+
+def is_generated_static(variable: str) -> bool:
+    """Whether protoc made it, for the sake of the call that initialises it."""
+    return "dynamic_init_dummy_" in variable
 
 
 def is_piece(function: str) -> bool:

@@ -88,6 +88,27 @@ class Function:
         """The address after each call or jump whose target is not in the instruction."""
         return [after for _, after, s in self._all if (s.calls or s.jumps) and s.target is None]
 
+    def origins_of_callees(self) -> set[int]:
+        """The instructions that fetch where its computed calls lead; -1 stands for its caller."""
+        calls = [
+            (site, step.through)
+            for site, _, step in self._all
+            if step.target is None and (step.calls or (step.jumps and not self.cases(site, step)))
+        ]
+        origins = {site for site, holder in calls if not holder}
+        pending = [(site, holder) for site, holder in calls if holder]
+        seen = set(pending)
+        for at, holder in pending:
+            for before in self.predecessors.get(at) or [-1]:
+                step = found[1] if (found := self.step(before)) else None
+                move = step and next((m for m in step.moves if m.into == holder), None)
+                if not step or (move.addend is not None if move else holder in step.overwrites):
+                    origins.add(before)
+                elif (earlier := (before, move.source if move else holder)) not in seen:
+                    seen.add(earlier)
+                    pending.append(earlier)
+        return origins
+
     @cached_property
     def predecessors(self) -> dict[int, list[int]]:
         """For each instruction, those that may run just before it. Padding is left out."""

@@ -1,18 +1,26 @@
 """What an initialiser or a finaliser does, as far as its references show."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
-from tfrepair.facts.initialisers import adds_file, is_confined, is_piece, is_private, is_repeatable
+from tfrepair.facts.initialisers import (
+    adds_file,
+    is_confined,
+    is_generated_static,
+    is_piece,
+    is_private,
+    is_repeatable,
+)
 from tfrepair.isa.flow import Act, Handling
 from tfrepair.model.provenance import Provenance
 from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
+from tfrepair.prove.ownership import Ownership
 from tfrepair.prove.variables import AT_EXIT
 from tfrepair.symbols.abi import is_destructor, is_laid_out, is_precompiled, is_structor
 from tfrepair.symbols.components import proto_file
-from tfrepair.symbols.names import demangle, is_from_header
+from tfrepair.symbols.names import demangle, is_cxx, is_from_header
 
 
 @dataclass
@@ -22,9 +30,11 @@ class Routine:
 
 
 class Effects:
-    def __init__(self, graph: Graph, naming: Naming, tensorflows: Provenance) -> None:
+    def __init__(
+        self, graph: Graph, naming: Naming, ownership: Ownership, tensorflows: Provenance
+    ) -> None:
         self._graph, self._image = graph, graph.image
-        self._naming, self._tensorflows = naming, tensorflows
+        self._naming, self._ownership, self._tensorflows = naming, ownership, tensorflows
 
     def uses(self, routine: Node, *, deep: bool, runtime: bool = True) -> list[tuple[Node, Edge]]:
         """Follow the code of its own file; if `deep`, any that TensorFlow's does not replace.
@@ -93,10 +103,10 @@ class Effects:
         return bool(routine.shared) or (self.has_namesake(routine) and not delegates)
 
     def unexplained(self, routine: Routine) -> str | None:
-        """What it does that the wheel's code could have, since one file may hold both.
+        """The first thing that it refers to which is not shown to be the copy's.
 
-        It may set up the copy's variables. In a file that may be TensorFlow's, it may also use what
-        protobuf and abseil keep for themselves. No name of a file excuses more than that.
+        One file may hold code of both sides. In one that may be TensorFlow's, a routine may also
+        use what protobuf and abseil keep for themselves. No name of a file excuses more than that.
         """
         image, node, sources = self._image, routine.node, self._tensorflows.sources
         if self._is_tensorflows(node):
@@ -104,52 +114,71 @@ class Effects:
         source = image.sources.get(node.unit, ".o")
         unnamed = not image.stripped and (not sources or source.endswith(".o"))
         inside = unnamed or source in sources or self._naming.is_library_code(node.name)
-        constructed = self.constructed(routine)
+        constructed, uses = self.constructed(routine), self.uses(node, deep=True, runtime=False)
+        parts = dict.fromkeys(user for user, _ in uses)
         tables = sum(proto_file(variable.name) is not None for variable in constructed)
-        for user, edge in self.uses(node, deep=True, runtime=False):
+        for user, edge in uses:
             name, target = edge.label, edge.node
-            is_call = edge.use is Use.BRANCH
-            if is_call and adds_file(name) and (tables := tables - 1) < 0 and not inside:
-                return "registers a .proto file that is not the copy's"
-            if (not name and not target) or is_confined(name) or target in constructed:
+            if edge.use is Use.BRANCH and adds_file(name):
+                if (tables := tables - 1) < 0 and not inside:
+                    return "registers a .proto file that is not the copy's"
+            if edge.is_thread_base:
+                return "uses a thread-local variable"
+            if is_confined(name) or target in constructed or not (name or target):
                 continue
-            if is_call:
-                leaves = not target or self._graph.is_shared(edge)  # code that stays is followed
-                if leaves and not self._is_harmless(name, inside):
-                    return f"calls {target or demangle(name)}"
-            elif target and target.code:
-                known = self._naming.is_library_code(name) or is_runtime(name)
-                if not (known or is_destructor(name) or self._is_helper(user, edge)):
-                    if user is node:
-                        return f"hands on {target}"
-            elif act := self._act_on_variable(user, edge, inside):
+            if not target or self._graph.is_shared(edge):
+                act = self._act_outside(user, edge, inside)
+            elif target.code:  # it is followed
+                act = "hands on" if user is node and self._hands_on(user, edge) else None
+            else:
+                act = None if self._is_copys_data(target, edge.address, source, parts) else "uses"
+            if act:
                 return f"{act} {target or demangle(name)}"
-        return None
+        return "calls through a pointer" if any(map(self._calls_blindly, parts)) else None
 
-    def _is_harmless(self, function: str, inside: bool) -> bool:
-        """Whether it does no more than make or destroy its object, or is not for others to call."""
-        return is_repeatable(function) or (
-            self._naming.is_of_a_library(function)
-            and (is_structor(function) or (inside and is_private(function)))
-        )
-
-    def _act_on_variable(self, user: Node, edge: Edge, inside: bool) -> str | None:
-        name, variable, naming = edge.label, edge.node, self._naming
+    def _act_outside(self, user: Node, edge: Edge, inside: bool) -> str | None:
+        """What it does with an import, or with something that will be TensorFlow's."""
+        name, target = edge.label, edge.node
+        is_librarys = self._naming.is_of_a_library(name)
         if is_laid_out(name) or is_repeatable(name):
             return None
-        if variable and not self._image.is_state(edge.address):
+        if target.code if target else (edge.use is Use.BRANCH or demangle(name).count("(")):
+            is_harmless = is_librarys and (is_structor(name) or (inside and is_private(name)))
+            return None if is_harmless else "calls"
+        if target and not self._image.is_state(edge.address):
             return None
-        if variable and not self._graph.is_shared(edge):
-            if is_precompiled(name):  # as std::cout is, in a runtime that was linked statically
-                return "uses"
-            if not name or naming.is_library_code(name) or self._tensorflows.has_static("", name):
-                return None
-            makers = (callee for callee, argument in self.passes(user, edge) if argument == 0)
-            public = (callee for callee in makers if is_structor(callee) and not is_private(callee))
-            return "makes" if any(map(naming.is_of_a_library, public)) else None
-        if not naming.is_of_a_library(name):
+        if not is_librarys:
             return "uses"
         return "changes" if not inside and self.changes(user, edge) else None
+
+    def _hands_on(self, user: Node, edge: Edge) -> bool:
+        name = edge.label
+        known = self._naming.is_library_code(name) or is_runtime(name) or is_destructor(name)
+        return not (known or self._is_helper(user, edge))
+
+    def _is_copys_data(self, data: Node, at: int, source: str, parts: Container[Node]) -> bool:
+        """Whether a variable or a table that stays in the library is the copy's, or is inert."""
+        image, naming, name = self._image, self._naming, data.name
+        if not image.is_state(at) and not image.has_pointers(data.start, data.end):
+            return True
+        if not name:
+            return not (image.is_state(at) and self._ownership.serves_others(at, parts))
+        if is_precompiled(name):  # as std::cout is, in a runtime that was linked statically
+            return not image.is_state(at)
+        if naming.is_library_code(name) or naming.stays(name) or is_generated_static(name):
+            return True
+        if (is_runtime(name) and not is_cxx(name)) or name.startswith(("_ZTI", "DW.ref.", "??_R")):
+            return True
+        tensorflows = self._tensorflows
+        return tensorflows.has_static(source if source in tensorflows.sources else "", name)
+
+    def _calls_blindly(self, code: Node) -> bool:
+        """Whether it calls what no reference shows. Without a PLT, a slot's content is called."""
+        if self._naming.is_library_code(code.name) or not self._graph.calls_unknown(code):
+            return False
+        edges = (edge for part in self._graph.parts(code) for edge in self._graph.edges(part))
+        slots = {edge.reference.site for edge in edges if edge.pointer and edge.reference}
+        return not slots.issuperset(self._graph.function(code).origins_of_callees())
 
     def changes(self, user: Node, edge: Edge) -> bool:
         if not self._image.is_state(edge.address):

@@ -6,7 +6,7 @@ near the copy is no evidence.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from enum import Flag, auto
 from functools import cached_property
 from itertools import compress
@@ -173,6 +173,19 @@ class Ownership:
         if not node.internal and not any(map(naming.is_library_code, node.names)):
             return bool(find(span, self._is_duplicate, _is_local, self._addresses.surely_means))
         return bool(find(span, _is_shared, self._is_helper, self._addresses.may_mean))
+
+    def serves_others(self, address: int, parts: Container[Node]) -> bool:
+        """Whether a nameless variable is used beyond these functions, and not by the copy alone."""
+
+        def is_other(user: Node) -> bool:
+            if not user.code or user in parts or self._variables.is_librarys(user):
+                return False
+            return not (user.internal and self.serves_copy(user))
+
+        span, refers = range(address, address + 1), self._addresses.surely_means
+        return not self._variables.is_handle(address) and bool(
+            self._variables.users.find(span, is_other, lambda _: False, refers)
+        )
 
     def serves_copy(self, code: Node) -> bool:
         """Whether this code is part of a shared function, or is used by what is shared."""

@@ -36,7 +36,7 @@ class Routines:
         self._graph, self._image = graph, graph.image
         self._naming, self._ownership = naming, ownership
         self._tensorflows, self._sources = tensorflows, tensorflows.sources
-        self._effects = Effects(graph, naming, tensorflows)
+        self._effects = Effects(graph, naming, ownership, tensorflows)
         nodes = dict.fromkeys(map(graph.node, graph.image.routines.values()))
         self._all = [Routine(node, self._effects.uses(node, deep=False)) for node in nodes]
         # The others stay whoever owns them, and most do no more than set up iostream.
