@@ -31,7 +31,7 @@ _CONFINED = (
     r"_(?:Mtx|Cnd)_\w+|Initialize(?:CriticalSection|SRWLock)\w*|_Init_thread_\w+|_tls_index",
     _STD + r"\d+(?:(?:recursive_)?mutex|condition_variable|__once_call|__call_once).*",
     # every file that includes <iostream> has its own
-    _STD + r"(?:8ios_base4Init|L8__ioinit|21ios_base_library_init).*",
+    _STD + r"(?:8ios_base4Init|L?8__ioinit|21ios_base_library_init).*",
     # destructors, exceptions and failures
     r"atexit|__dso_handle|__cxa_\w+|_Unwind_\w+|__g(?:xx|cc)_personality\w+|__clang_call_terminate",
     r"abort|__assert_\w+|_CxxThrowException|__std_(?:terminate|exception_\w+)|_invalid_param\w+",
@@ -54,11 +54,6 @@ def is_repeatable(function: str) -> bool:
 def is_private(name: str) -> bool:
     """Whether only the sources of protobuf or abseil, and generated code, may name it."""
     return bool(_PRIVATE.match(name))
-
-
-def is_generated_static(variable: str) -> bool:
-    """Whether protoc made it, for the sake of the call that initialises it."""
-    return "dynamic_init_dummy_" in variable
 
 
 def is_piece(function: str) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from tfrepair.facts.initialisers import (
     adds_file,
     is_confined,
-    is_generated_static,
     is_piece,
     is_private,
     is_repeatable,
@@ -18,7 +17,7 @@ from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.ownership import Ownership
 from tfrepair.prove.variables import AT_EXIT
-from tfrepair.symbols.abi import is_destructor, is_laid_out, is_precompiled, is_structor
+from tfrepair.symbols.abi import VTABLES, is_destructor, is_laid_out, is_precompiled, is_structor
 from tfrepair.symbols.components import proto_file
 from tfrepair.symbols.names import demangle, is_cxx, is_from_header
 
@@ -131,7 +130,8 @@ class Effects:
             elif target.code:  # it is followed
                 act = "hands on" if user is node and self._hands_on(user, edge) else None
             else:
-                act = None if self._is_copys_data(target, edge.address, source, parts) else "uses"
+                is_known = self._is_copys(target, edge.address, source)
+                act = None if is_known or self._is_inert(user, edge, target, parts) else "uses"
             if act:
                 return f"{act} {target or demangle(name)}"
         return "calls through a pointer" if any(map(self._calls_blindly, parts)) else None
@@ -156,21 +156,33 @@ class Effects:
         known = self._naming.is_library_code(name) or is_runtime(name) or is_destructor(name)
         return not (known or self._is_helper(user, edge))
 
-    def _is_copys_data(self, data: Node, at: int, source: str, parts: Container[Node]) -> bool:
-        """Whether a variable or a table that stays in the library is the copy's, or is inert."""
-        image, naming, name = self._image, self._naming, data.name
-        if not image.is_state(at) and not image.has_pointers(data.start, data.end):
-            return True
-        if not name:
-            return not (image.is_state(at) and self._ownership.serves_others(at, parts))
+    def _is_copys(self, data: Node, address: int, source: str) -> bool:
+        """Whether its name shows that a variable or a table is the copy's, or the compiler's."""
+        naming, tensorflows, name = self._naming, self._tensorflows, data.name
         if is_precompiled(name):  # as std::cout is, in a runtime that was linked statically
-            return not image.is_state(at)
-        if naming.is_library_code(name) or naming.stays(name) or is_generated_static(name):
+            return not self._image.is_state(address)
+        return bool(name) and (
+            naming.is_library_code(name)
+            or naming.stays(name)
+            or (is_runtime(name) and not is_cxx(name))
+            or (is_laid_out(name) and not name.startswith((*VTABLES, "_ZGV", "??_7")))
+            or tensorflows.has_static(source if source in tensorflows.sources else "", name)
+        )
+
+    def _is_inert(self, user: Node, edge: Edge, data: Node, parts: Container[Node]) -> bool:
+        """Whether it leads to no code, and nothing that stays can tell what was written to it."""
+        image = self._image
+        if data.names and image.has_pointers(data.start, data.end):
+            return False
+        if not image.is_state(edge.address):
             return True
-        if (is_runtime(name) and not is_cxx(name)) or name.startswith(("_ZTI", "DW.ref.", "??_R")):
-            return True
-        tensorflows = self._tensorflows
-        return tensorflows.has_static(source if source in tensorflows.sources else "", name)
+        if not data.names:
+            return not self._ownership.serves_others(range(edge.address, edge.address + 1), parts)
+        makers = (callee for callee, argument in self.passes(user, edge) if argument == 0)
+        if any(self._naming.is_of_a_library(name) and not is_private(name) for name in makers):
+            return False  # the object may be there for what its constructor does
+        span = range(data.start, data.end)
+        return data.internal and not self._ownership.serves_others(span, parts)
 
     def _calls_blindly(self, code: Node) -> bool:
         """Whether it calls what no reference shows. Without a PLT, a slot's content is called."""

@@ -174,17 +174,20 @@ class Ownership:
             return bool(find(span, self._is_duplicate, _is_local, self._addresses.surely_means))
         return bool(find(span, _is_shared, self._is_helper, self._addresses.may_mean))
 
-    def serves_others(self, address: int, parts: Container[Node]) -> bool:
-        """Whether a nameless variable is used beyond these functions, and not by the copy alone."""
+    def serves_others(self, span: range, parts: Container[Node]) -> bool:
+        """Whether a variable is used beyond these functions, and not by the copy alone."""
 
         def is_other(user: Node) -> bool:
-            if not user.code or user in parts or self._variables.is_librarys(user):
+            if user in parts or self._variables.is_librarys(user):
                 return False
+            if not user.code:
+                return bool(user.names)
             return not (user.internal and self.serves_copy(user))
 
-        span, refers = range(address, address + 1), self._addresses.surely_means
-        return not self._variables.is_handle(address) and bool(
-            self._variables.users.find(span, is_other, lambda _: False, refers)
+        return not self._variables.is_handle(span.start) and bool(
+            self._variables.users.find(
+                span, is_other, lambda _: False, self._addresses.surely_means
+            )
         )
 
     def serves_copy(self, code: Node) -> bool:

@@ -256,6 +256,8 @@ class Redirection:
                 if node.internal and self._ownership.unit_owner(node.unit) is Owner.WHEEL:
                     reason = f"{user} uses {what}, which is named like state of the copy"
                     reason += " (if it is the wheel's own, take it out of that namespace)"
+                elif node.names and not self._naming.is_library_code(node.name):
+                    reason += " (or the wheel's own, in one object file with the copy's)"
                 # A static function may be live only because its object file is not known.
                 unplaced = user.internal and user.code and user.unit not in self._image.whole_units
                 self._refusals.add(reason, self._image.unit_advice if unplaced else "")

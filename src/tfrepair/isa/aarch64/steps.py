@@ -66,8 +66,10 @@ def _on_addresses(name: str, text: str) -> Step:
         return Step(keeps=(RESULT, "x1"), continues=False)
     if name in ("brk", "udf"):
         return Step(continues=False)
-    if name == "bl" or name.startswith("blr"):
-        return Step((), (RESULT,), calls=True, target=destination(text) if name == "bl" else None)
+    if name == "bl":
+        return Step((), (RESULT,), calls=True, target=destination(text))
+    if name.startswith("blr"):
+        return Step((), (RESULT,), calls=True, through=text)
     if name == "b" or name.startswith(CONDITIONAL):
         return Step(jumps=True, target=destination(text), continues=name != "b")
     if name.startswith("br"):
