@@ -42,6 +42,11 @@ WORK = {
         "SetLevel",
     ),
     "protobuf-object": ("google::protobuf::Silencer quiet", "tsl::level == 7", "quiet"),
+    "processor": (
+        "int done = (__builtin_ia32_ldmxcsr(0x9F80), 1)",
+        "__builtin_ia32_stmxcsr() & 0x8000",
+        "mode of the processor",
+    ),
     "core-variable": ("int done = tsl::level = 7", "tsl::level == 7", "tsl::level"),
 }
 

@@ -202,3 +202,23 @@ def test_a_file_that_the_map_places_only_in_part_is_one_file(linker, tmp_path):
     whole = ["-Wl,--whole-archive", tmp_path / "all.a", "-Wl,--no-whole-archive"]
     op, *arguments = linked_with_a_map(tmp_path, whole, Toolchain(linker=linker))
     assert_repaired(mini_tensorflow(), op, tmp_path, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "check", "reason"),
+    [
+        ("int limit = 1;", "int limit = 5;", "limit == 5", "limit starts with another value"),
+        ("int limit = 1;", "int limit;", "limit == 0", "limit starts with another value"),
+        ("int limit;", "int limit = 5;", "limit == 5", "limit starts with another value"),
+        ('std::string limit = "cpu";', 'std::string limit = "npu";', 'limit == "npu"', "a value"),
+    ],
+)
+def test_changed_variable(theirs, ours, check, reason, tmp_path):
+    inside = "#include <string>\nnamespace tensorflow {{ {} }}\n".format
+    mini = mini_with(tmp_path / "target", inside(theirs))
+    text = inside(f"extern {ours.split()[0]} limit;") + f"CHECK(go) {{ return {check}; }}"
+    inputs = objects(tmp_path, {"op.cc": REGISTRATION + text, "own.cc": inside(ours)}, *COPY)
+    op = tmp_path / "b/_op.so"
+    GCC.link_copy(op, inputs, [], "version-script", *mini.link_flags, keep="go")
+    assert mini.run("local", op, "go") == right("go")
+    assert reason in str(refused(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out"))

@@ -7,6 +7,8 @@ from functools import cached_property
 from tfrepair.isa.steps import IDLE, Callee, Convention, Step, Stepper
 from tfrepair.model.references import Code
 
+CALLER = -1  # the origin of an argument
+
 
 class Function:
     """The code of one function, in as many parts as the compiler split it into."""
@@ -88,23 +90,28 @@ class Function:
         """The address after each call or jump whose target is not in the instruction."""
         return [after for _, after, s in self._all if (s.calls or s.jumps) and s.target is None]
 
-    def origins_of_callees(self) -> set[int]:
-        """The instructions that fetch where its computed calls lead; -1 stands for its caller."""
-        calls = [
-            (site, step.through)
-            for site, _, step in self._all
-            if step.target is None and (step.calls or (step.jumps and not self.cases(site, step)))
-        ]
-        origins = {site for site, holder in calls if not holder}
-        pending = [(site, holder) for site, holder in calls if holder]
-        seen = set(pending)
-        for at, holder in pending:
-            for before in self.predecessors.get(at) or [-1]:
+    def controls(self) -> bool:
+        """Whether it sets a mode of the processor, or calls the kernel."""
+        return any(step.controls for _, _, step in self._all)
+
+    def calls(self) -> list[tuple[int, Step]]:
+        """Its calls, and the jumps that leave it."""
+
+        def leaves(site: int, step: Step) -> bool:
+            return not (self.cases(site, step) if step.target is None else self.holds(step.target))
+
+        return [(at, s) for at, _, s in self._all if s.calls or (s.jumps and leaves(at, s))]
+
+    def origins(self, site: int, holder: str) -> set[int]:
+        """The instructions that compute what `holder` has at `site`, through any copies."""
+        pending, seen, origins = [(site, holder)], {(site, holder)}, set()
+        for at, held in pending:
+            for before in self.predecessors.get(at) or [CALLER]:
                 step = found[1] if (found := self.step(before)) else None
-                move = step and next((m for m in step.moves if m.into == holder), None)
-                if not step or (move.addend is not None if move else holder in step.overwrites):
+                move = step and next((m for m in step.moves if m.into == held), None)
+                if not step or (move.addend is not None if move else held in step.overwrites):
                     origins.add(before)
-                elif (earlier := (before, move.source if move else holder)) not in seen:
+                elif (earlier := (before, move.source if move else held)) not in seen:
                     seen.add(earlier)
                     pending.append(earlier)
         return origins

@@ -51,6 +51,7 @@ class Step:
     target: int | None = None  # of a call or jump, unless it is computed
     through: str | None = None  # the register that holds a computed one
     continues: bool = True  # at the next instruction
+    controls: bool = False  # it sets a mode of the processor, or calls the kernel
 
 
 class Stepper(Protocol):

@@ -12,12 +12,14 @@ from xxhash import xxh3_64_hexdigest
 
 @dataclass(frozen=True)
 class Provenance:
-    FORMAT = 4  # of `to_json`
+    FORMAT = 5  # of `to_json`
 
     sources: Mapping[str, int] = field(default_factory=dict)  # how many files have each name
     initialisers: frozenset[tuple[str, int]] = frozenset()  # each file's, by name and size
     statics: str = ""  # the `static_keys` of its static variables
     dynamic_threads: bool = False  # it has thread-local variables at no fixed offset
+    # The `value_key` of each exported variable that does not start as zeros, if that is known.
+    values: str | None = None
 
     def __or__(self, other: Provenance) -> Provenance:
         return Provenance(
@@ -25,19 +27,38 @@ class Provenance:
             self.initialisers | other.initialisers,
             self.statics + other.statics,
             self.dynamic_threads or other.dynamic_threads,
+            None
+            if self.values is other.values is None
+            else (self.values or "") + (other.values or ""),
         )
 
     def has_static(self, source: str, name: str) -> bool:
         """Whether this source file has this static variable. An empty name means any."""
         return static_keys([(source, name)]) in self.statics
 
+    def starts_otherwise(self, name: str, content: bytes) -> bool:
+        """Whether its variable of this name is known to start with other bytes than these."""
+        if self.values is None:
+            return False
+        if any(content):
+            return value_key(name, content) not in self.values
+        return value_key(name, b"") in self.values
+
     def to_json(self) -> list[Any]:
-        return [self.sources, sorted(self.initialisers), self.statics, self.dynamic_threads]
+        rest = (self.statics, self.dynamic_threads, self.values)
+        return [self.sources, sorted(self.initialisers), *rest]
 
     @staticmethod
     def from_json(stored: list[Any]) -> Provenance:
-        sources, initialisers, statics, threads = stored
-        return Provenance(sources, frozenset(map(tuple, initialisers)), statics, threads)
+        sources, initialisers, *rest = stored
+        return Provenance(sources, frozenset(map(tuple, initialisers)), *rest)
+
+
+def value_key(name: str, content: bytes) -> str:
+    """A short text for a variable and its first value. That of the name alone is its start."""
+    content = content.rstrip(b"\0")
+    key = f" {xxh3_64_hexdigest(name.encode('latin-1'))[:10]}"
+    return key + xxh3_64_hexdigest(content)[:6] * bool(content)
 
 
 def static_keys(statics: Iterable[tuple[str, str]]) -> str:

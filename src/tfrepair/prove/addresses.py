@@ -351,7 +351,7 @@ class Addresses:
         address = edge.address
         nearest = sorted(found, key=lambda node: (abs(node.start - address), node.start))
         shared = next(n for n in nearest if n.shared and not self._serves(user, edge, n))
-        other = next(node for node in nearest if node is not shared)
+        other = min((n for n in nearest if n is not shared), key=lambda node: bool(node.shared))
         first, second = sorted((shared, other), key=lambda node: node.start)
         taker = str(user)
         if edge.pointer and not edge.reference and not self._graph.has_size(user):

@@ -7,6 +7,7 @@ redirected: it then does what it did, whoever wrote it.
 from collections.abc import Iterator
 from enum import Enum, auto
 
+from tfrepair.formats.image import THREAD_LOCAL
 from tfrepair.model import Component, Names, Share
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
@@ -55,7 +56,12 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
         own.update(function.names)
     own &= naming.strong
     for name, address in data.items():
-        if image.is_state(address) or naming.component(name) in whole:
+        if naming.component(name) in whole:
+            continue
+        if image.is_state(address):
+            if _starts_otherwise(graph, share, name, graph.node(address)):
+                reason = f"its {graph.node(address)} starts with another value than"
+                refusals.add(f"{reason} {naming.host.name}'s", _RENAME)
             continue
         # A class's table goes with its methods. Any other constant may be a changed one.
         if name.startswith(VTABLES):
@@ -64,6 +70,13 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
         elif not is_from_header(name):
             own.add(name)
     return frozenset(own)
+
+
+def _starts_otherwise(graph: Graph, share: Share, name: str, variable: Node) -> bool:
+    image, start, end = graph.image, variable.start, variable.end
+    if start >= THREAD_LOCAL or not graph.has_size(variable) or image.has_pointers(start, end):
+        return False
+    return share.provenance.starts_otherwise(name, image.read(start, end - start))
 
 
 def changed_bodies(graph: Graph, naming: Naming, used: Names) -> Names:

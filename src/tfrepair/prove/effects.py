@@ -114,7 +114,9 @@ class Effects:
         unnamed = not image.stripped and (not sources or source.endswith(".o"))
         inside = unnamed or source in sources or self._naming.is_library_code(node.name)
         constructed, uses = self.constructed(routine), self.uses(node, deep=True, runtime=False)
-        parts = dict.fromkeys(user for user, _ in uses)
+        if core := [v for v in constructed if not (inside or self._naming.is_of_a_library(v.name))]:
+            return f"gives {min(map(str, core))} a value of its own"
+        parts = self._code(node, uses)
         tables = sum(proto_file(variable.name) is not None for variable in constructed)
         for user, edge in uses:
             name, target = edge.label, edge.node
@@ -134,7 +136,18 @@ class Effects:
                 act = None if is_known or self._is_inert(user, edge, target, parts) else "uses"
             if act:
                 return f"{act} {target or demangle(name)}"
-        return "calls through a pointer" if any(map(self._calls_blindly, parts)) else None
+        for code in parts:
+            if code is node or not self._naming.is_library_code(code.name):
+                if self._graph.function(code).controls():
+                    return "sets a mode of the processor, or calls the kernel"
+                if self._calls_blindly(code):
+                    return "calls through a pointer"
+        return None
+
+    def _code(self, routine: Node, uses: list[tuple[Node, Edge]]) -> dict[Node, None]:
+        """The routine, and the functions that run for it and are not replaced."""
+        edges = (e for _, e in uses if not self._graph.is_shared(e) and not is_confined(e.label))
+        return dict.fromkeys((routine, *(e.node for e in edges if e.node and e.node.code)))
 
     def _act_outside(self, user: Node, edge: Edge, inside: bool) -> str | None:
         """What it does with an import, or with something that will be TensorFlow's."""
@@ -186,11 +199,14 @@ class Effects:
 
     def _calls_blindly(self, code: Node) -> bool:
         """Whether it calls what no reference shows. Without a PLT, a slot's content is called."""
-        if self._naming.is_library_code(code.name) or not self._graph.calls_unknown(code):
+        if not self._graph.calls_unknown(code):
             return False
         edges = (edge for part in self._graph.parts(code) for edge in self._graph.edges(part))
         slots = {edge.reference.site for edge in edges if edge.pointer and edge.reference}
-        return not slots.issuperset(self._graph.function(code).origins_of_callees())
+        function = self._graph.function(code)
+        computed = ((site, step.through) for site, step in function.calls() if step.target is None)
+        origins = (function.origins(site, held) if held else {site} for site, held in computed)
+        return not all(map(slots.issuperset, origins))
 
     def changes(self, user: Node, edge: Edge) -> bool:
         if not self._image.is_state(edge.address):

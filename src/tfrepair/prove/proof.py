@@ -22,6 +22,7 @@ from tfrepair.prove import forms
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.bodies import changed_bodies, own_bodies
 from tfrepair.prove.graph import Graph, Node
+from tfrepair.prove.heap import check_heap
 from tfrepair.prove.hidden_runtime import check_apart
 from tfrepair.prove.leftovers import Leftovers
 from tfrepair.prove.naming import Naming
@@ -150,6 +151,8 @@ class _Prover:
         self._retired = routines.settle(redirection)
         redirection.trace(statics)
         forms.check_live_code(graph, redirection.live, redirection.needed, refusals)
+        with refusals.gathering():
+            check_heap(graph, self.naming.host.name)
         self._inferred = addresses.inferred
         # Anyone may call an export. Where the loader binds all its references, it needs no edit.
         exports = image.exports() if share.linker_bound or share.hidden_components else ()

@@ -24,6 +24,7 @@ from tfrepair.formats.listing import Listing, Mask
 from tfrepair.isa.constants import LONGEST
 from tfrepair.model import NO_NAMES, Binary, Descriptor, Platform
 from tfrepair.model.linkage import LOOKED_UP
+from tfrepair.model.provenance import value_key
 from tfrepair.symbols.interning import HashedNames
 from tfrepair.symbols.landmarks import landmarks_in_tables
 from tfrepair.symbols.packed import Bytes
@@ -192,8 +193,22 @@ def exports(data: Data, arch: str) -> Exports:
         sizes=(symbols.entries["size"] * symbols.data)[exported],
         version=version,
         descriptors=_descriptors(elf),
-        provenance=replace(provenance(elf), dynamic_threads=_has_dynamic_threads(dynamic)),
+        provenance=replace(
+            provenance(elf), dynamic_threads=_has_dynamic_threads(dynamic), values=_values(dynamic)
+        ),
     )
+
+
+def _values(dynamic: Dynamic) -> str:
+    """See `Provenance.values`. A variable that holds a pointer cannot be compared."""
+    symbols, elf = dynamic.symbols, dynamic.elf
+    chosen = symbols.exported & symbols.state(elf) & (symbols.type == c.STT_OBJECT)
+    starts, sizes = symbols.entries["value"], symbols.entries["size"]
+    places = np.sort(dynamic.relocations[0]["offset"])
+    chosen &= places.searchsorted(starts) == places.searchsorted(starts + sizes)
+    contents = map(elf.read, starts[chosen].tolist(), sizes[chosen].tolist())
+    pairs = zip(symbols.raw_names(chosen), contents, strict=True)
+    return "".join(value_key(name.decode("latin-1"), data) for name, data in pairs if any(data))
 
 
 def _has_dynamic_threads(dynamic: Dynamic) -> bool:

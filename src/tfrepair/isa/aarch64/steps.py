@@ -34,6 +34,8 @@ def step(code: Code, site: int) -> tuple[int, Step] | None:
 @lru_cache(maxsize=1 << 14)
 def _effect(name: str, text: str) -> Step:
     step = _on_addresses(name, text)
+    if name in ("msr", "svc"):
+        return replace(step, controls=True)
     return replace(step, number=_number(name, text)) if len(step.overwrites) == 1 else step
 
 

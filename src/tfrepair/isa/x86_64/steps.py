@@ -16,6 +16,7 @@ SYSTEM_V = Convention(
 )
 WINDOWS = Convention(("rcx", "rdx", "r8", "r9"), RESULT, _SCRATCH.union(_VECTORS[:6]))
 
+_CONTROLS = ("ldmxcsr", "vldmxcsr", "fldcw", "fldenv", "fninit", "fxrstor", "xrstor", "syscall")
 _MEMORY = regex(
     r"\[(?:([a-z]\w+)(?![\w*]))?(?:(?: \+ )?([a-z]\w+)(?:\*(\d))?)?(?: ?([+-])? ?(\d\w*))?\]"
 )
@@ -48,6 +49,8 @@ def _holder(operand: str) -> str | None:
 @lru_cache(maxsize=1 << 12)
 def _effect(name: str, text: str) -> Step:
     step = _on_addresses(name, text)
+    if name.startswith(_CONTROLS):
+        return replace(step, controls=True)
     return step if step.calls or step.jumps else replace(step, number=_number(name, text))
 
 
