@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product, repeat
 from typing import Any
 
@@ -15,7 +16,7 @@ from tfrepair.hosts.catalog import Catalog
 from tfrepair.loader import rules_for
 from tfrepair.loader.layout import Layout
 from tfrepair.loader.system import BaseSystem
-from tfrepair.model import Binary, Copy, Edit, Finding, Names, Policy, Severity, Stub
+from tfrepair.model import NO_NAMES, Binary, Copy, Edit, Finding, Names, Policy, Severity, Stub
 from tfrepair.packages.openings import Openings
 from tfrepair.support.lean import Excerpt
 
@@ -95,10 +96,14 @@ class Draft:
         """Return the name that a symbol takes throughout this package, and in no other."""
         return symbol + self._suffix
 
+    @cached_property
+    def _has_private(self) -> bool:
+        return self._suffix in "".join(NO_NAMES.union(*(b.exports for b in self.binaries)))
+
     def made_private(self, binary: Binary) -> Names:
         """Return the names that it exports in their private form already."""
         if binary not in self._made_private:
-            names = binary.exports if self._suffix in "".join(binary.exports) else ()
+            names = binary.exports if self._has_private else ()
             private = (name for name in names if name.endswith(self._suffix))
             self._made_private[binary] = frozenset(n.removesuffix(self._suffix) for n in private)
         return self._made_private[binary]

@@ -9,7 +9,6 @@ from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfrepair.hosts.distribution import open_distribution
 from tfrepair.hosts.index import read_exports
 from tfrepair.hosts.sources import Source, open_source
 from tfrepair.hosts.target import Target
@@ -44,6 +43,8 @@ class ExportsOf:
         return found
 
     def lookup(self) -> Lookup | None:
+        from tfrepair.hosts.distribution import open_distribution
+
         if not self.targets:
             return None
         places = (

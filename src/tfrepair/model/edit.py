@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
 from tfrepair.facts.profiles import TENSORFLOW, Profile
 from tfrepair.model.binary import NO_NAMES, Component, Names
@@ -58,7 +59,7 @@ class Edit:
 
     def withdrawn(self, exports: Names) -> Names:
         """Return those of a library's exports that no longer answer under their names."""
-        return self.hide | exports.intersection(self.rename) - self.alias
+        return self.hide | exports.intersection(filterfalse(self.alias.__contains__, self.rename))
 
     def keeping(self, definitions: Names) -> Edit:
         """The same edit, but for these definitions, which do not become imports."""

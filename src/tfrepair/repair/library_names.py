@@ -63,6 +63,8 @@ def _harms_namesakes_users(case: Draft, library: Binary) -> bool:
     captures, reached one variable, while this library's code now uses another.
     """
     edit, loader = case.edit_of(library), case.loader
+    if not (loader.dependents[library] or is_bundled(library.member)):
+        return False
     lost = edit.withdrawn(library.exports) | (edit.share.exported if edit.share else NO_NAMES)
     is_used_for_it = any(not lost.isdisjoint(user.imports) for user in loader.dependents[library])
     parted = library.state & library.replaceable & edit.alias

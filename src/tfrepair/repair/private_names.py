@@ -35,26 +35,35 @@ def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn:
         own = exports.get(binary, NO_NAMES) - isolated
         gone = NO_NAMES if binary.executable else withdrawn.get(binary, NO_NAMES) & own
         done = own & case.made_private(binary)
-        # With STV_PROTECTED, a program's copy of a variable would be a second one. A unique symbol
-        # has to stay one too: glibc never unloads a library that has bound one.
-        renamed = (
-            own & used & (tied | binary.unique) | (own - gone).intersection(binary.sizes) & used
-        )
-        renamed |= NO_NAMES if rules.protects else own & used
-        # Nor can a program that is not position-independent take a protected function's address.
-        if binary.is_linkable and not rules.two_level:
-            renamed |= own & used - gone - binary.addressed
-        renamed |= NO_NAMES if rules.hides else gone
-        renamed -= done
+        wanted = own & used
+        renamed = wanted - _protectable(case, binary, wanted - tied, gone)
+        renamed = (renamed if rules.hides else renamed | gone) - done
         hide = gone - renamed if rules.hides else NO_NAMES
         changed = renamed | taken.get(binary, NO_NAMES)
         names = dict(zip(changed, map(private, changed), strict=True))
         if not rules.hides:  # the old name of a symbol that has its private one already
             names |= {name: case.private(case.private(name)) for name in gone & done}
+        unchanged = frozenset(n for n in own - renamed - hide if n not in names)
         case.edit(
             binary,
             hide=edit.hide | hide,
-            protect=edit.protect | (own & binary.replaceable) - renamed - hide - names.keys(),
-            rename={**edit.rename, **names},
-            alias=edit.alias | renamed - gone,
+            protect=edit.protect | unchanged & binary.replaceable,
+            rename={**edit.rename, **names} if edit.rename else names,
+            alias=(renamed - gone).union(edit.alias),
         )
+
+
+def _protectable(case: Draft, binary: Binary, names: Names, gone: Names) -> Names:
+    """Return those that STV_PROTECTED can bind, of names that only this library has.
+
+    With it, a program's copy of a variable would be a second one. A unique symbol has to stay one
+    too: glibc never unloads a library that has bound one.
+    """
+    if not case.rules.protects:
+        return NO_NAMES
+    staying = names - gone
+    found = names - binary.unique - staying.intersection(binary.sizes)
+    # Nor can a program that is not position-independent take a protected function's address.
+    if binary.is_linkable and not case.rules.two_level:
+        found -= staying - binary.addressed
+    return found
