@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from tfrepair.commands.common.results import Examination, WheelResult
 from tfrepair.commands.oldest import Span
@@ -27,8 +28,7 @@ from tfrepair.support.errors import TargetError
 _MOST_DOWNLOADS = 3
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(NamedTuple):
     chooser: Chooser
     diagnose: Callable[[Target], Diagnosis]
 

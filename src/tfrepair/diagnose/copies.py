@@ -1,7 +1,8 @@
 """Finding what a library embeds, by comparing its definitions with the host's exports."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from tfrepair.facts import protobuf
 from tfrepair.formats.outlines import declared
@@ -21,8 +22,7 @@ _RUNTIME_CLASSES = frozenset(("google::protobuf::MessageLite", "google::protobuf
 _OWN = (*REGISTERED_PREFIXES, *(f"?{prefix}" for prefix in REGISTERED_PREFIXES))
 
 
-@dataclass(frozen=True)
-class Contents:
+class Contents(NamedTuple):
     """One library as it stands to one host."""
 
     exported: dict[Component, Names]  # duplicates, inline functions and templates included

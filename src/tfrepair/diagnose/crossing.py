@@ -6,8 +6,8 @@ is strong enough for the system.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.protobuf_runtimes import Runtime, imports_of, passes_messages, runtimes
@@ -44,8 +44,7 @@ _WAYS_TO_SHARE = {  # by the system's threshold
 }
 
 
-@dataclass(frozen=True)
-class Crossing:
+class Crossing(NamedTuple):
     """The evidence that a component should be shared."""
 
     why: str

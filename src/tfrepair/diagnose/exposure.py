@@ -1,7 +1,7 @@
 """How a library's copy and the host's can stand in for each other, as the loader model shows."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.global_libraries import may_be_global
@@ -19,8 +19,7 @@ class Mixing(Enum):
     MERGED = auto()  # weak definitions are one across the process
 
 
-@dataclass(frozen=True)
-class Exposure:
+class Exposure(NamedTuple):
     names: Names
     severity: Severity
     mixing: Mixing

@@ -6,7 +6,7 @@ only the minors that it was checked against. A C interface is taken to be stable
 
 import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -22,8 +22,7 @@ from tfrepair.symbols.components import proto_file
 from tfrepair.symbols.names import is_cxx
 
 
-@dataclass(frozen=True)
-class Pin:
+class Pin(NamedTuple):
     platform: Platform
     wanted: Wanted
     suggested: str | None

@@ -1,7 +1,7 @@
 """The protobuf runtimes that a wheel embeds, and whose messages each works on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfrepair.diagnose.case import Case
 from tfrepair.facts.tensorflow import REGISTRATION_MESSAGES
@@ -16,8 +16,7 @@ _RUNTIME_FILES = "google/protobuf/"
 _BUILT_IN = ("google::protobuf::", "pb::")
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(NamedTuple):
     """The copies of protobuf that the loader makes one runtime, and what their callers do."""
 
     copies: list[Copy]

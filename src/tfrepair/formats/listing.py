@@ -6,9 +6,9 @@ Readers run in workers, where making a string for each name of each set would be
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,7 @@ from tfrepair.symbols.sieve import sift
 Mask = NDArray[np.bool_]
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     header: Binary  # without the fields that the columns give
     names: HashedNames
     sets: Mapping[str, Mask]  # by the field's name

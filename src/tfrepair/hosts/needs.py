@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfrepair.facts.libraries import is_bundled, unhashed
 from tfrepair.hosts.target import file_key
 from tfrepair.model import NO_NAMES, Binary, Names, Platform
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     """Libraries are named by their files."""
 
     linked: Names  # those that are not in the package

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -22,8 +22,7 @@ def under_cibuildwheel() -> bool:
     return os.environ.get("CIBUILDWHEEL") == "1"
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(NamedTuple):
     name: str | None = None  # None if only its setup.py says, and then any wheel may be its own
     build_requires: tuple[Requirement, ...] = ()
 

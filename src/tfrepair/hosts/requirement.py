@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -23,8 +23,7 @@ _SYSTEMS = {
 }
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(NamedTuple):
     names: tuple[str, ...]  # empty if the wheel names none of its distributions
     specifier: SpecifierSet
     extra: str | None = None  # set if only an extra names it

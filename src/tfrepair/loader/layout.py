@@ -9,8 +9,9 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +26,7 @@ from tfrepair.model.linkage import EXPORT, IMPORT, LOOKED_UP, among, hash_names
 SITE = "/site-packages"
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     """What loading one library brings in."""
 
     siblings: tuple[Binary, ...]  # in the order of the loader's search, itself first

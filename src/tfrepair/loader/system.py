@@ -9,10 +9,10 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 from tfrepair.facts.interfaces import ALWAYS_LOADED
 from tfrepair.formats.elf.linkage import read_library_file
@@ -25,8 +25,7 @@ from tfrepair.support.programs import run_program
 _CACHED = regex(r"^\s+(\S+) \(.*\) => (.+)$", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class BaseSystem:
+class BaseSystem(NamedTuple):
     """What every Linux process with TensorFlow in it has; nothing, if that is not known."""
 
     exports: Table | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
+from typing import NamedTuple
 
 from tfrepair.facts.profiles import TENSORFLOW, Profile
 from tfrepair.model.binary import NO_NAMES, Component, Names
@@ -72,8 +73,7 @@ class Edit:
         return replace(self, share=share, rebind=rebind, protect=self.protect | own)
 
 
-@dataclass(frozen=True)
-class Stub:
+class Stub(NamedTuple):
     """A new ELF library that holds nothing, and leads to a real one."""
 
     library: str  # the real one's member, as the package came

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfrepair.model import NO_NAMES, Names
 from tfrepair.support.patterns import regex
@@ -19,8 +19,7 @@ _GLOBAL_FLAGS = (b"RTLD_GLOBAL", b"setdlopenflags")
 _LIBRARY = regex(rb"\w\.(?:so|dylib)\b")
 
 
-@dataclass(frozen=True)
-class Openings:
+class Openings(NamedTuple):
     """A library is known by its `stem`."""
 
     has_foreign_calls: bool = False  # it uses ctypes or cffi, and so may look up any export
@@ -31,7 +30,7 @@ class Openings:
 
     @staticmethod
     def of_all(parts: Iterable[Openings]) -> Openings:
-        columns = [*zip(*(vars(part).values() for part in (Openings(), *parts)), strict=True)]
+        columns = [*zip(Openings(), *parts, strict=True)]
         flags, names = map(any, columns[:2]), (NO_NAMES.union(*each) for each in columns[2:])
         return Openings(*flags, *names)  # type: ignore[arg-type]
 

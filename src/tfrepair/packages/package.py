@@ -5,10 +5,9 @@ from __future__ import annotations
 import shutil
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from packaging.requirements import Requirement
 from packaging.tags import Tag
@@ -54,8 +53,7 @@ class File(Protocol):
         """Write its content to a file."""
 
 
-@dataclass(frozen=True)
-class PlainFile:
+class PlainFile(NamedTuple):
     """A `File` on disk."""
 
     name: str

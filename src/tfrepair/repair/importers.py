@@ -1,6 +1,6 @@
 """Which of a package's imports end in a sibling's copy, so that isolation must keep them there."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfrepair.diagnose.case import Case, Draft
 from tfrepair.diagnose.global_libraries import may_load_globally
@@ -14,8 +14,7 @@ from tfrepair.symbols.names import examples, is_cxx
 _LINK_IT = "link it with the library that it means"
 
 
-@dataclass(frozen=True)
-class Sources:
+class Sources(NamedTuple):
     """Where one library's imports of the names in question end, if no other package is global."""
 
     taken: Names = NO_NAMES  # in a sibling

@@ -8,8 +8,7 @@ hash that the worker made, with the same odds of a false match as in the target'
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +18,7 @@ T = TypeVar("T")
 Strings = NDArray[np.object_]
 
 
-@dataclass(frozen=True)
-class HashedNames:
+class HashedNames(NamedTuple):
     text: bytes  # with a zero byte between them
     hashes: NDArray[np.uint64]
 

@@ -9,10 +9,9 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import deflate
 
@@ -32,8 +31,7 @@ _LEVEL = 6  # at which libdeflate packs libraries at least as well as zlib
 DateTime = tuple[int, int, int, int, int, int]
 
 
-@dataclass(frozen=True)
-class Packed:
+class Packed(NamedTuple):
     """New content, deflated into a scratch file."""
 
     file: Path
