@@ -56,12 +56,12 @@ class Vocabulary:
         self.namespaces = frozenset((*api, *profile.other_namespaces))
         self._c_prefixes = profile.c_prefixes
         files = _any_of(re.sub(r"[^A-Za-z0-9]", _escape, start) for start in profile.protos)
-        self._file_symbol = re.compile(_FILE_SYMBOL + files)
-        self._table = re.compile("descriptor_table_" + files)
+        self._file_symbol = regex(_FILE_SYMBOL + files)
+        self._table = regex("descriptor_table_" + files)
         mangled = _any_of(f"{len(namespace)}{namespace}" for namespace in api)
-        self._mentions = re.compile("N" + mangled)
+        self._mangled = [f"N{len(namespace)}{namespace}" for namespace in api]
         # In Microsoft's mangling a class's outermost namespace comes last, before a closing `@`.
-        self._msvc_mentions = re.compile(f"@{_any_of(api)}@@")
+        self._msvc_mentions = regex(f"@{_any_of(api)}@@")
         self._member = re.compile(rf"_ZNK?({mangled})([1-9]\d{{0,4}})")
 
     def classify(self, name: str, messages: Names) -> Component:
@@ -104,7 +104,12 @@ class Vocabulary:
 
     def mentions(self, name: str) -> bool:
         """Whether it is in one of the host's namespaces, or has one of the host's types in it."""
-        return bool((self._msvc_mentions if name.startswith("?") else self._mentions).search(name))
+        if name.startswith("?"):
+            return bool(self._msvc_mentions.search(name))
+        for mangled in self._mangled:  # noqa: SIM110  (several times as quick as `any`, or a pattern)
+            if mangled in name:
+                return True
+        return False
 
     def is_api(self, name: str) -> bool:
         """Whether only the host would be expected to provide this name."""

@@ -117,7 +117,7 @@ def read(
             "weak": rows(exported & (symbols.binding != c.STB_GLOBAL)),
             "unique": rows(exported & (symbols.binding == c.STB_GNU_UNIQUE)),
             "replaceable": rows(exported & (linkage.flags & LOOKED_UP != 0)),
-            "addressed": rows(exported & addressed),
+            "addressed": rows(exported & addressed & header.is_linkable),
             "hidden": rows(symbols.defined & ~exported),
             "imports": rows(undefined & ~optional),
             "optional_imports": rows(undefined & optional & ~marks),
