@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
@@ -19,12 +20,9 @@ from tfrepair.facts.interfaces import STABLE_NAME
 from tfrepair.facts.libraries import OF_THE_MACHINE, is_bundled, library_stem, unhashed
 from tfrepair.facts.profiles import PROFILES, TENSORFLOW, Profile, profile_of
 from tfrepair.formats import Data
-from tfrepair.hosts.at_hand import AtHand, Given
 from tfrepair.hosts.choose import Supply
 from tfrepair.hosts.dependencies import build_of
-from tfrepair.hosts.distribution import Distribution
 from tfrepair.hosts.needs import Needs
-from tfrepair.hosts.others import Candidates, OtherChooser
 from tfrepair.hosts.requirement import is_always_required, wanted_host
 from tfrepair.hosts.target import Target, file_key
 from tfrepair.loader import rules_for
@@ -38,6 +36,11 @@ from tfrepair.support.patterns import regex
 from tfrepair.symbols.components import Vocabulary, classify, is_tensorflow_api
 from tfrepair.symbols.libraries import library_of
 from tfrepair.symbols.names import is_cxx
+
+if TYPE_CHECKING:  # most wheels have no other host, and need none of this imported
+    from tfrepair.hosts.at_hand import AtHand, Given, Named
+    from tfrepair.hosts.distribution import Distribution
+    from tfrepair.hosts.others import OtherChooser
 
 _WORD = regex(r"[a-z]{3,}")
 
@@ -55,7 +58,13 @@ class Found:
 @dataclass
 class Finder:
     supply: Supply
-    at_hand: AtHand
+    beside: Sequence[Named]
+
+    @cached_property
+    def at_hand(self) -> AtHand:
+        from tfrepair.hosts.at_hand import AtHand
+
+        return AtHand(self.beside)
 
     def find(
         self,
@@ -219,6 +228,9 @@ class _Inquiry:
         return any(map(Vocabulary(profile).is_api, self.symbols))
 
     def _chooser(self, profile: Profile) -> OtherChooser:
+        from tfrepair.hosts.distribution import Distribution
+        from tfrepair.hosts.others import Candidates, OtherChooser
+
         at_hand = self.finder.at_hand
         given: list[Given] = []
         installed: list[tuple[Distribution, str]] = []

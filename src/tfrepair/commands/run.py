@@ -27,7 +27,6 @@ from tfrepair.commands.job import Job
 from tfrepair.commands.outputs import Outputs
 from tfrepair.commands.registrations import reconcile
 from tfrepair.commands.release import Input, companions_of, releases
-from tfrepair.hosts.at_hand import AtHand, Named
 from tfrepair.hosts.choose import Supply
 from tfrepair.hosts.tensorflow import TensorFlowChooser
 from tfrepair.model import Severity
@@ -44,6 +43,7 @@ from tfrepair.support.progress import Progress, quiet
 if TYPE_CHECKING:
     from tfrepair.commands.beside.comparison import Meeting
     from tfrepair.commands.beside.session import Beside
+    from tfrepair.hosts.at_hand import Named
 
 _WHEELS_AT_ONCE = 4
 
@@ -81,7 +81,7 @@ class _Run:
             from tfrepair.commands.beside.neighbours import parse_beside
 
             self.named = parse_beside(options.beside)
-        self.finder = Finder(supply, AtHand(self.named))
+        self.finder = Finder(supply, self.named)
         self.companions = companions_of(self.inputs)
         self.outputs = Outputs(options.wheel_dir, paths, options.dry_run)
         self.workers = Workers(options.jobs)

@@ -18,7 +18,6 @@ from packaging.version import InvalidVersion, Version
 
 from tfrepair.facts.profiles import TENSORFLOW
 from tfrepair.hosts.cache import cache_folder
-from tfrepair.hosts.distribution import open_distribution
 from tfrepair.hosts.sources import Source, open_source
 from tfrepair.hosts.transfer import download_with_progress
 from tfrepair.model import Platform
@@ -148,6 +147,8 @@ def _folder(name: str, version: Version | str, platform: Platform, python: str) 
 
 
 def _stored(name: str, folder: Path) -> Source | None:
+    from tfrepair.hosts.distribution import open_distribution
+
     opener = open_source if name in TENSORFLOW.distributions else open_distribution
     for wheel in folder.glob("*.whl"):
         with suppress(TargetError):

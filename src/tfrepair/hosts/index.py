@@ -150,18 +150,20 @@ class Index:
         return body + xxh3_128_digest(body)
 
     @staticmethod
-    def read(file: Path) -> Index | None:
+    def read(file: Path, *, checked: bool = False) -> Index | None:
         """Return the index that `to_bytes` wrote, or None if it is damaged or in another format.
 
         The file stays mapped, so that the workers and the main process hold it only once.
         """
         with formats.mapped(file) as data:
-            return Index._from_bytes(data, file)
+            checksum = (
+                checked or xxh3_128_digest(memoryview(data)[:-_CHECKSUM]) == data[-_CHECKSUM:]
+            )
+            return Index._from_bytes(data, file) if checksum else None
 
     @staticmethod
     def _from_bytes(data: formats.Data, file: Path) -> Index | None:
-        checksum = xxh3_128_digest(memoryview(data)[:-_CHECKSUM])
-        if data[: len(FORMAT)] != FORMAT or checksum != data[-_CHECKSUM:]:
+        if data[: len(FORMAT)] != FORMAT:
             return None
         start = data.find(b"\n", len(FORMAT)) + 1
         facts = json.loads(data[len(FORMAT) : start])
@@ -181,7 +183,7 @@ class Index:
 
 @lru_cache(maxsize=8)
 def _from_file(file: Path) -> Index | None:
-    return Index.read(file)
+    return Index.read(file, checked=True)  # by the process that has sent it
 
 
 def read_exports(source: Source, platform: Platform) -> Iterator[tuple[str, formats.Exports]]:

@@ -21,7 +21,6 @@ from tfrepair.hosts.project import under_cibuildwheel
 from tfrepair.hosts.sources import Source, installed_tensorflow, open_source
 from tfrepair.hosts.target import Target
 from tfrepair.model import Platform
-from tfrepair.packages.interpreter import describe_interpreter
 from tfrepair.packages.loose import Loose
 from tfrepair.packages.package import Package
 from tfrepair.support.errors import TargetError
@@ -81,6 +80,8 @@ class TensorFlowChooser(Chooser):
         if under_cibuildwheel() or isinstance(wheel, Loose):
             with suppress(TargetError):
                 python = Path(shutil.which("python") or "python")
+                from tfrepair.packages.interpreter import describe_interpreter
+
                 source = installed_tensorflow(describe_interpreter(python).paths)
         return source, "for the python on PATH"
 

@@ -21,7 +21,7 @@ from tfrepair.hosts.index import Library
 from tfrepair.loader.process import Load, Process, Rules, SharedObject, bind
 from tfrepair.loader.windows import ORDINAL
 from tfrepair.model import NO_NAMES, Binary, Names
-from tfrepair.model.linkage import EXPORT, IMPORT, LOOKED_UP, among, hash_names
+from tfrepair.model.linkage import IMPORT, LOOKED_UP, NO_ROWS, Rows, hash_names
 
 SITE = "/site-packages"
 
@@ -101,6 +101,8 @@ class Layout:
             cache(catalog.target.claims) if catalog else library_role
         )
         self._alone: dict[tuple[Binary, bool], Process[SharedObject]] = {}
+        self._captured: dict[Binary, Rows] = {}
+        self._capturing: dict[tuple[Binary, Binary], Rows] = {}
         self.scopes = {binary: self._scope(binary) for binary in self.binaries}
 
     def _host_libraries(self, catalog: Catalog) -> dict[SharedObject, Library]:
@@ -157,20 +159,28 @@ class Layout:
 
     def captured(self, binary: Binary, names: Names) -> Names:
         """Return those that the host answers for the library, if the host is first and global."""
-        process = self.process(*self._host_loads(globally=True), Load(self.objects[binary]))
-        return _from_host(self.providers(process, binary, names))
+        user = self.objects[binary]
+        if binary not in self._captured:
+            process = self.process(*self._host_loads(globally=True), Load(user))
+            bound = process.by_provider(
+                user, np.flatnonzero(user.linkage.flags & (LOOKED_UP | IMPORT))
+            )
+            rows = (own for provider, own, _ in bound if provider in self._host)
+            self._captured[binary] = np.concatenate([NO_ROWS, *rows])
+        return names.intersection(user.linkage.names(self._captured[binary]))
 
     def capturing(self, binary: Binary, names: Names, root: Binary) -> Names:
         """Return those that the library answers for the host, if `root` is global before that."""
-        library, found = self.objects[binary], set[str]()
-        process = self.process(Load(self.objects[root], True), *self._host_loads(globally=False))
-        offered = library.linkage.hashes[library.linkage.named(names, EXPORT)]
-        for user in self._host:
-            rows = user.linkage.rows(LOOKED_UP)
-            rows = rows[among(user.linkage.hashes[rows], offered)]
-            for provider, _, theirs in process.by_provider(user, rows):
-                found.update(library.linkage.names(theirs) if provider is library else ())
-        return frozenset(found)
+        library = self.objects[binary]
+        if (binary, root) not in self._capturing:
+            loads = (Load(self.objects[root], True), *self._host_loads(globally=False))
+            process, found = self.process(*loads), [NO_ROWS]
+            for user in self._host:
+                rows = user.linkage.rows(LOOKED_UP)
+                rows = rows[library.linkage.exports.has(user.linkage.hashes[rows])]
+                found += (to for by, _, to in process.by_provider(user, rows) if by is library)
+            self._capturing[binary, root] = np.concatenate(found)
+        return names.intersection(library.linkage.names(self._capturing[binary, root]))
 
     def sibling(self, binary: Binary, dependency: str) -> Binary | None:
         """Return the package's library that satisfies a dependency, through any stub."""
@@ -323,7 +333,3 @@ def _of_host(
     """No method, or the layout would be part of a cycle, and outlive its use."""
     library = catalog.target.library_for(dependency) if catalog else None
     return objects[library] if library else None
-
-
-def _from_host(providers: Mapping[Binary | Library | None, Names]) -> Names:
-    return NO_NAMES.union(*(names for by, names in providers.items() if isinstance(by, Library)))

@@ -143,13 +143,8 @@ class Linkage:
         """Return the symbols of these names that have any of some flags."""
         if not names:
             return NO_ROWS
-        wanted, count = frozenset(names), len(self.hashes)
-        # Where the names are in memory, a look at each is quicker than hashing a fair part of them.
-        if isinstance(self.names, NamesIn) and len(self.names.strings) == count < len(wanted) * 8:
-            named = np.fromiter(map(wanted.__contains__, self.names.strings.tolist()), bool, count)
-        else:
-            hashes = _hash_set(wanted)
-            named = self.hashes == hashes[0] if len(hashes) == 1 else among(self.hashes, hashes)
+        hashes = _hash_set(frozenset(names))
+        named = self.hashes == hashes[0] if len(hashes) == 1 else among(self.hashes, hashes)
         rows = named.nonzero()[0]
         return rows[self.has(rows, having)]
 

@@ -16,7 +16,7 @@ PYTHON_FILES = (".py", ".pyw", ".pyc", ".pth")
 _SHEBANG = regex(rb"#![^\n]{0,255}python")
 FOREIGN_CALLS = (b"ctypes", b"cffi")
 _GLOBAL_FLAGS = (b"RTLD_GLOBAL", b"setdlopenflags")
-_LIBRARY = regex(rb"\w\.(?:so|dylib)\b")
+_LIBRARY = regex(rb"\.(?<=\w\.)(?:so|dylib)\b")  # a search is quick for what starts with a dot
 
 
 class Openings(NamedTuple):

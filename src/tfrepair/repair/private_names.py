@@ -7,7 +7,6 @@ changes no binding inside the package, in whatever order and with whatever flags
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import cache
 from itertools import chain, compress
 
 from tfrepair.diagnose.case import Draft
@@ -29,7 +28,9 @@ def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn:
         looked_up = looked_up.union(*(names & b.weak for b, names in exports.items()))
     used = looked_up.union(*taken.values())
     isolated = frozenset(compress(counts, map(ISOLATED.search, counts)))
-    private = cache(case.private)  # one string for all the libraries that have a name
+    # One string for all the libraries that have a name.
+    changing = used if case.rules.hides else counts
+    private = dict(zip(changing, map(case.private, changing), strict=True)).__getitem__
     for binary in case.binaries:
         edit, rules = case.edit_of(binary), case.rules
         own = exports.get(binary, NO_NAMES) - isolated

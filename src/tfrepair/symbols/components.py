@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import accumulate, islice
 from string import digits
 
 from tfrepair.facts.profiles import TENSORFLOW, Profile
@@ -62,6 +64,9 @@ class Vocabulary:
         self._mangled = [f"N{len(namespace)}{namespace}" for namespace in api]
         # In Microsoft's mangling a class's outermost namespace comes last, before a closing `@`.
         self._msvc_mentions = regex(f"@{_any_of(api)}@@")
+        self._of_outer = lru_cache(maxsize=1 << 8)(
+            self._of_plain
+        )  # a few namespaces have most names
         self._member = re.compile(rf"_ZNK?({mangled})([1-9]\d{{0,4}})")
 
     def classify(self, name: str, messages: Names) -> Component:
@@ -84,7 +89,7 @@ class Vocabulary:
         if component is None:
             # Other projects' messages that the host holds go wherever their runtime goes.
             rest = Component.PROTOBUF if _is_generated(parts, messages) else Component.OTHER
-            return self._of_plain(outer) or rest
+            return self._of_outer(outer) or rest
         # A template belongs with the types that it was instantiated for.
         if self.mentions(name):
             return Component.MESSAGES if component is Component.PROTOBUF else Component.CORE
@@ -147,7 +152,7 @@ def mentions_protobuf(name: str) -> bool:
 def _is_generated(parts: tuple[str, ...], messages: Names) -> bool:
     if len(parts) < 2:
         return False
-    if any("::".join(parts[:depth]) in messages for depth in range(2, len(parts) + 1)):
+    if messages and not messages.isdisjoint(islice(accumulate(parts, "{}::{}".format), 1, None)):
         return True
     if _INSTANCE.match(parts[-1]) or parts[-1].endswith("DefaultTypeInternal"):
         return True
