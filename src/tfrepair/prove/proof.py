@@ -169,7 +169,7 @@ class _Prover:
     def close(self) -> None:
         """Break the cycles, so that its memory is free before the library is written."""
         self.graph.close()
-        vars(self._addresses).clear()
+        del self._addresses.is_foreign
 
     def _nameless_code(self) -> Iterator[Node]:
         """The functions that only the unwind tables or a map know of, short of the copy's."""
