@@ -111,6 +111,26 @@ def test_any_text_on_standard_input(text, code, said, tmp_path):
     assert "tensorflow" not in advised.lower()
 
 
+@pytest.mark.parametrize("place", ["here", "another environment", "another machine"])
+def test_a_pasted_error_that_only_a_collision_explains(place, tmp_path):
+    env, other = (p.Env.of(tmp_path / name, *p.soname(tmp_path)) for name in ("env", "other"))
+    command_line = [(env if place == "here" else other).python, "-c", "import one, two"]
+    text = subprocess.run(command_line, capture_output=True, text=True).stderr
+    assert "undefined symbol: solve2" in text
+    if place == "another machine":
+        text = text.replace(str(other.folder), "/elsewhere")
+    document = env.doctor(error=text)
+    finding = first(document)[0]
+    assert (finding["code"], finding["in_run"]) == ("soname-clash", "cause")
+    assert p.found(document) == {("error", "soname-clash")}
+
+
+def test_the_summary_does_not_count_the_program_among_the_packages(tmp_path):
+    env = p.Env.of(tmp_path / "env", *p.soname(tmp_path))
+    done = command.tfrepair("doctor", "--python", env.folder, "--error", "KeyError: 'size'")
+    assert "2 packages with native libraries: 2 with errors" in done.stdout
+
+
 def test_symbol_does_not_take_any_text_for_a_name(tmp_path):
     env = p.Env.of(tmp_path / "env", *f.other_signature(tmp_path))
     words = ("doctor", "--python", env.folder, "--symbol")

@@ -210,13 +210,17 @@ def test_a_file_that_the_map_places_only_in_part_is_one_file(linker, tmp_path):
         ("int limit = 1;", "int limit = 5;", "limit == 5", "limit starts with another value"),
         ("int limit = 1;", "int limit;", "limit == 0", "limit starts with another value"),
         ("int limit;", "int limit = 5;", "limit == 5", "limit starts with another value"),
+        ('char const* limit = "cpu";', 'char const* limit = "npu";', "*limit == 'n'", "compared"),
+        ("__thread int limit = 1;", "__thread int limit = 5;", "limit == 5", "compared"),
         ('std::string limit = "cpu";', 'std::string limit = "npu";', 'limit == "npu"', "a value"),
     ],
 )
 def test_changed_variable(theirs, ours, check, reason, tmp_path):
     inside = "#include <string>\nnamespace tensorflow {{ {} }}\n".format
     mini = mini_with(tmp_path / "target", inside(theirs))
-    text = inside(f"extern {ours.split()[0]} limit;") + f"CHECK(go) {{ return {check}; }}"
+    text = (
+        inside(f"extern {ours.partition('limit')[0]} limit;") + f"CHECK(go) {{ return {check}; }}"
+    )
     inputs = objects(tmp_path, {"op.cc": REGISTRATION + text, "own.cc": inside(ours)}, *COPY)
     op = tmp_path / "b/_op.so"
     GCC.link_copy(op, inputs, [], "version-script", *mini.link_flags, keep="go")

@@ -21,7 +21,9 @@ class _WithCommand(click.Command):
         end = args.index("--") if "--" in args else len(args)
         if args[end:] == ["--"]:
             raise click.UsageError("give a command after --")
-        rest = super().parse_args(ctx, args[:end])
+        ctx.allow_extra_args = True
+        if rest := super().parse_args(ctx, args[:end]):
+            raise click.UsageError(f"extra argument {rest[0]}: a program follows --script or --")
         ctx.params["command"] = args[end + 1 :]
         return rest
 

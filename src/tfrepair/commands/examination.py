@@ -206,7 +206,7 @@ class Examiner:
         if self.uses or not holds_libraries(wheel, self._native):
             return []
         has_choice = any(self.tensorflow.has_tensorflow(wheel, each) for each in platforms)
-        is_asked = not self.options.beside or self._asks_for_tensorflow
+        is_asked = not (self.options.beside or self.release) or self._asks_for_tensorflow
         return [unexamined(wheel, has_choice=has_choice)] * is_asked
 
     def _load(

@@ -37,12 +37,11 @@ class Provenance:
         return static_keys([(source, name)]) in self.statics
 
     def starts_otherwise(self, name: str, content: bytes) -> bool:
-        """Whether its variable of this name is known to start with other bytes than these."""
-        if self.values is None:
-            return False
+        """Whether its variable of this name starts with other bytes than these."""
+        values = self.values or ""
         if any(content):
-            return value_key(name, content) not in self.values
-        return value_key(name, b"") in self.values
+            return value_key(name, content) not in values
+        return value_key(name, b"") in values
 
     def to_json(self) -> list[Any]:
         rest = (self.statics, self.dynamic_threads, self.values)

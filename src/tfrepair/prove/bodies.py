@@ -38,6 +38,7 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
     whole = set(map(naming.component, strong)).intersection(_WHOLE)
     with_state = {naming.component(name) for name in strong if image.is_state(data[name])}
     own: set[str] = set()
+    embedded = set(whole)  # the components of which it is shown to have some of TensorFlow's files
     for name in naming.strong - data.keys() if not whole.issuperset(share.components) else ():
         component = naming.component(name)
         if component in whole or name not in defined or not image.is_code(defined[name]):
@@ -45,6 +46,7 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
         function = graph.node(defined[name])
         verdicts = {_whose(graph, naming, share, state) for state in _state(graph, function)}
         if _Static.TENSORFLOWS in verdicts:
+            embedded.add(component)
             continue
         if _Static.UNKNOWN in verdicts and component in with_state:
             continue
@@ -59,9 +61,9 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
         if naming.component(name) in whole:
             continue
         if image.is_state(address):
-            if _starts_otherwise(graph, share, name, graph.node(address)):
-                reason = f"its {graph.node(address)} starts with another value than"
-                refusals.add(f"{reason} {naming.host.name}'s", _RENAME)
+            is_shown = naming.component(name) in embedded or name not in naming.strong
+            if doubt := _doubt_of_value(graph, share, name, graph.node(address), is_shown=is_shown):
+                refusals.add(f"its {graph.node(address)} {doubt} {naming.host.name}'s", _RENAME)
             continue
         # A class's table goes with its methods. Any other constant may be a changed one.
         if name.startswith(VTABLES):
@@ -72,11 +74,20 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
     return frozenset(own)
 
 
-def _starts_otherwise(graph: Graph, share: Share, name: str, variable: Node) -> bool:
-    image, start, end = graph.image, variable.start, variable.end
-    if start >= THREAD_LOCAL or not graph.has_size(variable) or image.has_pointers(start, end):
-        return False
-    return share.provenance.starts_otherwise(name, image.read(start, end - start))
+def _doubt_of_value(
+    graph: Graph, share: Share, name: str, variable: Node, *, is_shown: bool
+) -> str | None:
+    """A first value that cannot be compared takes other evidence that it is the copy's."""
+    image, tensorflows, start, end = graph.image, share.provenance, variable.start, variable.end
+    if tensorflows.values is None:
+        return None
+    if start < THREAD_LOCAL and graph.has_size(variable) and not image.has_pointers(start, end):
+        differs = tensorflows.starts_otherwise(name, image.read(start, end - start))
+        return "starts with another value than" if differs else None
+    is_unsized = start < THREAD_LOCAL and not graph.has_size(variable)
+    if is_shown or is_unsized or image.sources.get(variable.unit) in tensorflows.sources:
+        return None
+    return "has a first value that cannot be compared, and nothing else shows that it is"
 
 
 def changed_bodies(graph: Graph, naming: Naming, used: Names) -> Names:

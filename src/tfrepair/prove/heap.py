@@ -4,38 +4,43 @@ So both must use one heap. A library's own `operator delete` shows that they do 
 its argument to the C library's `free`, as that of a static C++ runtime does.
 """
 
+from tfrepair.facts.allocators import DELETE, DELETE_STEMS, NEW, WITHOUT
 from tfrepair.isa.function import CALLER
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.support.errors import UnsafeRepair
-from tfrepair.support.patterns import regex
 
-# The forms that a program may replace (C++17, [new.delete]), also under the linker's --wrap.
-_DELETE = regex(
-    r"(?:__wrap_)?_Zd[la]Pvm?(?:St11align_val_t)?(?:RKSt9nothrow_t)?"
-    r"|\?\?(?:3|_V)@YAXPEAX(?:_K)?(?:W4align_val_t@std@@)?(?:AEBUnothrow_t@(?:std@|1)@)?@Z"
-)
-_STEMS = ("_ZdlPv", "_ZdaPv", "??3@", "??_V@")
 _FREE = ("free", "_aligned_free")
 _ADDED = ("__stack_chk_", "__cyg_profile_", "mcount", "_mcount")  # by a compiler, to any function
 
 
 def check_heap(graph: Graph, host: str) -> None:
     definitions = graph.image.definitions
-    found = (pair for stem in _STEMS for pair in definitions.containing(stem))
+    found = (pair for stem in DELETE_STEMS for pair in definitions.containing(stem))
     for name, address in found:
-        if _DELETE.fullmatch(name) and not _only_frees(graph, graph.node(address), frozenset()):
-            raise UnsafeRepair(
-                f"it has an operator delete of its own, so it and {host} cannot free each other's"
-                " objects",
-                "link it without an allocator of its own",
-            )
+        if DELETE.fullmatch(name) and not _only_frees(graph, graph.node(address), frozenset()):
+            reason = f"so it and {host} cannot free each other's objects"
+            raise UnsafeRepair(f"it has an operator delete of its own, {reason}", WITHOUT)
+    for address in definitions.addresses_of(frozenset(NEW)).values():
+        if not _calls_malloc(graph, graph.node(address)):
+            reason = f"it has an operator new of its own, which {host}'s code would not call"
+            raise UnsafeRepair(reason, WITHOUT)
+
+
+def _calls_malloc(graph: Graph, code: Node) -> bool:
+    pending = [code]
+    for edge in (edge for function in pending for edge in graph.edges(function)):
+        if edge.label == "malloc" and not edge.node:
+            return True
+        if edge.node and edge.node.code and edge.node not in pending:
+            pending.append(edge.node)
+    return False
 
 
 def _only_frees(graph: Graph, code: Node, callers: frozenset[Node]) -> bool:
     edges = [edge for edge in graph.edges(code) if not edge.label.startswith(_ADDED)]
     for edge in edges:
         if not edge.node:
-            if edge.label not in _FREE and not _DELETE.fullmatch(edge.label):
+            if edge.label not in _FREE and not DELETE.fullmatch(edge.label):
                 return False
         elif edge.node is not code:
             inner = edge.node.code and edge.node not in callers

@@ -184,10 +184,13 @@ class Ownership:
                 return bool(user.names)
             return not (user.internal and self.serves_copy(user))
 
+        def refers(user: Node, edge: Edge, _: range) -> bool:
+            is_its_end = not user.code and edge.address == span.stop
+            return is_its_end or self._addresses.surely_means(user, edge, span)
+
+        with_end = range(span.start, span.stop + 1)
         return not self._variables.is_handle(span.start) and bool(
-            self._variables.users.find(
-                span, is_other, lambda _: False, self._addresses.surely_means
-            )
+            self._variables.users.find(with_end, is_other, lambda _: False, refers)
         )
 
     def serves_copy(self, code: Node) -> bool:

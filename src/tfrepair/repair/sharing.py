@@ -11,6 +11,7 @@ from tfrepair.diagnose.compatibility import sharing_conflict
 from tfrepair.diagnose.crossing import Crossing
 from tfrepair.diagnose.global_libraries import may_be_global
 from tfrepair.diagnose.labels import of_copies
+from tfrepair.facts import allocators
 from tfrepair.loader.windows import ORDINAL
 from tfrepair.model import (
     NO_NAMES,
@@ -211,10 +212,23 @@ def _obstacle(
             f" {case.host}'s symbols in front of every later package's"
         )
         return refusal(binary.member, reason, "link it where it is needed, and drop RTLD_GLOBAL")
+    for allocator in filter(_is_allocator, case.loader.scopes[binary].siblings):
+        if any(map(allocators.DELETE.fullmatch, binary.imports & allocator.exports)):
+            reason = (
+                f"it may take its operator delete from {allocator.file_name}, and then it and"
+                f" {case.host} cannot free each other's objects"
+            )
+            return refusal(binary.member, reason, allocators.WITHOUT)
     exported_runtime = any(c.component in _REGISTRIES and c.is_exported for c in copies)
     if clash and (bound or exported_runtime):
         return refusal(binary.member, clash, "move what they both define into one shared library")
     return None
+
+
+def _is_allocator(library: Binary) -> bool:
+    """Return whether it exports an operator delete, other than as a part of a C++ runtime."""
+    is_runtime = "__cxa_allocate_exception" in library.exports and "free" not in library.exports
+    return not is_runtime and not library.exports.isdisjoint(allocators.MANGLED.values())
 
 
 def _would_expose_host(case: Case, binary: Binary) -> bool:

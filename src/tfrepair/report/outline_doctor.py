@@ -81,7 +81,7 @@ def _pages(findings: list[DoctorFinding]) -> Text:
 
 
 def _verdict(report: DoctorReport) -> tuple[str, Tone]:
-    statuses = [package["status"] for package in report["packages"]]
+    statuses = [package["status"] for package in report["packages"] if package["version"]]
     twice = sum(bool(folder["unguarded"]) for folder in report["plugin_folders"])
     counts = (
         (statuses.count("errors"), "with errors"),
@@ -90,12 +90,13 @@ def _verdict(report: DoctorReport) -> tuple[str, Tone]:
     )
     found = ", ".join(f"{number:,} {what}" for number, what in counts if number)
     text = f"{count(len(report['examined']), 'package')} with native libraries"
-    text += f": {found or 'no collision found'}"
+    is_planned = (treatment := report.get("treatment")) and treatment["dry_run"]
+    text += f": {found or ('no collision would be left' if is_planned else 'no collision found')}"
     if run := report.get("run"):
         text = f"the program {run['ending']}; {text}"
     if twice:
         text += f"; {count(twice, 'plugin folder')} loaded twice"
-    if treatment := report.get("treatment"):
+    if treatment:
         text = f"{treatment_verdict(treatment)}; {text}"
     return text, "bad" if report["exit_code"] else "warning" if found else "good"
 

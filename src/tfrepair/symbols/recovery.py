@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tfrepair.facts.allocators import MANGLED
 from tfrepair.support.patterns import regex
 from tfrepair.symbols.lookup import Lookup, readable, variants
 from tfrepair.symbols.readable import ANONYMOUS, Readable, is_demangled, parse, split_clone
@@ -62,7 +63,9 @@ def recover(
     unknown: dict[int, _Unknown] = {}
     groups: dict[tuple[str, str], list[_Unknown]] = defaultdict(list)
     for row, symbol in enumerate(symbols):
-        if is_demangled(symbol.name):
+        if symbol.name in MANGLED:
+            names[row] = MANGLED[symbol.name]
+        elif is_demangled(symbol.name):
             base, suffix = split_clone(symbol.name)
             names[row] = base + suffix
             if is_demangled(base):

@@ -45,6 +45,7 @@ def stand_in(name: Readable, function: str | None = None) -> str:
 
 def without_tags(text: str) -> str:
     """Return a demangled stand-in as a message should show it."""
+    text = text.replace("operator operator", "operator")
     return re.sub(rf"(?:, )?{_TAG}[0-9a-f]{{16}}", "", re.sub(rf"\[abi:{_TAG}\w+\]", "", text))
 
 

@@ -211,6 +211,16 @@ class Missing:
             text = f"install a release of {package.name} that supports {python}"
             return fault(f"which {python} does not have", None, ("pin", text))
         scope = process.search_list(user)[1:]
+        if not self.seen and (meant_one := next((x for x in scope if _has(x, name)), None)):
+            # Alone it loads, so in the program that failed a namesake came first.
+            copies = (x for x in self._relatives(meant_one.name) if x.name == meant_one.name)
+            if worse := next((x for x in copies if not _has(x, name)), None):
+                rest = f"which {named(meant_one)} has, but {named(worse)} is loaded in its place"
+                tries = self._in_place(meant_one, user, package)
+                return replace(fault(rest, worse), workarounds=tries)
+            if not version:
+                rest = f"which {named(meant_one)} has here, so the failure loaded another file"
+                return fault(rest, None, ("change", "run the program that failed with --script"))
         for taken in (x for x in scope if not BASE_LIBRARY.match(x.name)):
             copies = (x for x in self._relatives(taken.name) if x.name == taken.name)
             if better := next((x for x in copies if x not in scope and _has(x, name)), None):

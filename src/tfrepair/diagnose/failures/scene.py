@@ -160,7 +160,9 @@ class Scene:
         if not path:
             return None
         if "/" in path and (found := self.at(os.path.realpath(path))):
-            return found
+            is_of_another_environment = _SITE.match(path) and not found.package.is_package
+            if self.seen or not is_of_another_environment:
+                return found
         member, file = os.path.normpath(_SITE.sub("", path)), path.rpartition("/")[2]
         stem = file.partition(".cpython-")[0]
         known = [*(self.seen.touched if self.seen else ()), *self.loads.loaded_by]
