@@ -1,7 +1,8 @@
 """Once a copy is shared, the host frees what the library allocates, and the reverse.
 
 So both must use one heap. A library's own `operator delete` shows that they do if it only hands
-its argument to the C library's `free`, as that of a static C++ runtime does.
+its argument to the C library's `free`, as that of a static C++ runtime does. On Windows each C
+library, static or not, uses the heap of the process.
 """
 
 from tfrepair.facts.allocators import DELETE, DELETE_STEMS, NEW, WITHOUT
@@ -29,7 +30,7 @@ def check_heap(graph: Graph, host: str) -> None:
 def _calls_malloc(graph: Graph, code: Node) -> bool:
     pending = [code]
     for edge in (edge for function in pending for edge in graph.edges(function)):
-        if edge.label == "malloc" and not edge.node:
+        if edge.label in ("malloc", "HeapAlloc") and not edge.node:
             return True
         if edge.node and edge.node.code and edge.node not in pending:
             pending.append(edge.node)
@@ -37,6 +38,10 @@ def _calls_malloc(graph: Graph, code: Node) -> bool:
 
 
 def _only_frees(graph: Graph, code: Node, callers: frozenset[Node]) -> bool:
+    function, callees = graph.function(code), graph.callees(code)
+    first, _, third, *_ = function.convention.arguments
+    if frees := [site for site, callee in callees.items() if callee == "HeapFree"]:
+        return all(function.origins(site, third) == {CALLER} for site in frees)
     edges = [edge for edge in graph.edges(code) if not edge.label.startswith(_ADDED)]
     for edge in edges:
         if not edge.node:
@@ -46,7 +51,5 @@ def _only_frees(graph: Graph, code: Node, callers: frozenset[Node]) -> bool:
             inner = edge.node.code and edge.node not in callers
             if not (inner and _only_frees(graph, edge.node, callers | {code})):
                 return False
-    function, callees = graph.function(code), graph.callees(code)
     calls = [site for site, _ in function.calls() if not callees.get(site, "").startswith(_ADDED)]
-    first = function.convention.arguments[0]
     return bool(edges and calls) and all(function.origins(at, first) == {CALLER} for at in calls)
