@@ -198,15 +198,16 @@ class Effects:
         return data.internal and not self._ownership.serves_others(span, parts)
 
     def _calls_blindly(self, code: Node) -> bool:
-        """Whether it calls what no reference shows. Without a PLT, a slot's content is called."""
+        """Whether it calls what no reference shows. Without a PLT, an address is fetched first."""
         if not self._graph.calls_unknown(code):
             return False
         edges = (edge for part in self._graph.parts(code) for edge in self._graph.edges(part))
-        slots = {edge.reference.site for edge in edges if edge.pointer and edge.reference}
+        named = (edge for edge in edges if edge.pointer or (edge.node and edge.node.code))
+        known = {edge.reference.site for edge in named if edge.reference}
         function = self._graph.function(code)
         computed = ((site, step.through) for site, step in function.calls() if step.target is None)
         origins = (function.origins(site, held) if held else {site} for site, held in computed)
-        return not all(map(slots.issuperset, origins))
+        return not all(map(known.issuperset, origins))
 
     def changes(self, user: Node, edge: Edge) -> bool:
         if not self._image.is_state(edge.address):
