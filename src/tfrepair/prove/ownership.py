@@ -178,15 +178,15 @@ class Ownership:
         """Whether a variable is used beyond these functions, and not by the copy alone."""
 
         def is_other(user: Node) -> bool:
-            if user in parts or self._variables.is_librarys(user):
-                return False
-            if not user.code:
-                return bool(user.names)
-            return not (user.internal and self.serves_copy(user))
+            is_own = user in parts or self._variables.is_librarys(user)
+            return not is_own and bool(user.code or user.names)
 
         def refers(user: Node, edge: Edge, _: range) -> bool:
-            is_its_end = not user.code and edge.address == span.stop
-            return is_its_end or self._addresses.surely_means(user, edge, span)
+            if not user.code:
+                return span.start <= edge.address <= span.stop
+            # The second is a search of its own, so it comes last.
+            means = self._addresses.surely_means(user, edge, span)
+            return means and not (user.internal and self.serves_copy(user))
 
         with_end = range(span.start, span.stop + 1)
         return not self._variables.is_handle(span.start) and bool(
