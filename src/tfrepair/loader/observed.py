@@ -13,8 +13,9 @@ from tfrepair.loader.loads import Loads
 from tfrepair.loader.process import Load, Process
 from tfrepair.model.run import Image
 from tfrepair.packages.installed import Installed
+from tfrepair.support.words import THE_PROGRAM
 
-PROGRAM = Installed("the program", "", Path("/"))
+PROGRAM = Installed(THE_PROGRAM, "", Path("/"))
 
 
 class Paths:

@@ -7,6 +7,7 @@ from tfrepair.report.outline_run import run_blocks
 from tfrepair.report.outline_treatment import treatment_blocks, treatment_verdict
 from tfrepair.report.phrases import count, kind_of, page, target_line
 from tfrepair.report.types import Advice, DoctorFinding, DoctorReport, PackageReport, SymbolReport
+from tfrepair.support.words import THE_PROGRAM
 
 
 def environment_blocks(report: DoctorReport) -> Iterator[Block]:
@@ -81,7 +82,7 @@ def _pages(findings: list[DoctorFinding]) -> Text:
 
 
 def _verdict(report: DoctorReport) -> tuple[str, Tone]:
-    statuses = [package["status"] for package in report["packages"] if package["version"]]
+    statuses = [each["status"] for each in report["packages"] if each["name"] != THE_PROGRAM]
     twice = sum(bool(folder["unguarded"]) for folder in report["plugin_folders"])
     counts = (
         (statuses.count("errors"), "with errors"),

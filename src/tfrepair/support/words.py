@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+THE_PROGRAM = "the program"  # its name where a report lists it among the packages
+
 
 def count(number: int, noun: str, plural: str = "") -> str:
     """Return "1 library" or "2 libraries"."""
