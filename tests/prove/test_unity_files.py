@@ -10,7 +10,9 @@ from tests.support.toolchain import Toolchain
 
 pytestmark = pytest.mark.slow
 
-HEADERS = "".join(f"#include <{h}>\n" for h in ("exception", "iostream", "memory", "unistd.h"))
+HEADERS = "".join(
+    f"#include <{h}>\n" for h in ("exception", "iostream", "memory", "sys/mman.h", "unistd.h")
+)
 HIDDEN = '__attribute__((visibility("hidden"))) int Done'
 DECLARED = """
 namespace tsl { extern int level; }
@@ -29,6 +31,7 @@ Silencer::Silencer() { tsl::level = 7; }
 # The work, what shows that it was done, and what the refusal names.
 WORK = {
     "c-function": ('int done = setenv("MINE", "1", 1)', 'getenv("MINE")', "setenv"),
+    "named-like-memcpy": ('int done = memfd_create("m", 0)', "!lseek(3, 0, 0)", "memfd_create"),
     "c-variable": ("int done = opterr = 7", "opterr == 7", "opterr"),
     "std-function": (
         "auto done = std::set_terminate(std::abort)",

@@ -19,7 +19,9 @@ _PIECES = ("_Z41__static_initialization_and_destruction", "__cxx_global_var_init
 _STD = r"_ZN?K?St(?:7__cxx11|3__1|3_V2)?"
 _CONFINED = (
     # memory and text
-    r"(?:__)?(?:str|mem|wcs|wmem|v?snprintf)\w*|bcmp|_?_?bzero|(?:[mc]|re)alloc|free",
+    r"(?:__)?(?:w?mem(?:p?cpy|move|set|cmp|r?chr)|st[rp]n?cpy|strn?cat|v?snprintf)(?:_chk)?",
+    r"(?:str|wcs)(?:n?len|n?cmp|n?casecmp|r?chr|str|c?spn|n?dup|to(?:u?ll?|[df]))",
+    r"memset_pattern\d+|bcmp|_?_?bzero|(?:[mc]|re)alloc|free",
     r"_Z[nd][wal].*|\?\?(?:2|3|_U|_V)@.*|_ZN?K?S[sa].*",
     _STD + r"\d+(?:basic_stringI|to_string|nothrow|_Rb_tree_[dir]|_Hash_bytes|__next_prime).*",
     _STD + r"(?:8__detail)?\d+(?:_Prime_rehash_policy|_List_node_base|_Sp_make_shared_tag).*",
