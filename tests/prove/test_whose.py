@@ -209,6 +209,7 @@ def test_a_file_that_the_map_places_only_in_part_is_one_file(linker, tmp_path):
     [
         ("int limit = 1;", "int limit = 5;", "limit == 5", "limit starts with another value"),
         ("int limit = 1;", "int limit;", "limit == 0", "limit starts with another value"),
+        ('int limit = std::stoi("1");', "int limit;", "limit == 0", "limit starts as zeros"),
         ("int limit;", "int limit = 5;", "limit == 5", "limit starts with another value"),
         ('char const* limit = "cpu";', 'char const* limit = "npu";', "*limit == 'n'", "compared"),
         ("__thread int limit = 1;", "__thread int limit = 5;", "limit == 5", "compared"),
@@ -226,3 +227,52 @@ def test_changed_variable(theirs, ours, check, reason, tmp_path):
     GCC.link_copy(op, inputs, [], "version-script", *mini.link_flags, keep="go")
     assert mini.run("local", op, "go") == right("go")
     assert reason in str(refused(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out"))
+
+
+HOOKED = """
+namespace google::protobuf {
+__attribute__((weak)) int Hook() { return 1; }
+int Run() { return Hook() + internal::allocations; }
+}
+"""
+OVERRIDES = {
+    "exported": "namespace google::protobuf { int Hook() { return 5; } }",
+    "own-function": "int Five(); namespace google::protobuf { int Hook() { return Five(); } }",
+    "own-static": "static int n = 4; namespace google::protobuf { int Hook() { return ++n; } }",
+}
+
+
+def hooked(folder, style, own, check):
+    mini = mini_with(folder / "target", HOOKED)
+    declared = "namespace google::protobuf { int Run(); }\nint Five() { return 5; }\n"
+    text = REGISTRATION + declared + f"CHECK(go) {{ OpDef message; return {check}; }}"
+    inputs = objects(folder, {"op.cc": text, "own.cc": own, "more.cc": HOOKED}, *COPY)
+    op = GCC.link_copy(folder / "b/_op.so", inputs, [], style, *mini.link_flags, keep="go")
+    return mini, op
+
+
+@pytest.mark.parametrize("kind", OVERRIDES)
+def test_override_of_a_weak_function_that_the_copy_calls(kind, tmp_path):
+    style = "exported" if kind == "exported" else "version-script"
+    mini, op = hooked(tmp_path, style, OVERRIDES[kind], "Run() >= 5")
+    assert mini.run("local", op, "go") == right("go")
+    refusal = refused(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")
+    assert "calls the wheel's own google::protobuf::Hook()" in str(refusal)
+
+
+@pytest.mark.parametrize("style", ["exported", "version-script"])
+def test_weak_function_that_nothing_overrides(style, tmp_path):
+    assert_repaired(*hooked(tmp_path, style, "", "Run() >= 1"), tmp_path)
+
+
+def test_own_version_of_tensorflows_inline_function_stays(tmp_path):
+    theirs = "namespace tensorflow { inline int Limit() { return 1; } auto* limit = Limit; }"
+    mini = mini_with(tmp_path / "target", theirs)
+    texts = {
+        "op.cc": REGISTRATION + "namespace tensorflow { int Limit(); }\n"
+        "CHECK(go) { OpDef message; return Limit() == 5; }",
+        "own.cc": "namespace tensorflow { int Limit() { return 5; } }",
+    }
+    inputs = objects(tmp_path, texts, *COPY)
+    op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], "exported", *mini.link_flags)
+    assert_repaired(mini, op, tmp_path)

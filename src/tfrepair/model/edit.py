@@ -28,6 +28,7 @@ class Share:
     relink: bool = True  # False: the hidden copies are known to have to stay
     shrink: bool = False  # also remove what is then dead
     inline: Names = NO_NAMES  # those of `exported` that a correct rebuild defines if it uses them
+    overriding: Names = NO_NAMES  # those of `inline` that are strong here, and weak in the host
     components: frozenset[Component] = frozenset()  # of all its copies that are to be shared
     others: Names = NO_NAMES  # its other definitions that TensorFlow has too
     messages: Names = NO_NAMES  # the classes of TensorFlow's generated messages
@@ -69,7 +70,7 @@ class Edit:
         share = replace(self.share, exported=self.share.exported - definitions)
         rebind = without(self.rebind, definitions)
         # A body that is the wheel's own must not give way to TensorFlow's when that is global.
-        own = definitions & self.share.exported & self.share.strong
+        own = definitions & self.share.exported & (self.share.strong | self.share.overriding)
         return replace(self, share=share, rebind=rebind, protect=self.protect | own)
 
 

@@ -6,6 +6,7 @@ redirected: it then does what it did, whoever wrote it.
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import filterfalse
 
 from tfrepair.formats.image import THREAD_LOCAL
 from tfrepair.model import Component, Names, Share
@@ -62,7 +63,9 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
             continue
         if image.is_state(address):
             is_shown = naming.component(name) in embedded or name not in naming.strong
-            if doubt := _doubt_of_value(graph, share, name, graph.node(address), is_shown=is_shown):
+            if doubt := _doubt_of_value(
+                graph, naming, share, graph.node(address), is_shown=is_shown
+            ):
                 refusals.add(f"its {graph.node(address)} {doubt} {naming.host.name}'s", _RENAME)
             continue
         # A class's table goes with its methods. Any other constant may be a changed one.
@@ -75,19 +78,38 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
 
 
 def _doubt_of_value(
-    graph: Graph, share: Share, name: str, variable: Node, *, is_shown: bool
+    graph: Graph, naming: Naming, share: Share, variable: Node, *, is_shown: bool
 ) -> str | None:
-    """A first value that cannot be compared takes other evidence that it is the copy's."""
+    """A first value that tells nothing takes other evidence that the variable is the copy's."""
     image, tensorflows, start, end = graph.image, share.provenance, variable.start, variable.end
-    if tensorflows.values is None:
+    if tensorflows.values is None or (start < THREAD_LOCAL and not graph.has_size(variable)):
         return None
-    if start < THREAD_LOCAL and graph.has_size(variable) and not image.has_pointers(start, end):
-        differs = tensorflows.starts_otherwise(name, image.read(start, end - start))
-        return "starts with another value than" if differs else None
-    is_unsized = start < THREAD_LOCAL and not graph.has_size(variable)
-    if is_shown or is_unsized or image.sources.get(variable.unit) in tensorflows.sources:
+    is_shown = is_shown or image.sources.get(variable.unit) in tensorflows.sources
+    if start >= THREAD_LOCAL or image.has_pointers(start, end):
+        doubt = "has a first value that cannot be compared, and nothing else shows that it is"
+        return None if is_shown else doubt
+    content = image.read(start, end - start)
+    if tensorflows.starts_otherwise(variable.name, content):
+        return "starts with another value than"
+    # So does every variable that is set at start-up.
+    if any(content) or is_shown or _is_used_by_copy(graph, naming, variable):
         return None
-    return "has a first value that cannot be compared, and nothing else shows that it is"
+    return "starts as zeros, and nothing else shows that it is"
+
+
+def _is_used_by_copy(graph: Graph, naming: Naming, variable: Node) -> bool:
+    """Whether a duplicate refers to it, or an initialiser, which is judged for itself."""
+    image = graph.image
+    starts = (*image.routines.values(), *image.definitions.addresses_of(naming.strong).values())
+    pending = [*map(graph.node, starts)]
+    seen = set(pending)
+    for node in (edge.node for user in pending for edge in graph.edges(user)):
+        if node is variable:
+            return True
+        if node and node.code and node not in seen:
+            seen.add(node)
+            pending.append(node)
+    return False
 
 
 def changed_bodies(graph: Graph, naming: Naming, used: Names) -> Names:
@@ -98,6 +120,48 @@ def changed_bodies(graph: Graph, naming: Naming, used: Names) -> Names:
         if any(e.node and e.node.names and _is_wheels(graph, naming, e.node) for e in edges):
             changed.update(function.names)
     return naming.strong & changed
+
+
+def check_overrides(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -> None:
+    """Refuse if the copy calls the wheel's version of a weak function, as the host's would not.
+
+    A linker forgets whether what it hid was weak. Then only what the function refers to can tell.
+    """
+    image, known = graph.image, graph.image.definitions
+    names = filter(naming.is_of_a_library, set(known.names.strings()) - graph.shared)
+    places = known.addresses_of(frozenset(filterfalse(is_from_header, names))).values()
+    functions = map(graph.node, filter(image.is_code, places))
+    own = {f for f in functions if not f.internal and _uses_wheels(graph, naming, share, f)}
+    own.update(map(graph.node, known.addresses_of(share.overriding).values()))
+    if not own:
+        return
+    pending = [*map(graph.node, filter(image.is_code, known.addresses_of(naming.strong).values()))]
+    seen = set(pending)
+    for node in (edge.node for caller in pending for edge in graph.edges(caller)):
+        if node and node.code and node not in seen:
+            seen.add(node)
+            if node in own:
+                reason = (
+                    f"the copy calls the wheel's own {node}, and {naming.host.name}'s would not"
+                )
+                refusals.add(reason, "leave out the wheel's own version of it")
+            else:
+                pending.append(node)
+
+
+def _uses_wheels(graph: Graph, naming: Naming, share: Share, function: Node) -> bool:
+    """Whether it refers to a definition of the wheel's, or to a static that the host lacks."""
+    for edge in graph.edges(function):
+        node = edge.node
+        if not node or not node.names:
+            continue
+        if _is_wheels(graph, naming, node):
+            return True
+        if node.internal and not node.code and graph.image.is_state(edge.address):
+            if not is_from_header(node.name) and not is_runtime(node.name):
+                if _whose(graph, naming, share, node) is _Static.OWN:
+                    return True
+    return False
 
 
 def _is_wheels(graph: Graph, naming: Naming, node: Node) -> bool:

@@ -20,7 +20,7 @@ from tfrepair.model import Component, Names, Outcome, Share, mark
 from tfrepair.model.relinking import Assurance, Relinking
 from tfrepair.prove import forms
 from tfrepair.prove.addresses import Addresses
-from tfrepair.prove.bodies import changed_bodies, own_bodies
+from tfrepair.prove.bodies import changed_bodies, check_overrides, own_bodies
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.heap import check_heap
 from tfrepair.prove.hidden_runtime import check_apart
@@ -151,6 +151,7 @@ class _Prover:
         self._retired = routines.settle(redirection)
         redirection.trace(statics)
         forms.check_live_code(graph, redirection.live, redirection.needed, refusals)
+        check_overrides(graph, self.naming, share, refusals)
         with refusals.gathering():
             check_heap(graph, self.naming.host.name)
         self._inferred = addresses.inferred

@@ -27,7 +27,7 @@ from tfrepair.model import (
     refusal,
 )
 from tfrepair.symbols import msvc
-from tfrepair.symbols.names import abseil_releases, scope
+from tfrepair.symbols.names import abseil_releases, is_from_header, scope
 
 Shared = dict[Binary, dict[Component, Crossing]]
 
@@ -269,7 +269,13 @@ def _plan(
     roots = (own & case.loader.exported).union(*(own & sibling.replaceable for sibling in siblings))
     shared = catalog.within(libraries, frozenset(hidden))
     others = (copy.strong for c, copy in contents.copies.items() if c not in components)
-    inline = _inline(binary, exported, strong) if case.rules.marks_inline else NO_NAMES
+    inline = overriding = NO_NAMES
+    if case.rules.marks_inline:
+        functions = (exported - strong - binary.weak).difference(binary.sizes)
+        overriding = functions - catalog.strong(functions)
+        # Link-time optimisation may make every inline function strong, a template's too.
+        overriding = NO_NAMES if any(map(is_from_header, overriding)) else overriding
+        inline = _inline(binary, exported, strong) | overriding
     return Share(
         exported,
         shared,
@@ -281,6 +287,7 @@ def _plan(
         relink=relink,
         shrink=case.policy.shrink,
         inline=catalog.one(inline),
+        overriding=overriding,
         components=frozenset(copy.component for copy in copies),
         others=catalog.union((*others, catalog.one(strong - exported - shared))),
         messages=case.target.messages,
