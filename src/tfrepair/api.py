@@ -9,7 +9,6 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -41,7 +40,7 @@ def check(
     from tfrepair.commands import run
 
     settings = _merged(config, settings)
-    results = run.check(_paths(wheels), replace(_options(settings), matrix=matrix), progress)
+    results = run.check(_paths(wheels), _options(settings)._replace(matrix=matrix), progress)
     return _naming(config, build_report("check", results, strict=settings.get("strict", False)))
 
 
@@ -58,7 +57,7 @@ def fix(
     """Write a repaired copy of each wheel. Only `verify=True` runs anything in it."""
     from tfrepair.commands import run
 
-    options = replace(_options(_merged(config, settings), verbose), dry_run=dry_run, matrix=matrix)
+    options = _options(_merged(config, settings), verbose)._replace(dry_run=dry_run, matrix=matrix)
     if options.verify:
         _require_script(options)
     results = run.fix(_paths(wheels), options, progress)
@@ -76,7 +75,7 @@ def verify(
     """Install each wheel beside a real TensorFlow, and run its code there."""
     from tfrepair.commands import run
 
-    options = replace(_options(_merged(config, settings)), matrix=matrix)
+    options = _options(_merged(config, settings))._replace(matrix=matrix)
     _require_script(options)
     return _naming(config, build_report("verify", run.verify(_paths(wheels), options, progress)))
 
@@ -121,8 +120,8 @@ def doctor(
         raise TfrepairError("command must be a list of words")
     if error is not None and not error.strip():
         raise TfrepairError("--error needs the text of an error")
-    options = replace(_options(settings), dry_run=dry_run, search=settings.get("search", False))
-    _require_script(replace(options, verifying=Verifying(script)))
+    options = _options(settings)._replace(dry_run=dry_run, search=settings.get("search", False))
+    _require_script(options._replace(verifying=Verifying(script)))
     words, limit = [os.fspath(word) for word in command], options.verifying.timeout
     environment, case = patient.admit(_optional(python), script, words, limit, output, progress)
     consent = Consent(
@@ -236,7 +235,7 @@ def _options(settings: Settings, verbose: int = 0) -> Options:
         ),
         debug_files=tuple(map(Path, settings.get("debug_files", ()))),
         jobs=settings.get("jobs"),
-        wheel_dir=Path(settings.get("wheel_dir", Options.wheel_dir)),
+        wheel_dir=Path(settings.get("wheel_dir", Options().wheel_dir)),
         search=settings.get("search", True),
         bundling=Bundling(
             wanted=settings.get("bundle"),
@@ -258,7 +257,7 @@ def _options(settings: Settings, verbose: int = 0) -> Options:
             script=_optional(settings.get("script")),
             ops=tuple(settings.get("ops", ())),
             skip=tuple(settings.get("skip", ())),
-            timeout=settings.get("timeout", Verifying.timeout),
+            timeout=settings.get("timeout", Verifying().timeout),
             dependencies=settings.get("dependencies", True),
         ),
     )

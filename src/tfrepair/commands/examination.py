@@ -81,8 +81,8 @@ class Examiner:
     @property
     def policy(self) -> Policy:
         policy = self.options.policy
-        return replace(
-            policy, ignore=policy.ignore + _ONLY_FOR_WHEELS * isinstance(self.package, Loose)
+        return policy._replace(
+            ignore=policy.ignore + _ONLY_FOR_WHEELS * isinstance(self.package, Loose)
         )
 
     @property
@@ -217,7 +217,7 @@ class Examiner:
         loaded = load(self.package, self._native, self.workers, catalogs, debug_files, scratch)
         if len({use.chooser.profile.name for use in self.uses}) > 1:
             answered = _answered(loaded.all_binaries(), self.targets)
-            loaded.facts = replace(loaded.facts, of_hosts=answered)
+            loaded.facts = loaded.facts._replace(of_hosts=answered)
         return loaded, catalogs
 
     def _examinations(self, loaded: Loaded, catalogs: Sequence[Catalog]) -> list[Examination]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from tfrepair.commands.common.results import Examination, WheelResult
@@ -90,7 +89,7 @@ def review_fit(
     removes = any(x.remove for e in examinations.values() for x in e.diagnosis.edits.values())
     if finding and removes and any(map(wanted.admits, broken)) and not first.profile.is_known:
         why = "it may work there now, on the bundled copy that a repair would remove"
-        finding = replace(finding, severity=Severity.ERROR, evidence=(why,))
+        finding = finding._replace(severity=Severity.ERROR, evidence=(why,))
     # Which symbols a build exports matters if the wheel uses them, or is edited to suit them.
     matters = bound or any(e.diagnosis.edits for e in examinations.values())
     other = other_distribution(wanted, list(examinations)) if matters else None
@@ -123,6 +122,6 @@ def _add_hint(examination: Examination, host: str, hint: str) -> None:
         "unresolved-import": f"the wheel was built for another {host}, which may define them",
     }
     diagnosis.findings = [
-        replace(f, evidence=(*f.evidence, hints[f.code])) if f.code in hints else f
+        f._replace(evidence=(*f.evidence, hints[f.code])) if f.code in hints else f
         for f in diagnosis.findings
     ]

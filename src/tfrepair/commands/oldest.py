@@ -67,6 +67,6 @@ def _is_worth_it(chooser: Chooser, wheel: Package, chosen: Target, found: Diagno
     if wanted.is_exact:
         return False
     operators = {each.operator for each in wanted.specifier}
-    edits = (replace(edit, rpaths=None) for edit in (found.edits.values() if found else ()))
+    edits = (edit._replace(rpaths=None) for edit in (found.edits.values() if found else ()))
     has_bound = not operators.isdisjoint((">=", ">", "~=", "=="))
     return chosen.is_tensorflow or has_bound or any(edit != Edit() for edit in edits)

@@ -4,7 +4,6 @@ Each may be safe to share alone, and the process would abort once both are loade
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tfrepair.commands.job import Job
 from tfrepair.model import NO_NAMES, Names
@@ -31,7 +30,7 @@ def _plan_around(chosen: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
             for entry in registered.get(wheel.path, NO_NAMES) & registered[job.result.input]
         }
         if theirs != job.loaded.facts.registered:
-            facts = job.loaded.facts = replace(job.loaded.facts, registered=theirs)
+            facts = job.loaded.facts = job.loaded.facts._replace(registered=theirs)
             for examination, host in zip(job.result.examinations, job.hosts, strict=True):
                 binaries, policy = job.loaded.all_binaries(), job.examiner.policy
                 examination.diagnosis = diagnose(binaries, facts, host, policy)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
@@ -176,7 +175,7 @@ class Repair:
             self.files[member].write_bytes(content)
         for member, library in new.items():
             path = loaded.package.installed_path(member)
-            loaded.readings[member] = replace(loaded.readings[library], member=member, path=path)
+            loaded.readings[member] = loaded.readings[library]._replace(member=member, path=path)
         return {member: Outcome() for member in new if member not in moved}
 
     def _start_reading(self, names: Iterable[str]) -> Iterator[list[Listing] | UnsafeRepair]:
@@ -269,4 +268,4 @@ def _unrepaired(finding: Finding) -> Finding:
         return finding
     reason = f"its {finding.code} would remain after the edit"
     refused = refusal(finding.member, reason, finding.at_source)
-    return replace(refused, symbols=finding.symbols, evidence=(finding.message,))
+    return refused._replace(symbols=finding.symbols, evidence=(finding.message,))

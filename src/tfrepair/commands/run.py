@@ -49,7 +49,7 @@ _WHEELS_AT_ONCE = 4
 
 
 def check(paths: Sequence[Path], options: Options, progress: Progress = quiet) -> list[WheelResult]:
-    run = _Run(paths, replace(options, verify=False), progress)
+    run = _Run(paths, options._replace(verify=False), progress)
     return name_unused(run.each(_Run.examine, _Run.compare), options)
 
 
@@ -65,7 +65,7 @@ def fix(paths: Sequence[Path], options: Options, progress: Progress = quiet) -> 
 def verify(
     paths: Sequence[Path], options: Options, progress: Progress = quiet
 ) -> list[WheelResult]:
-    return _Run(paths, replace(options, verify=True), progress).each(_Run.verify)
+    return _Run(paths, options._replace(verify=True), progress).each(_Run.verify)
 
 
 class _Run:

@@ -1,7 +1,7 @@
 """How to cure each fault in the build, in the terms of the tools that built the wheel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tfrepair.facts.libraries import is_bundled
 from tfrepair.facts.protobuf import is_runtime_library
@@ -11,8 +11,7 @@ from tfrepair.support.words import listed
 from tfrepair.symbols.components import proto_file
 
 
-@dataclass(frozen=True)
-class System:
+class System(NamedTuple):
     """The words of one system's linker and bundler."""
 
     hide: str  # the flags that keep a static library's symbols from being exported
@@ -33,15 +32,13 @@ _ELF = System(
 )
 SYSTEMS = {
     "elf": _ELF,
-    "macho": replace(
-        _ELF,
+    "macho": _ELF._replace(
         hide="-Wl,-exported_symbols_list,FILE",
         bazel_hide="-Wl,-exported_symbols_list,$(location exports.txt)",
         unbundle="pass --exclude libtensorflow_ to delocate",
         link="link with {path}",
     ),
-    "pe": replace(
-        _ELF,
+    "pe": _ELF._replace(
         archive="lib",
         tensorflow="TensorFlow's import library",
         unbundle="pass --exclude '_pywrap_tensorflow_*;tensorflow_*' to delvewheel",

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfrepair.diagnose.advice import Advice
 from tfrepair.diagnose.copies import Contents, survey
@@ -38,20 +38,19 @@ class Diagnosis:
         return [finding for finding in self.findings if finding.severity is Severity.ERROR]
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """All that planning knows of a package, and of the world, besides its binaries."""
 
     name: str
     folders: frozenset[str]  # installed ones that hold a library
     requires_tensorflow: bool = False
-    openings: Openings = field(default_factory=Openings)
+    openings: Openings = Openings()
     libc: Libc = Libc.GLIBC
-    system: BaseSystem = field(default_factory=BaseSystem)
+    system: BaseSystem = BaseSystem()
     live_rpaths: Names = frozenset()  # of an installed package: those whose folders exist
     of_hosts: Names = frozenset()  # the dependencies and imports that one host or another answers
     # What other wheels of its release add to the host's registries, and the wheel that does.
-    registered: Mapping[str, str] = field(default_factory=dict)
+    registered: Mapping[str, str] = {}
 
 
 class Draft:
@@ -86,7 +85,7 @@ class Draft:
             advice = refused.at_source or finding.at_source
             evidence = (why, *refused.evidence, *finding.evidence)
             self.result.findings.append(
-                replace(finding, repair=None, at_source=advice, evidence=evidence)
+                finding._replace(repair=None, at_source=advice, evidence=evidence)
             )
             return False
         self.result.findings.append(finding)
@@ -118,7 +117,7 @@ class Draft:
 
     def edit(self, binary: Binary, **changes: Any) -> None:
         """Set these fields of the library's edit. An edit that is still empty is not recorded."""
-        edit = replace(self.edit_of(binary), **changes)
+        edit = self.edit_of(binary)._replace(**changes)
         if edit != Edit():
             self.result.edits[binary.member] = edit
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 
 from tfrepair.diagnose.case import Case
@@ -113,7 +112,7 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
             f" was compiled as C++14 or earlier, and {case.host}'s as C++17."
         )
         advice = case.advice.compile_as_cxx17()
-        return replace(mismatch(case, binary, message, conflicts, evidence), at_source=advice)
+        return mismatch(case, binary, message, conflicts, evidence)._replace(at_source=advice)
     message = (
         f"It would crash beside {case.target}: it exchanges objects with {case.host}, and its copy"
         f" of {of_copies(copies)} was built differently."

@@ -1,6 +1,5 @@
 """Finding what a library embeds, by comparing its definitions with the host's exports."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -76,7 +75,7 @@ def survey(binary: Binary, catalog: Catalog) -> Contents:
     for component in _traced(binary, catalog):
         traced = Copy(component, NO_NAMES, NO_NAMES, NO_NAMES, has_state=True, by_strings=True)
         libraries = _libraries(binary, catalog, component, NO_NAMES, None)
-        copies.setdefault(component, replace(traced, libraries=libraries))
+        copies.setdefault(component, traced._replace(libraries=libraries))
 
     candidates = frozenset(
         n for n in _own_names(binary) if n in binary.exports or n in binary.hidden

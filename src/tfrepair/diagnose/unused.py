@@ -5,7 +5,6 @@ imported. It may also hold a program that cannot start, which Python never loads
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tfrepair.diagnose.case import Case
 from tfrepair.facts.libraries import library_stem
@@ -30,7 +29,7 @@ def excuse_unused(case: Case, removed: Sequence[Binary]) -> None:
         excuse = excuses.get(finding.member or "")
         if excuse and _is_misfit(finding) and finding.symbols.isdisjoint(gone):
             evidence = (excuse[1], *finding.evidence)
-            findings[number] = replace(finding, severity=excuse[0], evidence=evidence)
+            findings[number] = finding._replace(severity=excuse[0], evidence=evidence)
 
 
 def _is_misfit(finding: Finding) -> bool:

@@ -6,10 +6,9 @@ import mmap
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +33,7 @@ _MAGIC = {
 }
 
 
-@dataclass(frozen=True)
-class Exports:
+class Exports(NamedTuple):
     """What one of TensorFlow's libraries offers, as columns."""
 
     name: str | None  # the name that others link against
@@ -45,7 +43,7 @@ class Exports:
     sizes: NDArray[np.uint64]  # of data; 0 for code, and where the format does not say
     version: str | None = None  # the symbol version that its exports carry
     descriptors: tuple[Descriptor, ...] = ()
-    provenance: Provenance = field(default_factory=Provenance)
+    provenance: Provenance = Provenance()
 
 
 class Format(Protocol):

@@ -1,7 +1,7 @@
 """What a host provides of a set of names, and which component each belongs to."""
 
 from collections.abc import Collection, Iterable
-from itertools import compress
+from itertools import compress, repeat
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -113,7 +113,9 @@ class Catalog:
     def _split(self, names: Names) -> Parts:
         if not names:
             return dict.fromkeys(Component, NO_NAMES)
-        for name in names - self._classified:
-            self._components[self.target.vocabulary.classify(name, self.target.messages)].add(name)
-            self._classified.add(name)
+        new = names - self._classified
+        self._classified |= new
+        found = map(self.target.vocabulary.classify, new, repeat(self.target.messages))
+        for name, component in zip(new, found, strict=True):
+            self._components[component].add(name)
         return {c: self.one(names & known) for c, known in self._components.items()}

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tfrepair.hosts.index import read_exports
 from tfrepair.hosts.sources import Source, open_source
@@ -19,8 +18,7 @@ if TYPE_CHECKING:
     from tfrepair.symbols.lookup import Lookup
 
 
-@dataclass(frozen=True)
-class ExportsOf:
+class ExportsOf(NamedTuple):
     """A `formats.debug_files.TargetExports`, for targets of one platform."""
 
     targets: Sequence[Target]

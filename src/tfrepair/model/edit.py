@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from typing import NamedTuple
 
@@ -14,8 +13,7 @@ from tfrepair.model.relinking import Assurance, Relinking
 from tfrepair.support.lean import without
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(NamedTuple):
     """Bind a library to TensorFlow's copy of some components."""
 
     exported: Names  # definitions that become imports
@@ -32,32 +30,31 @@ class Share:
     components: frozenset[Component] = frozenset()  # of all its copies that are to be shared
     others: Names = NO_NAMES  # its other definitions that TensorFlow has too
     messages: Names = NO_NAMES  # the classes of TensorFlow's generated messages
-    provenance: Provenance = field(default_factory=Provenance)  # the host's
-    profile: Profile = field(default_factory=lambda: TENSORFLOW)
+    provenance: Provenance = Provenance()  # the host's
+    profile: Profile = TENSORFLOW
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     """Everything that changes in one library."""
 
     remove: bool = False
     hide: Names = NO_NAMES
     protect: Names = NO_NAMES  # bind to its own definition, and keep exporting it
-    rename: Mapping[str, str] = field(default_factory=dict)
+    rename: Mapping[str, str] = {}
     alias: Names = NO_NAMES  # renamed exports that a lookup by their old names must still find
     share: Share | None = None
     relinking: Relinking | None = None  # what the proof made of `share`; editors need both
     # Imports that must now come from TensorFlow, and the library that provides each.
-    rebind: Mapping[str, str] = field(default_factory=dict)
+    rebind: Mapping[str, str] = {}
     guard: Names = NO_NAMES
     add_needed: tuple[str, ...] = ()
-    replace_needed: Mapping[str, str] = field(default_factory=dict)
+    replace_needed: Mapping[str, str] = {}
     remove_needed: tuple[str, ...] = ()
     rpaths: tuple[str, ...] | None = None  # the whole new list
     name: str | None = None  # its new soname or install name; empty if it is to have none
     moved_to: str | None = None  # the member that it becomes
     forward: bool = False  # a `Stub` takes its place
-    registries: Mapping[str, str] = field(default_factory=dict)  # new pybind11 keys, each as long
+    registries: Mapping[str, str] = {}  # new pybind11 keys, each as long
 
     def withdrawn(self, exports: Names) -> Names:
         """Return those of a library's exports that no longer answer under their names."""
@@ -67,11 +64,11 @@ class Edit:
         """The same edit, but for these definitions, which do not become imports."""
         if not self.share or not definitions:
             return self
-        share = replace(self.share, exported=self.share.exported - definitions)
+        share = self.share._replace(exported=self.share.exported - definitions)
         rebind = without(self.rebind, definitions)
         # A body that is the wheel's own must not give way to TensorFlow's when that is global.
         own = definitions & self.share.exported & (self.share.strong | self.share.overriding)
-        return replace(self, share=share, rebind=rebind, protect=self.protect | own)
+        return self._replace(share=share, rebind=rebind, protect=self.protect | own)
 
 
 class Stub(NamedTuple):
@@ -84,8 +81,7 @@ class Stub(NamedTuple):
     runpath: str | None = None
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """What applying an edit did that the edit itself does not say."""
 
     retired: tuple[str, ...] = ()  # initialisers and finalisers

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from tfrepair.model.binary import NO_NAMES, Component, Names, Release
 
@@ -14,8 +14,7 @@ class Severity(str, Enum):
     INFO = "info"
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     code: str
     severity: Severity
     member: str | None  # None for the wheel as a whole
@@ -28,8 +27,7 @@ class Finding:
     embedded: tuple[Release, ...] = ()  # the libraries that it is about
 
 
-@dataclass(frozen=True)
-class Copy:
+class Copy(NamedTuple):
     """What one library defines of one component that TensorFlow defines too."""
 
     component: Component

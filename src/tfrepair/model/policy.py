@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import Enum
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from tfrepair.model.binary import Binary, Component
 from tfrepair.model.finding import Finding
@@ -17,18 +17,17 @@ class Strategy(str, Enum):
     SHARE = "share"
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     """The user's choices. Patterns are globs."""
 
     strategy: Strategy = Strategy.AUTO
-    libraries: Mapping[str, Strategy] = field(default_factory=dict)  # by member or file name
-    components: Mapping[Component, Strategy] = field(default_factory=dict)
+    libraries: Mapping[str, Strategy] = {}  # by member or file name
+    components: Mapping[Component, Strategy] = {}
     keep: tuple[str, ...] = ()  # symbols that stay exported under their own names
     ignore: tuple[str, ...] = ()  # "code" or "code:library"
     shrink: bool = False  # remove what a shared copy leaves dead
     # Warnings that have no safe repair, by code and member, each with the refusal that says so.
-    withheld: Mapping[tuple[str, str | None], Finding] = field(default_factory=dict)
+    withheld: Mapping[tuple[str, str | None], Finding] = {}
 
     def strategy_for(self, binary: Binary, component: Component) -> Strategy:
         return self.strategy_in(binary.member, component)

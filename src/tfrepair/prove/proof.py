@@ -92,7 +92,7 @@ def _whole_or_exported(image: Image, share: Share) -> Proof:
         except UnsafeRepair:
             raise obstacle from None
         note = f"its hidden copy stays in use: {obstacle.reason}"
-        return replace(proof, outcome=replace(proof.outcome, notes=(note,)))
+        return replace(proof, outcome=proof.outcome._replace(notes=(note,)))
 
 
 def _settled(image: Image, share: Share, *, whole: bool) -> "_Prover":
@@ -102,7 +102,7 @@ def _settled(image: Image, share: Share, *, whole: bool) -> "_Prover":
     while True:
         if own:
             # They stay as inline functions do: if live code uses them.
-            share = replace(share, inline=share.inline | own, hidden=share.hidden - own)
+            share = share._replace(inline=share.inline | own, hidden=share.hidden - own)
             prover = _Prover(image, share, whole=whole, refusals=prover.refusals)
         prover.follow()
         if not (

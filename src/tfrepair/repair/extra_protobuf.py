@@ -85,7 +85,7 @@ def _add_outside(case: Case, name: str, surplus: Surplus) -> None:
         finding = _finding(case, user, name, taken[user], why)
         if obstacle:
             evidence = (why, f"the dependency cannot be dropped: {obstacle}")
-            finding = replace(finding, repair=None, evidence=evidence)
+            finding = finding._replace(repair=None, evidence=evidence)
         surplus.findings.append(finding)
     for user in () if obstacle else users:
         surplus.drop(user, (each for each in user.needed if each == name))

@@ -3,7 +3,6 @@
 import posixpath
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.compatibility import cause_of_absence, mismatch
@@ -73,7 +72,7 @@ def _renamed(case: Case, binary: Binary) -> dict[str, str]:
         if dependency in sonames and is_bundled(name):
             # Its hash differs in each build of the host, whose import provides the soname.
             advice = f"import {case.host} before this library is loaded"
-            finding = replace(finding, repair=None, at_source=advice)
+            finding = finding._replace(repair=None, at_source=advice)
         if not (case.report(finding) and finding.repair):
             del renamed[dependency]
     return renamed

@@ -44,7 +44,7 @@ def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn:
         names = dict(zip(changed, map(private, changed), strict=True))
         if not rules.hides:  # the old name of a symbol that has its private one already
             names |= {name: case.private(case.private(name)) for name in gone & done}
-        unchanged = frozenset(n for n in own - renamed - hide if n not in names)
+        unchanged = (own - renamed - hide).difference(names)
         case.edit(
             binary,
             hide=edit.hide | hide,

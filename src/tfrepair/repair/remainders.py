@@ -12,8 +12,6 @@ from tfrepair.model import NO_NAMES, Binary, Component, Names
 from tfrepair.symbols.components import classify
 from tfrepair.symbols.names import is_cxx, scope
 
-_NOT_A_LIBRARYS = ("_", "Py")  # reserved for the toolchain, and Python's
-
 
 def remainder(case: Draft, holder: Binary, duplicates: Names) -> Names:
     """Return its other exports that may belong to the same third-party libraries as these.
@@ -22,14 +20,16 @@ def remainder(case: Draft, holder: Binary, duplicates: Names) -> Names:
     """
     if not duplicates or case.rules.two_level or holder.executable:
         return NO_NAMES
-    others = holder.exports - duplicates - PLUGIN_ENTRY_POINTS
+    others = holder.exports - duplicates
     outermost = {scope(name)[:1] for name in duplicates if is_cxx(name)} - {()}
     mentions = re.compile("|".join(re.escape(outer) for (outer,) in outermost)).search
     mentioning = filter(mentions, others) if outermost else ()
     found = {name for name in mentioning if scope(name)[:1] in outermost}
     if not all(map(is_cxx, duplicates)):
         # A weak definition is there to be replaced.
-        found.update(n for n in others - holder.weak if not n.startswith(_NOT_A_LIBRARYS))
+        plain = {name for name in others if name[:1] != "_"}  # the rest is the toolchain's
+        found.update(name for name in plain - holder.weak if not name.startswith("Py"))
+    found -= PLUGIN_ENTRY_POINTS
     return frozenset(name for name in found if classify(name, NO_NAMES) is Component.OTHER)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfrepair.diagnose.case import Diagnosis, Draft, Facts
 from tfrepair.model import NO_NAMES, Binary, Component, Names, Platform, Policy, Strategy, refusal
@@ -19,8 +19,7 @@ from tfrepair.symbols.components import classify
 from tfrepair.symbols.names import examples, is_cxx
 
 
-@dataclass(frozen=True)
-class Neighbours:
+class Neighbours(NamedTuple):
     """Other packages, and what their collisions with one package ask of that one."""
 
     releases: tuple[tuple[str, str], ...]  # each one's name and version

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 
 from tfrepair.diagnose import symptoms
@@ -195,7 +194,7 @@ def _with_functions(case: Case, binary: Binary, share: Share) -> Share:
         for name in hidden | share.exported
         if name not in binary.sizes and not msvc.is_from_header(name)
     )
-    return replace(share, hidden=share.hidden | functions & hidden, strong=share.strong | functions)
+    return share._replace(hidden=share.hidden | functions & hidden, strong=share.strong | functions)
 
 
 def _obstacle(

@@ -1,7 +1,5 @@
 """The `static-libstdcxx` finding of a wheel, and the plan that keeps such a copy to itself."""
 
-from dataclasses import replace
-
 from tfrepair.diagnose.case import Case, Draft
 from tfrepair.facts.interfaces import CXX_RUNTIME
 from tfrepair.model import NO_NAMES, Binary, Finding, Names, Severity
@@ -43,7 +41,7 @@ def plan_static_runtime(case: Case) -> None:
         )
         if why:
             evidence = (f"it cannot be isolated: {why}",)
-            finding = replace(finding, repair=None, at_source=DYNAMICALLY, evidence=evidence)
+            finding = finding._replace(repair=None, at_source=DYNAMICALLY, evidence=evidence)
         if case.report(finding) and not why:
             holders.append(binary)
     isolate_runtimes(case, holders)

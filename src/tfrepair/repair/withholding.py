@@ -1,7 +1,6 @@
 """Doing without a repair that cannot be shown to be safe, where its finding is only a warning."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from tfrepair.diagnose.case import Diagnosis
 from tfrepair.model import Component, Finding, Policy, Severity, Strategy
@@ -33,7 +32,7 @@ def withholding(plan: Diagnosis, policy: Policy, blockers: Iterable[Finding]) ->
         if any(f.severity is Severity.ERROR or _is_chosen(f, policy) for f in given_up):
             return None
         withheld |= new
-    return replace(policy, withheld={**withheld, **policy.withheld}) if withheld else None
+    return policy._replace(withheld={**withheld, **policy.withheld}) if withheld else None
 
 
 def _is_chosen(finding: Finding, policy: Policy) -> bool:

@@ -64,9 +64,8 @@ class Vocabulary:
         self._mangled = [f"N{len(namespace)}{namespace}" for namespace in api]
         # In Microsoft's mangling a class's outermost namespace comes last, before a closing `@`.
         self._msvc_mentions = regex(f"@{_any_of(api)}@@")
-        self._of_outer = lru_cache(maxsize=1 << 8)(
-            self._of_plain
-        )  # a few namespaces have most names
+        # A few namespaces have most names.
+        self._of_outer = lru_cache(maxsize=1 << 8)(self._of_plain)
         self._member = re.compile(rf"_ZNK?({mangled})([1-9]\d{{0,4}})")
 
     def classify(self, name: str, messages: Names) -> Component:
@@ -74,7 +73,9 @@ class Vocabulary:
 
         `messages` holds the classes of the host's generated messages.
         """
-        # Most of the names that a wheel shares with its host belong to a message's class.
+        # Most of the names that a wheel shares with its host are protobuf's, or a message's.
+        if name.startswith(("_ZN6google8protobuf", "_ZNK6google8protobuf")):
+            return Component.MESSAGES if self.mentions(name) else Component.PROTOBUF
         if member := self._member.match(name):
             inner = name[member.end() : member.end() + int(member[2])]
             if f"{member[1].lstrip(digits)}::{inner}" in messages:

@@ -2,7 +2,6 @@
 
 import random
 import struct
-from dataclasses import replace
 
 import lief
 import pytest
@@ -162,7 +161,7 @@ def share_edit(library):
     exported = pe.exports(mini_tensorflow().libraries[0].read_bytes(), "x86_64").names
     names = binary.hidden.intersection(exported)
     share = Share(frozenset(), names, names, binary.exports, frozenset([Component.PROTOBUF]))
-    return Edit(share=replace(share, linker_bound=True), rebind=dict.fromkeys(names, INTERNAL))
+    return Edit(share=share._replace(linker_bound=True), rebind=dict.fromkeys(names, INTERNAL))
 
 
 @pytest.mark.parametrize(

@@ -88,14 +88,14 @@ class Meeting:
         side = next(side for side in collision.sides if side.package is self.package)
         demand = collision.demand(side, separating=separating)
         members = {self.wheel.installed_path(member): member for member in self.wheel.members}
-        finding = replace(demand.finding, member=members.get(side.library.member))
+        finding = demand.finding._replace(member=members.get(side.library.member))
         if collision.code == "static-libstdcxx" and not side.remedy:
             # Any C++ library disturbs that package, whose maintainers alone can end it.
-            finding = replace(finding, severity=Severity.WARNING, at_source="")
+            finding = finding._replace(severity=Severity.WARNING, at_source="")
         is_unasked = any(each.package.key in self.company.release for each in collision.sides)
         if is_unasked and not demand.remedy and not self.is_named:
             # Nothing says that the two are ever used together, and each is as it was built.
-            finding = replace(finding, severity=Severity.WARNING)
+            finding = finding._replace(severity=Severity.WARNING)
         return demand._replace(finding=finding)
 
     def examine(self, loaded: Loaded, result: WheelResult, options: Options) -> list[Neighbours]:
@@ -121,10 +121,10 @@ class Meeting:
         for each in after.collisions if not self.is_named else ():
             if each.severity is Severity.ERROR and each.key not in known:
                 reason = f"the repair would bring a {each.code} with another wheel of this command"
-                return [replace(refusal(None, reason), evidence=(each.message,))]
+                return [refusal(None, reason)._replace(evidence=(each.message,))]
         findings = (demand.finding for demand in after.target(separating=self.is_named).demands)
         return [
-            replace(refusal(f.member, f"a {f.code} would remain"), evidence=(f.message,))
+            refusal(f.member, f"a {f.code} would remain")._replace(evidence=(f.message,))
             for f in findings
             if f.severity is Severity.ERROR
         ]

@@ -4,7 +4,6 @@ import gc
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import deflate
@@ -30,9 +29,9 @@ def carry_out(file: Path, platform: Platform, edit: Edit, debug_files: Sequence[
     with _content(file) as data:
         proof = prove(handler.image(data, arch, debug_files), edit.share)
     trim_heap()
-    finished = replace(edit.keeping(proof.outcome.kept), relinking=proof.relinking)
+    finished = edit.keeping(proof.outcome.kept)._replace(relinking=proof.relinking)
     notes = handler.apply(file, arch, finished)
-    outcome = replace(proof.outcome, notes=(*proof.outcome.notes, *notes))
+    outcome = proof.outcome._replace(notes=(*proof.outcome.notes, *notes))
     with _content(file) as data:
         written = handler.image(data, arch, debug_files)
         rescan(written, proof.claim)
@@ -42,10 +41,10 @@ def carry_out(file: Path, platform: Platform, edit: Edit, debug_files: Sequence[
         try:
             rescan(written, claim)
         except UnsafeRepair as doubt:
-            return replace(outcome, notes=(*outcome.notes, f"not shrunk: {doubt.reason}"))
+            return outcome._replace(notes=(*outcome.notes, f"not shrunk: {doubt.reason}"))
     before = _compressed_size(file)
     handler.shrink(file, arch, removal)
-    return replace(outcome, saved=max(before - _compressed_size(file), 0))
+    return outcome._replace(saved=max(before - _compressed_size(file), 0))
 
 
 def _content(file: Path) -> AbstractContextManager[formats.Data]:

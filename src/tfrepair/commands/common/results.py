@@ -27,8 +27,7 @@ from tfrepair.repair.remedies import Neighbours
 from tfrepair.report.types import BundlingReport, VerificationReport
 
 
-@dataclass(frozen=True)
-class Bundling:
+class Bundling(NamedTuple):
     wanted: bool | None = None  # None: when the wheel needs it and this system can
     plat: str | None = None
     exclude: tuple[str, ...] = ()
@@ -44,8 +43,7 @@ class Bundling:
     verbose: int = 0
 
 
-@dataclass(frozen=True)
-class Verifying:
+class Verifying(NamedTuple):
     script: Path | None = None
     ops: tuple[str, ...] = ()  # that must be registered
     skip: tuple[str, ...] = ()  # globs of libraries that are not to be loaded
@@ -53,13 +51,12 @@ class Verifying:
     dependencies: bool = True  # install the wheel's other requirements
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     tensorflow: tuple[str, ...] = ()
     beside: tuple[str, ...] = ()  # wheels, requirements and environments
     separate_pybind11: bool = False
-    project: Project = field(default_factory=Project)
-    policy: Policy = field(default_factory=Policy)
+    project: Project = Project()
+    policy: Policy = Policy()
     debug_files: tuple[Path, ...] = ()
     jobs: int | None = None
     wheel_dir: Path = Path("wheelhouse")
@@ -92,8 +89,7 @@ class Summary(NamedTuple):
         return Summary(*identity, *counts, binary.debug_matches)
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """One edit of one library."""
 
     before: Summary
@@ -101,7 +97,7 @@ class Change:
     edit: Edit  # as planned: it still shares what `outcome` kept
     outcome: Outcome
     withdrawn: Names = NO_NAMES  # exports that no longer answer under their names
-    links: Mapping[str, str] = field(default_factory=dict)  # its new stubs, and where each leads
+    links: Mapping[str, str] = {}  # its new stubs, and where each leads
 
 
 class Companions(Neighbours):

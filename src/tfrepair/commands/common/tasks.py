@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 from pathlib import Path
+from typing import NamedTuple
 
 from tfrepair import formats
 from tfrepair.commands.common.editing import carry_out
@@ -26,8 +26,7 @@ from tfrepair.support import limits
 from tfrepair.support.errors import InputError, UnsafeRepair, naming
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """How to read one member as a binary."""
 
     member: str

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from tfrepair.commands.common.loading import Loaded, load
@@ -27,7 +26,7 @@ def load_package(
         loaded = load(package, native, workers, catalogs, scratch=scratch)
     except OSError as error:
         raise InputError(describe(error)) from None
-    loaded.facts = replace(loaded.facts, live_rpaths=_live_rpaths(package))
+    loaded.facts = loaded.facts._replace(live_rpaths=_live_rpaths(package))
     return loaded
 
 

@@ -92,7 +92,7 @@ class Doctor:
     @property
     def tensorflow_policy(self) -> Policy:
         """An exported libstdc++ is a collision like any other here."""
-        return replace(self.policy, ignore=(*self.policy.ignore, "static-libstdcxx"))
+        return self.policy._replace(ignore=(*self.policy.ignore, "static-libstdcxx"))
 
     def examine_installed(self) -> Examined:
         """Read the environment as it is now, and examine it."""

@@ -158,7 +158,7 @@ class Treatment:
         needed = [each for each in self._wanted() if each in group]
         refusals, policy = [], self.doctor.policy
         if self.consent.scripted:
-            policy = replace(policy, strategy=Strategy.ISOLATE)
+            policy = policy._replace(strategy=Strategy.ISOLATE)
         for option in sorted(_options(group, needed), key=lambda o: self._cost(o, needed)):
             if (package := option[0][1].package).key in self._spared:
                 continue

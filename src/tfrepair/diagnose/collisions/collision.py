@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tfrepair.loader.installation import Library
 from tfrepair.model import NO_NAMES, Component, Finding, Names, Severity
@@ -73,6 +73,6 @@ class Collision:
         finding, remedy = self.finding(side), side.remedy
         if remedy is Remedy.SEPARATE and not separating:
             way_out = f"--separate-pybind11 repairs it, at a cost: {SEPARATION_COST}"
-            finding = replace(finding, repair=None, evidence=(*finding.evidence, way_out))
+            finding = finding._replace(repair=None, evidence=(*finding.evidence, way_out))
             remedy = None
         return Demand(finding, remedy, self.names | side.names, side.library.name)

@@ -56,7 +56,7 @@ def explain(scene: Scene, complaint: Complaint, known: list[Fault]) -> Fault | N
         if not each.collision and user and each.finding.member == user.member:
             if complaint.name in each.finding.symbols or complaint.kind == "library":
                 message = f"{user} cannot be loaded. {each.finding.message}"
-                return replace(each, finding=replace(each.finding, message=message))
+                return replace(each, finding=each.finding._replace(message=message))
     return fault
 
 
@@ -129,5 +129,5 @@ def _looked_up(scene: Scene, complaint: Complaint, library: Library) -> Fault:
     advice = pins.pin(scene.loads.installation, package, library.package) or (
         ("install", f"use the release of {library.name} that {package} was written for"),
     )
-    finding = replace(error("missing-symbol", None, message), symbols=frozenset([complaint.name]))
+    finding = error("missing-symbol", None, message)._replace(symbols=frozenset([complaint.name]))
     return Fault(package, finding, library, advice)

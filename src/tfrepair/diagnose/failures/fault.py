@@ -37,11 +37,11 @@ class Fault:
         return finding.code, self.package.key, finding.member, other
 
     def graded(self, severity: Severity) -> Fault:
-        return replace(self, finding=replace(self.finding, severity=severity))
+        return replace(self, finding=self.finding._replace(severity=severity))
 
     def showing(self, *evidence: str) -> Fault:
         lines = tuple(dict.fromkeys((*self.finding.evidence, *evidence)))
-        return replace(self, finding=replace(self.finding, evidence=lines))
+        return replace(self, finding=self.finding._replace(evidence=lines))
 
 
 def error(code: str, library: Library | None, message: str, *evidence: str) -> Finding:

@@ -196,7 +196,7 @@ class Missing:
 
     def symbol(self, name: str, user: Library, package: Installed, version: str = "") -> Fault:
         fault = self._symbol(name, user, package, version)
-        fault = replace(fault, finding=replace(fault.finding, symbols=frozenset([name])))
+        fault = replace(fault, finding=fault.finding._replace(symbols=frozenset([name])))
         return self.shadowed.blame(fault, user, fault.other)
 
     def _symbol(self, name: str, user: Library, package: Installed, version: str) -> Fault:

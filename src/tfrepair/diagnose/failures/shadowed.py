@@ -77,6 +77,6 @@ class Shadowed:
             for member in (member for member, text in sources if _EVERY_SITE in text):
                 fault = self._fault(hidden, "its libraries may be loaded too")
                 evidence = (f"{member} searches every site-packages",)
-                finding = replace(fault.finding, severity=Severity.WARNING, evidence=evidence)
+                finding = fault.finding._replace(severity=Severity.WARNING, evidence=evidence)
                 yield replace(fault, finding=finding)
                 break

@@ -1,7 +1,6 @@
 """Applying an edit to an ELF file."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,9 +43,9 @@ def _apply(file: Path, edit: Edit) -> None:
     if edit.guard:
         # patchelf rebuilds the hash tables when it renames, which makes a new export findable.
         added = _guard(file, edit.guard)
-        edit = replace(edit, rename={**edit.rename, **{name: name for name in added}})
+        edit = edit._replace(rename={**edit.rename, **{name: name for name in added}})
     if edit.alias:
-        edit = replace(edit, rename={**edit.rename, **_add_aliases(file, edit.alias)})
+        edit = edit._replace(rename={**edit.rename, **_add_aliases(file, edit.alias)})
     with mapped(file, writable=True) as data:
         dynamic = Dynamic(ElfFile(data))
         old_style_rpath = c.DT_RUNPATH not in dynamic.tags and (
@@ -57,7 +56,7 @@ def _apply(file: Path, edit: Edit) -> None:
         _drop_versions(dynamic, edit.rebind)
         replace_keys(dynamic, edit.registries)
         if edit.rpaths is not None and overwrite_rpath(dynamic, edit.rpaths):
-            edit = replace(edit, rpaths=None)
+            edit = edit._replace(rpaths=None)
         if edit.name == "":
             _drop_soname(dynamic)
     if patchelf.is_needed(edit):

@@ -40,7 +40,7 @@ class Wheel(Package):
         wrong = sorted(digests.keys() - unhashed(self.dist_info))
         reported = {fault.rpartition(": ")[0] for fault in self.record_faults}
         faults = [f"{name}: the wrong hash" for name in wrong if name not in reported]
-        members = {name: replace(self.members[name], digest=digests[name]) for name in wrong}
+        members = {name: self.members[name]._replace(digest=digests[name]) for name in wrong}
         return replace(
             self, members=self.members | members, record_faults=(*self.record_faults, *faults)
         )

@@ -5,9 +5,8 @@ import hashlib
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from zipfile import ZIP_STORED
 
 import deflate
@@ -25,8 +24,7 @@ STRONG_HASHES = (
 )
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     """Enough to read a member in another process without listing the zip again."""
 
     archive: Path

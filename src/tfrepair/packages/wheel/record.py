@@ -10,7 +10,6 @@ import hashlib
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 
 from tfrepair.facts.libraries import LIBRARY_NAME
 from tfrepair.packages.wheel.members import STRONG_HASHES, Member, encode_digest
@@ -45,7 +44,7 @@ def apply_record(
                 raise InputError(f"{name}: listed in RECORD, but not in the wheel")
             faults.append(f"{name[:200]}: listed, but not in the wheel")
             continue
-        member = found[name] = replace(members[name], digest=_digest(digest))
+        member = found[name] = members[name]._replace(digest=_digest(digest))
         if size not in ("", str(member.size)):
             if member.is_library():
                 raise InputError(f"{name}: its size differs from the one in RECORD")
