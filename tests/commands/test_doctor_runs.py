@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 
 import click
@@ -39,6 +40,23 @@ def test_each_collision_is_named_as_the_cause(code, tmp_path):
     env = p.Env.of(tmp_path / "env", *p.KINDS[code](tmp_path))
     finding = cause(run(env, p.script("one", "two")))
     assert finding["code"] == code and "two" in finding["message"]
+
+
+def test_crash_below_a_library_that_only_passes_the_call_on(tmp_path):
+    finding = cause(run(p.Env.of(tmp_path / "env"), "import ctypes\nctypes.CDLL(None).strlen(1)"))
+    assert finding["code"] == "native-crash"
+    assert re.search(r"SIGSEGV in [^,]*libc\.so", finding["message"])
+
+
+def test_a_program_without_its_two_dashes():
+    command.assert_one_line_error(
+        command.tfrepair("doctor", "python"), "a program follows --script or --"
+    )
+
+
+def test_dry_run_does_not_say_that_nothing_was_found(tmp_path):
+    env = p.Env.of(tmp_path / "env", *p.captured(tmp_path))
+    assert "no collision would be left" in terminal.render(env.doctor(fix=True, dry_run=True))
 
 
 def test_what_the_run_never_met_comes_after_the_cause(tmp_path):

@@ -95,6 +95,8 @@ OWN_STATE = {
     "table-of-hooks": 'static void Set() { setenv("MINE", "1", 1); }\n'
     "static void (*volatile hooks[])() = {Set}; static int first = (hooks[0](), 1);\n"
     'int Done() { return !!getenv("MINE"); }',
+    "end-of-an-array": 'static std::string all[2] = {"a", "hello"};\n'
+    "std::string* end = all + 2; int Done() { return end[-1].size(); }",
     "virtual-destructor": 'namespace { struct Sink { ~Sink() { write(2, "", 0); } }; }\n'
     "static auto sink = std::make_shared<Sink>(); int Done() { return 1; }",
 }

@@ -4,7 +4,7 @@ A name alone is no evidence. A function that keeps no state can always stay, wit
 redirected: it then does what it did, whoever wrote it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import filterfalse
 
@@ -101,15 +101,19 @@ def _is_used_by_copy(graph: Graph, naming: Naming, variable: Node) -> bool:
     """Whether a duplicate refers to it, or an initialiser, which is judged for itself."""
     image = graph.image
     starts = (*image.routines.values(), *image.definitions.addresses_of(naming.strong).values())
+    return any(node is variable for node in _reached(graph, starts))
+
+
+def _reached(graph: Graph, starts: Iterable[int]) -> Iterator[Node]:
+    """What these refer to, directly or through other code."""
     pending = [*map(graph.node, starts)]
     seen = set(pending)
     for node in (edge.node for user in pending for edge in graph.edges(user)):
-        if node is variable:
-            return True
-        if node and node.code and node not in seen:
-            seen.add(node)
-            pending.append(node)
-    return False
+        if node:
+            yield node
+            if node.code and node not in seen:
+                seen.add(node)
+                pending.append(node)
 
 
 def changed_bodies(graph: Graph, naming: Naming, used: Names) -> Names:
@@ -135,18 +139,10 @@ def check_overrides(graph: Graph, naming: Naming, share: Share, refusals: Refusa
     own.update(map(graph.node, known.addresses_of(share.overriding).values()))
     if not own:
         return
-    pending = [*map(graph.node, filter(image.is_code, known.addresses_of(naming.strong).values()))]
-    seen = set(pending)
-    for node in (edge.node for caller in pending for edge in graph.edges(caller)):
-        if node and node.code and node not in seen:
-            seen.add(node)
-            if node in own:
-                reason = (
-                    f"the copy calls the wheel's own {node}, and {naming.host.name}'s would not"
-                )
-                refusals.add(reason, "leave out the wheel's own version of it")
-            else:
-                pending.append(node)
+    callers = filter(image.is_code, known.addresses_of(naming.strong).values())
+    for name in sorted(map(str, own.intersection(_reached(graph, callers)))):
+        reason = f"the copy calls the wheel's own {name}, and {naming.host.name}'s would not"
+        refusals.add(reason, "leave out the wheel's own version of it")
 
 
 def _uses_wheels(graph: Graph, naming: Naming, share: Share, function: Node) -> bool:

@@ -35,6 +35,9 @@ def _frame(scene: Scene) -> str:
     first, frames = scene.stack[0], scene.stop.frames if scene.stop else ()
     symbol = next((f.symbol for f in frames if scene.at(f.path) is first), "")
     text = named(first) + f" ({short(symbol)})" * (symbol not in ("", "???"))
+    inner = scene.at(frames[0].path) if frames else None
+    if inner and inner is not first and not first.package.is_package:  # it may only pass calls on
+        text = f"{named(inner)}, called by {text}"
     others = (x for x in scene.stack if x.package.is_package and x.package is not first.package)
     return text + "".join(f", called by {caller}" for caller in list(others)[:1])
 
