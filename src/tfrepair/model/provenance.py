@@ -12,13 +12,13 @@ from xxhash import xxh3_64_hexdigest
 
 @dataclass(frozen=True)
 class Provenance:
-    FORMAT = 5  # of `to_json`
+    FORMAT = 6  # of `to_json`
 
     sources: Mapping[str, int] = field(default_factory=dict)  # how many files have each name
     initialisers: frozenset[tuple[str, int]] = frozenset()  # each file's, by name and size
     statics: str = ""  # the `static_keys` of its static variables
     dynamic_threads: bool = False  # it has thread-local variables at no fixed offset
-    # The `value_key` of each exported variable that does not start as zeros, if that is known.
+    # The `value_key` of each exported object that does not start as zeros, if that is known.
     values: str | None = None
 
     def __or__(self, other: Provenance) -> Provenance:

@@ -35,6 +35,7 @@ class Addresses:
         # Whether a variable is a static of the copy, and the code is not of the copy's files.
         self.is_foreign: Callable[[Node, Node], bool] = lambda user, node: False
         self.inferred = False  # whether the code has decided what no record does
+        self._taken: dict[Node, list[int]] = {}  # the addresses of shared things that each uses
 
     def record(self, edge: Edge) -> Record | None:
         """The linker's record of a reference, if there is one that agrees with the bytes."""
@@ -66,7 +67,7 @@ class Addresses:
         record = self.record(edge)
         if record and record.name:
             return {self._graph.node(record.symbol)}
-        if not constants and not self._is_at_stake(edge.address, home):
+        if not constants and not self._is_at_stake(user, edge.address, home):
             return {home}
         found = self._possible(user, edge)
         if len(found) > 1 and any(node.shared for node in found):
@@ -81,7 +82,8 @@ class Addresses:
         elif home.shared and not record:
             self.inferred = True
         if len(found) > 1 and not all(self._serves(user, edge, node) for node in shared):
-            raise self._doubt(user, edge, found)
+            unserved = (node for node in shared if not self._serves(user, edge, node))
+            raise self.doubt(user, edge, found, unserved)
         return found
 
     def _may_be_aliased(self, user: Node, edge: Edge, node: Node) -> bool:
@@ -163,15 +165,36 @@ class Addresses:
         first = not self._graph.anchors or self._is_from_slot(edge)
         return self._graph.handlings(user, edge.reference, first=first) or [_KEPT]
 
+    def escapes(self, user: Node, edge: Edge) -> bool:
+        """Whether it gives an address that is kept, passed on or compared, and not just read at."""
+        if edge.use is not Use.ADDRESS:
+            return False
+        return not all(handling.is_access for handling in self._handlings(user, edge))
+
+    def is_compared(self, node: Node) -> bool:
+        """Whether code that TensorFlow's replaces tells something by this address."""
+
+        def compares(user: Node, edge: Edge, _: range) -> bool:
+            uses = self._handlings(user, edge) if edge.use is Use.ADDRESS else ()
+            return edge.node is node and any(h.act is Act.COMPARE for h in uses)
+
+        find, span = self.variables.users.find, range(node.start, node.start + 1)
+        return bool(find(span, lambda u: u.code and bool(u.shared), lambda _: False, compares))
+
     def _is_from_slot(self, edge: Edge) -> bool:
         home = self._graph.node(edge.address)
         return edge.address == home.start and self.variables.is_by_slot(home)
 
-    def _is_at_stake(self, address: int, home: Node) -> bool:
-        """Whether it could matter: it does not among constants that have no pointers."""
+    def _is_at_stake(self, user: Node, address: int, home: Node) -> bool:
+        """Whether it could matter. Among constants without pointers, only a shared one can."""
         graph, image = self._graph, self._image
         section = graph.section(address) or graph.section(address - 1)
         if home.shared or image.is_state(address) or not graph.section(address):
+            return True
+        if user not in self._taken:
+            edges = (edge for part in graph.parts(user) for edge in graph.edges(part))
+            self._taken[user] = [e.address for e in edges if e.node and e.node.shared]
+        if any(map(section.__contains__, self._taken[user])):  # it may be a bound of that
             return True
         return image.has_pointers(section.start, section.stop)
 
@@ -347,11 +370,18 @@ class Addresses:
             return self.given(user, edge.address, _INDEXED) - unreachable
         return found
 
-    def _doubt(self, user: Node, edge: Edge, found: Iterable[Node]) -> UnsafeRepair:
+    def doubt(
+        self, user: Node, edge: Edge, found: Iterable[Node], at_stake: Iterable[Node]
+    ) -> UnsafeRepair:
+        """The refusal for an address of several meanings, of which those `at_stake` are shared."""
         address = edge.address
         nearest = sorted(found, key=lambda node: (abs(node.start - address), node.start))
-        shared = next(n for n in nearest if n.shared and not self._serves(user, edge, n))
-        other = min((n for n in nearest if n is not shared), key=lambda node: bool(node.shared))
+        shared = next(filter(set(at_stake).__contains__, nearest))
+        others = (node for node in nearest if node is not shared)
+        if not (other := min(others, key=lambda node: bool(node.shared), default=None)):
+            return UnsafeRepair(
+                f"{user} takes an address that may mean {shared} or what follows it"
+            )
         first, second = sorted((shared, other), key=lambda node: node.start)
         taker = str(user)
         if edge.pointer and not edge.reference and not self._graph.has_size(user):

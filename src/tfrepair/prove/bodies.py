@@ -4,7 +4,7 @@ A name alone is no evidence. A function that keeps no state can always stay, wit
 redirected: it then does what it did, whoever wrote it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from itertools import filterfalse
 
@@ -39,6 +39,7 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
     whole = set(map(naming.component, strong)).intersection(_WHOLE)
     with_state = {naming.component(name) for name in strong if image.is_state(data[name])}
     own: set[str] = set()
+    examined: set[str] = set()
     embedded = set(whole)  # the components of which it is shown to have some of TensorFlow's files
     for name in naming.strong - data.keys() if not whole.issuperset(share.components) else ():
         component = naming.component(name)
@@ -46,6 +47,7 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
             continue
         function = graph.node(defined[name])
         verdicts = {_whose(graph, naming, share, state) for state in _state(graph, function)}
+        examined.add(name)
         if _Static.TENSORFLOWS in verdicts:
             embedded.add(component)
             continue
@@ -58,8 +60,18 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
             refusals.add(reason, image.stripped.way_out if image.stripped else _RENAME)
         own.update(function.names)
     own &= naming.strong
+
+    def is_of_files(name: str) -> bool:
+        return naming.component(name) not in whole
+
+    def is_followed(code: Node) -> bool:
+        return not code.shared or is_of_files(code.shared)
+
+    places = (defined[n] for n in examined.union(filter(is_of_files, data)) - own)
+    users = (at for at in places if image.is_code(at) or image.is_state(at))
+    used = set(_reached(graph, users, is_followed))
     for name, address in data.items():
-        if naming.component(name) in whole:
+        if not is_of_files(name):
             continue
         if image.is_state(address):
             is_shown = naming.component(name) in embedded or name not in naming.strong
@@ -68,12 +80,17 @@ def own_bodies(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -
             ):
                 refusals.add(f"its {graph.node(address)} {doubt} {naming.host.name}'s", _RENAME)
             continue
-        # A class's table goes with its methods. Any other constant may be a changed one.
+        # A class's table goes with its methods, and a constant with replaced code that uses it,
+        # which may compare its address. Any other may be a changed one.
         if name.startswith(VTABLES):
             if any(edge.label in own for edge in graph.edges(graph.node(address))):
                 own.add(name)
-        elif not is_from_header(name):
+        elif is_from_header(name):
+            continue
+        elif (constant := graph.node(address)) not in used:
             own.add(name)
+        elif doubt := _doubt_of_value(graph, naming, share, constant, is_shown=True):
+            refusals.add(f"its {constant} {doubt} {naming.host.name}'s", _RENAME)
     return frozenset(own)
 
 
@@ -104,14 +121,16 @@ def _is_used_by_copy(graph: Graph, naming: Naming, variable: Node) -> bool:
     return any(node is variable for node in _reached(graph, starts))
 
 
-def _reached(graph: Graph, starts: Iterable[int]) -> Iterator[Node]:
-    """What these refer to, directly or through other code."""
+def _reached(
+    graph: Graph, starts: Iterable[int], through: Callable[[Node], bool] = bool
+) -> Iterator[Node]:
+    """What these refer to, directly or `through` other code."""
     pending = [*map(graph.node, starts)]
     seen = set(pending)
     for node in (edge.node for user in pending for edge in graph.edges(user)):
         if node:
             yield node
-            if node.code and node not in seen:
+            if node.code and node not in seen and through(node):
                 seen.add(node)
                 pending.append(node)
 

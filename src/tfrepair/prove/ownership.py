@@ -158,8 +158,14 @@ class Ownership:
         naming = self._naming
         if node.shared or node.code or not self._image.is_state(address):
             return False
-        if any(naming.is_stray(n) or naming.is_part_of(n, naming.strong) for n in node.names):
+        strays = [*filter(naming.is_stray, node.names)]
+        if any(naming.is_part_of(name, naming.strong) for name in node.names):
             return True
+        if strays:  # the wheel may be alone in instantiating a template
+            span, refers = range(node.start, node.end), self._addresses.may_mean
+            return not all(map(is_from_header, strays)) or bool(
+                self._variables.users.find(span, _is_shared, self._is_helper, refers)
+            )
         if any(map(is_runtime, node.names)) or self._image.is_slot(address):
             return False
         if not node.names and self._variables.is_handle(address):

@@ -150,6 +150,7 @@ class _Prover:
         redirection.trace(node for node in roots if node not in later and not routines.holds(node))
         self._retired = routines.settle(redirection)
         redirection.trace(statics)
+        redirection.check_constants()
         forms.check_live_code(graph, redirection.live, redirection.needed, refusals)
         check_overrides(graph, self.naming, share, refusals)
         with refusals.gathering():

@@ -15,7 +15,7 @@ from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.threads import thread_variables
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.support.patterns import regex
-from tfrepair.symbols.abi import is_structor
+from tfrepair.symbols.abi import is_laid_out, is_structor
 from tfrepair.symbols.names import demangle
 
 SHORTEST_JUMP = 5  # x86_64's with a 32-bit displacement
@@ -54,6 +54,7 @@ class Redirection:
         self._checked: set[Node | int] = set()
         self._refused: set[Node] = set()
         self._looked_up: set[int] = set()
+        self._undecided: list[tuple[Node, Edge, set[Node]]] = []  # left, and may mean a constant
 
     def trace(self, roots: Iterable[Node], *, firm: bool = True) -> None:
         """Add the roots, and whatever of the copy's own code they lead to.
@@ -92,6 +93,29 @@ class Redirection:
             for edge in self._graph.edges(holder) if holder not in self.live else ():
                 if self._graph.is_shared(edge):
                     self._follow(holder, edge, firm=False)
+
+    def check_constants(self) -> None:
+        """A constant's own bytes serve only while no pointer to them meets one to TensorFlow's."""
+        graph, addresses = self._graph, self._addresses
+        for user, edge, meanings in self._undecided:
+            if not addresses.escapes(user, edge):
+                continue
+            edges = ((part, e) for part in graph.parts(user) for e in graph.edges(part))
+            candidates = {n.shared: n for n in meanings if n.shared and not is_laid_out(n.shared)}
+            sent = ((candidates.get(self._sent_to(e)), part, e) for part, e in edges)
+            split = [node for node, part, e in sent if node and addresses.escapes(part, e)]
+            starting = (node for node in candidates.values() if node.start == edge.address)
+            if split := split or [*filter(addresses.is_compared, starting)]:
+                refusal = addresses.doubt(user, edge, meanings, split)
+                self._refusals.add(refusal.reason, *refusal.changes)
+
+    def _sent_to(self, edge: Edge) -> str:
+        """The name under which it will lead to TensorFlow, if any."""
+        if edge.pointer:
+            redirect = self.data.get(edge.pointer.place)
+        else:
+            redirect = self.code.get(edge.reference) if edge.reference else None
+        return redirect.name if redirect else edge.name or ""
 
     def _check_code(self, node: Node) -> None:
         if node.undecoded is not None:
@@ -151,6 +175,8 @@ class Redirection:
         (node, *others) = sorted(meanings, key=lambda node: node.start)
         name = None if others or edge.name else self._shared_name(user, edge, node)
         if name is None:
+            if not edge.name and any(n.shared and not n.code for n in meanings):
+                self._undecided.append((user, edge, meanings))
             return self._plausible(user, edge, [node, *others])
         self._redirect(user, edge, node, Redirect(name, edge.address - node.start))
         return []

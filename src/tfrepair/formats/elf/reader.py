@@ -200,9 +200,9 @@ def exports(data: Data, arch: str) -> Exports:
 
 
 def _values(dynamic: Dynamic) -> str:
-    """See `Provenance.values`. A variable that holds a pointer cannot be compared."""
+    """See `Provenance.values`. What holds a pointer cannot be compared, and no class's table is."""
     symbols, elf = dynamic.symbols, dynamic.elf
-    chosen = symbols.exported & symbols.state(elf) & (symbols.type == c.STT_OBJECT)
+    chosen = symbols.exported & (symbols.type == c.STT_OBJECT) & ~symbols.starting("_ZT")
     starts, sizes = symbols.entries["value"], symbols.entries["size"]
     places = np.sort(dynamic.relocations[0]["offset"])
     chosen &= places.searchsorted(starts) == places.searchsorted(starts + sizes)
