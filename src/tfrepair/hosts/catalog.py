@@ -9,7 +9,7 @@ import numpy as np
 from tfrepair.hosts.index import Library
 from tfrepair.hosts.target import Target
 from tfrepair.model import NO_NAMES, Component, Names
-from tfrepair.support.lean import compact
+from tfrepair.support.lean import compacted
 
 Parts = dict[Component, Names]  # with an entry for every component
 
@@ -37,7 +37,7 @@ class Catalog:
     def one(self, names: Names) -> Names:
         """Return the first equal set that was passed here, so that a copy need not be kept."""
         if (first := self._sets.get(names)) is None:
-            first = compact(list(names))
+            first = compacted(names)
             self._sets[first] = first
         return first
 
@@ -104,6 +104,11 @@ class Catalog:
             parts = self._splits[names] = self._split(names)
         return parts
 
+    def of_component(self, names: Names, component: Component) -> Names:
+        """Return one part of `split`."""
+        self._classify(names)
+        return names & self._components[component]
+
     def duplicates(self, names: Names) -> Parts:
         """Return those that the host exports, by component."""
         if not (parts := self._duplicates.get(names)):
@@ -113,9 +118,12 @@ class Catalog:
     def _split(self, names: Names) -> Parts:
         if not names:
             return dict.fromkeys(Component, NO_NAMES)
+        self._classify(names)
+        return {c: self.one(names & known) for c, known in self._components.items()}
+
+    def _classify(self, names: Names) -> None:
         new = names - self._classified
         self._classified |= new
         found = map(self.target.vocabulary.classify, new, repeat(self.target.messages))
         for name, component in zip(new, found, strict=True):
             self._components[component].add(name)
-        return {c: self.one(names & known) for c, known in self._components.items()}

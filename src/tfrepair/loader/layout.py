@@ -101,6 +101,7 @@ class Layout:
             cache(catalog.target.claims) if catalog else library_role
         )
         self._alone: dict[tuple[Binary, bool], Process[SharedObject]] = {}
+        self._latest: tuple[SharedObject | None, dict[bytes, Names]] = (None, {})
         self._captured: dict[Binary, Rows] = {}
         self._capturing: dict[tuple[Binary, Binary], Rows] = {}
         self.scopes = {binary: self._scope(binary) for binary in self.binaries}
@@ -167,7 +168,7 @@ class Layout:
             )
             rows = (own for provider, own, _ in bound if provider in self._host)
             self._captured[binary] = np.concatenate([NO_ROWS, *rows])
-        return names.intersection(user.linkage.names(self._captured[binary]))
+        return names & self._named(user, self._captured[binary])
 
     def capturing(self, binary: Binary, names: Names, root: Binary) -> Names:
         """Return those that the library answers for the host, if `root` is global before that."""
@@ -180,7 +181,16 @@ class Layout:
                 rows = rows[library.linkage.exports.has(user.linkage.hashes[rows])]
                 found += (to for by, _, to in process.by_provider(user, rows) if by is library)
             self._capturing[binary, root] = np.concatenate(found)
-        return names.intersection(library.linkage.names(self._capturing[binary, root]))
+        return names & self._named(library, self._capturing[binary, root])
+
+    def _named(self, library: SharedObject, rows: Rows) -> Names:
+        """A library is asked about each component in turn, so only the latest one's are kept."""
+        if library is not self._latest[0]:
+            self._latest = (library, {})
+        known = self._latest[1]
+        if (key := rows.tobytes()) not in known:
+            known[key] = frozenset(library.linkage.names(rows))
+        return known[key]
 
     def sibling(self, binary: Binary, dependency: str) -> Binary | None:
         """Return the package's library that satisfies a dependency, through any stub."""

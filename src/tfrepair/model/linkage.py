@@ -37,7 +37,8 @@ def hash_bytes(names: Iterable[bytes]) -> Hashes:
 
 def hash_names(names: Collection[str]) -> Hashes:
     """Return `hash_bytes` of names that hold one character for each byte."""
-    return hash_bytes("\0".join(names).encode("latin-1", "replace").split(b"\0") if names else ())
+    lines = "\n\0".join((*names, "")).encode("latin-1", "replace").split(b"\0")[:-1]
+    return np.frombuffer(b"".join(map(xxh3_64_digest, lines)), "<u8")
 
 
 def _sieve(hashes: Hashes) -> tuple[Chosen, np.uint64]:

@@ -1,6 +1,6 @@
 """The `exposed-copy` finding, and the choice of what to isolate from the host."""
 
-from itertools import product
+from itertools import filterfalse, product
 
 from tfrepair.diagnose import symptoms
 from tfrepair.diagnose.case import Case
@@ -196,11 +196,12 @@ def _chosen(
     while begun := [own for own in waiting if not names.isdisjoint(own)]:
         waiting = [own for own in waiting if own not in begun]
         names.update(*begun)
-    return {b: NO_NAMES.union(*offered[b].values()) & names for b in case.binaries}
+    going = {b: filterfalse(names.isdisjoint, offered[b].values()) for b in case.binaries}
+    return {binary: NO_NAMES.union(*copies) for binary, copies in going.items()}
 
 
 def _carry_out(case: Case, chosen: ByLibrary, withdrawn: ByLibrary) -> None:
-    others = {b: case.catalog.split(names)[Component.OTHER] for b, names in chosen.items()}
+    others = {b: case.catalog.of_component(names, Component.OTHER) for b, names in chosen.items()}
     remainders = {}
     for binary, names in others.items():
         known = (own for c, own in case.contents[binary].exported.items() if c != Component.OTHER)

@@ -26,8 +26,8 @@ def isolate(
     for binary in case.binaries:
         share = case.edit_of(binary).share
         names = chosen.get(binary, NO_NAMES) | rest & binary.exports
-        names -= share.exported if share else NO_NAMES
-        exports[binary] = names - kept(case, names.intersection(binary.sizes))
+        left = kept(case, names.intersection(binary.sizes)) if case.policy.keep else NO_NAMES
+        exports[binary] = names - (left | share.exported if share else left)
     if not any(exports.values()):
         return {}
     sources = {binary: sources_of(case, binary, exports) for binary in case.binaries}

@@ -5,9 +5,8 @@ private name, in every library of the package that defines it or takes it from o
 changes no binding inside the package, in whatever order and with whatever flags it is loaded.
 """
 
-from collections import Counter
 from collections.abc import Mapping
-from itertools import chain, compress
+from itertools import chain
 
 from tfrepair.diagnose.case import Draft
 from tfrepair.model import NO_NAMES, Binary, Names
@@ -21,15 +20,18 @@ def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn:
 
     The `withdrawn` exports are to answer no other package's references either.
     """
-    counts = Counter(chain(*exports.values(), *taken.values()))
-    tied = frozenset(name for name, count in counts.items() if count > 1).union(*taken.values())
+    every = set(chain(*taken.values()))
+    tied = set(every)  # by more than one library
+    for offered in exports.values():
+        tied |= every & offered
+        every |= offered
     looked_up = NO_NAMES.union(*(names & b.replaceable for b, names in exports.items()))
     if case.rules.two_level:  # dyld makes one of a weak definition, whoever uses it
         looked_up = looked_up.union(*(names & b.weak for b, names in exports.items()))
     used = looked_up.union(*taken.values())
-    isolated = frozenset(compress(counts, map(ISOLATED.search, counts)))
+    isolated = frozenset(filter(ISOLATED.search, every))
     # One string for all the libraries that have a name.
-    changing = used if case.rules.hides else counts
+    changing = used if case.rules.hides else every
     private = dict(zip(changing, map(case.private, changing), strict=True)).__getitem__
     for binary in case.binaries:
         edit, rules = case.edit_of(binary), case.rules
@@ -40,7 +42,7 @@ def bind_privately(case: Draft, exports: ByLibrary, taken: ByLibrary, withdrawn:
         renamed = wanted - _protectable(case, binary, wanted - tied, gone)
         renamed = (renamed if rules.hides else renamed | gone) - done
         hide = gone - renamed if rules.hides else NO_NAMES
-        changed = renamed | taken.get(binary, NO_NAMES)
+        changed = (*renamed, *taken.get(binary, NO_NAMES))
         names = dict(zip(changed, map(private, changed), strict=True))
         if not rules.hides:  # the old name of a symbol that has its private one already
             names |= {name: case.private(case.private(name)) for name in gone & done}

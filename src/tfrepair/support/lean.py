@@ -1,11 +1,13 @@
 """Large collections that are kept for long, in little memory."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 V = TypeVar("V")
+_SLOT_BYTES = 16  # a hash and a pointer
 
 
 def compact(items: Sequence[T]) -> frozenset[T]:
@@ -16,6 +18,12 @@ def compact(items: Sequence[T]) -> frozenset[T]:
     """
     first = (1 << (len(items) * 5 // 3 + 1).bit_length()) // 4
     return frozenset(set(items[:first])).union(items[first:])
+
+
+def compacted(items: frozenset[T]) -> frozenset[T]:
+    """Return this set, or a `compact` copy if that is smaller."""
+    slots = 1 << (len(items) * 5 // 3 + 1).bit_length()
+    return items if sys.getsizeof(items) < 2 * slots * _SLOT_BYTES else compact(list(items))
 
 
 class Excerpt(Mapping[T, V]):
