@@ -1,4 +1,4 @@
-"""A constant has one address: no pointer to the library's own may meet one to TensorFlow's."""
+"""Each thing has one address: no pointer to the library's own may meet one to TensorFlow's."""
 
 import pytest
 
@@ -24,6 +24,7 @@ int Sum(const int*, const int*);
 """
 RANGES = {
     "in-data": ("const int* range[] = {table, table + 16};", "Sum(range[0], range[1]) == 136"),
+    "apart": ("const int *first = table, *last = table + 16;", "Sum(first, last) == 136"),
     "in-code": ("", "Sum(table, table + 16) == 136"),
     "bound-past-the-end": (
         '__attribute__((noinline)) void Add(int& sum, int n) { asm("" ::: "memory"); sum += n; }\n'
@@ -59,7 +60,8 @@ def refusal(mini, op, folder):
 
 
 @pytest.mark.parametrize(
-    ("kind", "compiler"), [("in-data", "gcc"), ("in-data", "clang"), ("in-code", "clang")]
+    ("kind", "compiler"),
+    [("in-data", "gcc"), ("in-data", "clang"), ("apart", "gcc"), ("in-code", "clang")],
 )
 def test_end_that_may_be_another_constant_is_refused(kind, compiler, tmp_path):
     own, check = RANGES[kind]
@@ -95,3 +97,60 @@ def test_variable_of_a_template_that_only_the_op_instantiates_is_its_own(tmp_pat
     own = "namespace google::protobuf { template <class T> int count = 4; } struct Mine;"
     mini, op = built(tmp_path, ARRAY, ARRAY, own, "++google::protobuf::count<Mine> == 5")
     assert_repaired(mini, op, tmp_path)
+
+
+# A file of the core, of which some functions keep no state: its declarations, its text, a check.
+FILES = {
+    "thread-local": (
+        "void Set(int); int Get();",
+        "static thread_local int level; void Set(int n) { level = n; Count(); }"
+        " int Get() { return level; }",
+        "(Set(4), Get() == 4)",
+    ),
+    "callback": (
+        "int Plain(int); bool Is(int (*)(int));",
+        "int Plain(int n) { return n; } bool Is(int (*f)(int)) { Count(); return f == Plain; }",
+        "Is(Plain)",
+    ),
+    "static-constant": (
+        "const int* Plain(); bool Is(const int*);",
+        "static const int plain[2] = {1, 2}; const int* Plain() { return plain; }"
+        " bool Is(const int* at) { Count(); return at == plain; }",
+        "Is(Plain())",
+    ),
+    "constant-of-a-function": (
+        "const int* Plain(); bool Is(const int*);",
+        "const int* Plain() { static const int plain[2] = {1, 2}; return plain; }"
+        " bool Is(const int* at) { Count(); return at == Plain(); }",
+        "Is(Plain())",
+    ),
+}
+COUNT = "static volatile int uses; static void Count() { uses = uses + 1; }"
+
+
+def with_core_file(folder, declared, text, check, **options):
+    file = f"namespace tensorflow {{ {COUNT} {text} }}"
+    return built(folder, file, file, f"namespace tensorflow {{ {declared} }}", check, **options)
+
+
+@pytest.mark.parametrize("style", ["exported", "version-script"])
+@pytest.mark.parametrize("kind", FILES)
+def test_what_replaced_code_knows_by_its_address_goes_along(kind, style, tmp_path):
+    assert_repaired(*with_core_file(tmp_path, *FILES[kind], style=style), tmp_path)
+
+
+def test_function_that_may_return_the_end_of_such_a_constant_is_refused(tmp_path):
+    text = """static const int all[4] = {1, 2, 3, 4}; const int* End() { return all + 4; }
+const int* At(int n) { Count(); return all + n; }"""
+    declared = "const int* End(); const int* At(int);"
+    mini, op = with_core_file(tmp_path, declared, text, "At(4) == End()")
+    assert "End() keeps an address" in refusal(mini, op, tmp_path)
+
+
+def test_thread_local_static_of_protobuf_that_an_own_function_reads(tmp_path):
+    text = """static thread_local int level;
+namespace google::protobuf { void Set(int n) { level = n; } }"""
+    own = "namespace google::protobuf { void Set(int); } int Get();"
+    ours = text + "int Get() { return level; }"
+    mini, op = built(tmp_path, text, ours, own, "(Set(4), Get() == 4)")
+    assert "uses level" in refusal(mini, op, tmp_path)

@@ -24,6 +24,9 @@ class Holds(Enum):
     THREAD_OFFSET = auto()
 
 
+THREAD_KINDS = (Holds.THREAD_MODULE, Holds.THREAD_DESCRIPTOR, Holds.THREAD_OFFSET)
+
+
 class Pointer(NamedTuple):
     """A place in data, or among the code, that leads somewhere."""
 

@@ -169,17 +169,15 @@ class Addresses:
         """Whether it gives an address that is kept, passed on or compared, and not just read at."""
         if edge.use is not Use.ADDRESS:
             return False
-        return not all(handling.is_access for handling in self._handlings(user, edge))
+        return not all(handling.is_access for handling in self._all_handlings(user, edge))
 
-    def is_compared(self, node: Node) -> bool:
-        """Whether code that TensorFlow's replaces tells something by this address."""
+    def is_kept(self, user: Node, edge: Edge) -> bool:
+        """Whether the address is returned, stored or compared."""
+        return any(h.act in (Act.KEEP, Act.COMPARE) for h in self._all_handlings(user, edge))
 
-        def compares(user: Node, edge: Edge, _: range) -> bool:
-            uses = self._handlings(user, edge) if edge.use is Use.ADDRESS else ()
-            return edge.node is node and any(h.act is Act.COMPARE for h in uses)
-
-        find, span = self.variables.users.find, range(node.start, node.start + 1)
-        return bool(find(span, lambda u: u.code and bool(u.shared), lambda _: False, compares))
+    def _all_handlings(self, user: Node, edge: Edge) -> list[Handling]:
+        found = self._graph.handlings(user, edge.reference) if edge.reference else []
+        return found or self._handlings(user, edge)
 
     def _is_from_slot(self, edge: Edge) -> bool:
         home = self._graph.node(edge.address)
@@ -190,6 +188,8 @@ class Addresses:
         graph, image = self._graph, self._image
         section = graph.section(address) or graph.section(address - 1)
         if home.shared or image.is_state(address) or not graph.section(address):
+            return True
+        if address == home.start and graph.node(address - 1).shared:
             return True
         if user not in self._taken:
             edges = (edge for part in graph.parts(user) for edge in graph.edges(part))
@@ -228,6 +228,12 @@ class Addresses:
             return {graph.node(base + handling.reach)}
         if self._is_this(user, [handling]):
             return {graph.node(address)}
+        # Only an anchor leads from one object to another.
+        if not graph.anchors and (home := graph.node(base)).shared and home.start == base:
+            if address == home.end and self.variables.is_by_slot(home):
+                return {home}
+            if address == home.end:
+                return {home, *self._pointed_to(user, address)}
         return self._pointed_to(user, address)
 
     def _is_this(self, user: Node, uses: list[Handling]) -> bool:
@@ -262,12 +268,18 @@ class Addresses:
         return [following] if is_own and variables.may_be_array(following) else []
 
     def _is_range(self, user: Node, shared: Node) -> bool:
-        """Whether `user` may want the end of a shared object, by what it does with its start."""
+        """Whether `user` may want the end of a shared object, by what it does with its start.
+
+        The wheel may take the end alone of what is known to be an array, or holds plain constants.
+        """
         graph, variables = self._graph, self.variables
         if is_laid_out(shared.name):
             return variables.vtable_ending_at(shared.end) is not None
         if not variables.may_be_array(shared) or (user.code and variables.is_by_slot(shared)):
             return False
+        if graph.has_size(shared) and not variables.is_librarys(user):
+            if variables.is_plain(shared) or variables.is_known_array(shared):
+                return True
         edges = [e for part in graph.parts(user) for e in graph.edges(part) if _is_computed(e)]
         starts, ends = (
             [h for e in edges if wanted(e) for h in self._handlings(user, e)]

@@ -13,9 +13,11 @@ from itertools import compress
 
 import numpy as np
 
+from tfrepair.formats.image import THREAD_LOCAL
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
+from tfrepair.prove.threads import is_nameless_slot, thread_variables
 from tfrepair.prove.variables import Variables
 from tfrepair.symbols.names import is_from_header
 
@@ -176,9 +178,27 @@ class Ownership:
             return not self.is_wheels(node) and (bool(node.names) or not self._image.sized)
         span = range(node.start, node.end) if node.names else range(address, address + 1)
         find = self._variables.users.find
+        if node.start >= THREAD_LOCAL and node.internal and node in self._copys_thread_locals:
+            return True
         if not node.internal and not any(map(naming.is_library_code, node.names)):
             return bool(find(span, self._is_duplicate, _is_local, self._addresses.surely_means))
         return bool(find(span, _is_shared, self._is_helper, self._addresses.may_mean))
+
+    @cached_property
+    def _copys_thread_locals(self) -> set[Node]:
+        """Those that replaced code reaches from a base, which is no reference to any of them."""
+        graph, users, found = self._graph, self._variables.users, set[Node]()
+
+        def enters(_: Node, edge: Edge, span: range) -> bool:
+            return edge.address == span.start
+
+        for user in users.of_thread_block():
+            edges = [edge for edge in graph.edges(user) if is_nameless_slot(edge)]
+            span = range(user.start, user.end)
+            is_helper = edges and not user.shared and _is_local(user)
+            if user.shared or (is_helper and users.find(span, _is_shared, _is_local, enters)):
+                found.update(*(thread_variables(graph, self._addresses, user, e) for e in edges))
+        return found
 
     def serves_others(self, span: range, parts: Container[Node]) -> bool:
         """Whether a variable is used beyond these functions, and not by the copy alone."""

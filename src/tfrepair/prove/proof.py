@@ -20,12 +20,13 @@ from tfrepair.model import Component, Names, Outcome, Share, mark
 from tfrepair.model.relinking import Assurance, Relinking
 from tfrepair.prove import forms
 from tfrepair.prove.addresses import Addresses
-from tfrepair.prove.bodies import changed_bodies, check_overrides, own_bodies
+from tfrepair.prove.bodies import Bodies
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.heap import check_heap
 from tfrepair.prove.hidden_runtime import check_apart
 from tfrepair.prove.leftovers import Leftovers
 from tfrepair.prove.naming import Naming
+from tfrepair.prove.overrides import changed_bodies, check_overrides
 from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.redirection import Redirection
 from tfrepair.prove.refusals import Refusals
@@ -98,7 +99,7 @@ def _whole_or_exported(image: Image, share: Share) -> Proof:
 def _settled(image: Image, share: Share, *, whole: bool) -> "_Prover":
     """Follow the live code, and again for as long as more bodies turn out to be the wheel's."""
     prover = _Prover(image, share, whole=whole)
-    own = own_bodies(prover.graph, prover.naming, share, prover.refusals)
+    own = prover.own_bodies()
     while True:
         if own:
             # They stay as inline functions do: if live code uses them.
@@ -123,6 +124,10 @@ class _Prover:
         self.refusals = refusals or Refusals()
         if not refusals:
             forms.check_library(image, self.naming, self.refusals)
+
+    def own_bodies(self) -> Names:
+        addresses = Addresses(self.graph, Variables(self.graph, self.naming))
+        return Bodies(self.graph, self.naming, addresses, self._share, self.refusals).own()
 
     def follow(self) -> None:
         image, share, graph, refusals = self._image, self._share, self.graph, self.refusals

@@ -12,14 +12,13 @@ from tfrepair.prove.leaf_calls import Leaves
 from tfrepair.prove.naming import Naming
 from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.refusals import Refusals
-from tfrepair.prove.threads import thread_variables
+from tfrepair.prove.threads import is_nameless_slot, picks_by_constant, thread_variables
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.support.patterns import regex
 from tfrepair.symbols.abi import is_laid_out, is_structor
 from tfrepair.symbols.names import demangle
 
 SHORTEST_JUMP = 5  # x86_64's with a 32-bit displacement
-_THREAD_KINDS = (Holds.THREAD_MODULE, Holds.THREAD_DESCRIPTOR, Holds.THREAD_OFFSET)
 # What tells apart the names that a compiler gives to one function.
 _VARIANT = regex(r"(?<=[CD])[0-25](?=[EI])|\.localalias.*|(?<=^\?\?_)[EG]")
 _VTABLE = ("_ZTV", "_ZTC", "??_7")
@@ -100,14 +99,27 @@ class Redirection:
         for user, edge, meanings in self._undecided:
             if not addresses.escapes(user, edge):
                 continue
+            shared = [n for n in meanings if n.shared and not is_laid_out(n.shared)]
+            near = (n for n in shared if graph.has_size(n) and n.start <= edge.address <= n.end)
             edges = ((part, e) for part in graph.parts(user) for e in graph.edges(part))
-            candidates = {n.shared: n for n in meanings if n.shared and not is_laid_out(n.shared)}
-            sent = ((candidates.get(self._sent_to(e)), part, e) for part, e in edges)
-            split = [node for node, part, e in sent if node and addresses.escapes(part, e)]
-            starting = (node for node in candidates.values() if node.start == edge.address)
-            if split := split or [*filter(addresses.is_compared, starting)]:
+            sent = {self._sent_to(e) for part, e in edges if self._is_theirs(part, e)}
+            split = [node for node in shared if node.shared in sent]
+            if split := split or [*filter(self._is_handed_out, near)]:
                 refusal = addresses.doubt(user, edge, meanings, split)
                 self._refusals.add(refusal.reason, *refusal.changes)
+
+    def _is_theirs(self, user: Node, edge: Edge) -> bool:
+        """Whether it will give a pointer to TensorFlow's constant, and not just read that."""
+        is_sent = user not in self.live or self._sent_to(edge)
+        is_constant = edge.node and edge.node.shared and not edge.node.code
+        return bool(is_sent and is_constant) and self._addresses.escapes(user, edge)
+
+    def _is_handed_out(self, constant: Node) -> bool:
+        def refers(user: Node, edge: Edge, _: range) -> bool:
+            return edge.node is constant and self._is_theirs(user, edge)
+
+        users, span = self._addresses.variables.users, range(constant.start, constant.end)
+        return bool(users.find(span, lambda _: True, lambda _: False, refers))
 
     def _sent_to(self, edge: Edge) -> str:
         """The name under which it will lead to TensorFlow, if any."""
@@ -160,7 +172,7 @@ class Redirection:
         if edge.name in self._graph.shared:
             self.needed.add(edge.name)
             return []
-        if pointer and pointer.holds in _THREAD_KINDS and not edge.name:
+        if pointer and is_nameless_slot(edge):
             return self._resolve_thread_local(user, edge)
         if home is None:
             return []
@@ -297,6 +309,7 @@ class Redirection:
             if len(variables) > 1:
                 reason = f"{user} reaches the thread-local {variables[0]} and {variables[1]}"
                 raise UnsafeRepair(f"{reason} from one base", _ONE_BY_ONE[self._image.arch])
+            self._addresses.inferred |= picks_by_constant(self._graph, edge)
             base = THREAD_LOCAL if edge.is_thread_base else edge.address
             redirect = Redirect(name, base - variables[0].start)
             self.needed.add(name)

@@ -6,12 +6,28 @@ the code then pick the variables, and no relocation is left to say which.
 
 from collections.abc import Container, Iterable
 
-from tfrepair.formats.image import THREAD_LOCAL, Holds
+from tfrepair.formats.image import THREAD_KINDS, THREAD_LOCAL, Holds
 from tfrepair.isa.flow import handlings, handlings_after_call
 from tfrepair.isa.indexes import Bounds
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.support.errors import UnsafeRepair
+
+
+def is_nameless_slot(edge: Edge) -> bool:
+    """Whether it finds thread-local variables of this library without naming one."""
+    return bool(edge.pointer and edge.pointer.holds in THREAD_KINDS and not edge.name)
+
+
+def picks_by_constant(graph: Graph, edge: Edge) -> bool:
+    """Whether it may find the whole block, on x86_64.
+
+    A descriptor of that looks like one of the first variable in it.
+    """
+    if graph.machine.anchors or not (edge.reference and edge.pointer):
+        return False
+    descriptor = edge.pointer.holds is Holds.THREAD_DESCRIPTOR and edge.address == THREAD_LOCAL
+    return edge.is_thread_base or descriptor
 
 
 def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge) -> set[Node]:
@@ -29,10 +45,9 @@ def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge)
         # The thread's own address is added to it, which looks like an index.
         found = {graph.node(edge.address + h.reach) for h in uses if h.reach >= 0}
         return home | {node for node in found if node.names}
-    # x86_64's descriptor of the whole block looks like that of the first variable in it.
-    descriptor = pointer.holds is Holds.THREAD_DESCRIPTOR and edge.address == THREAD_LOCAL
-    if not edge.is_thread_base and not descriptor:
+    if not picks_by_constant(graph, edge):
         return home
+    descriptor = not edge.is_thread_base
     variables: set[Node] = set()
     for handling in handlings_after_call(function, reference.site):
         value = handling.value
@@ -45,7 +60,6 @@ def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge)
             )
         variables |= addresses.given(user, THREAD_LOCAL, handling)
     variables = {node for node in variables if node.start >= THREAD_LOCAL}
-    addresses.inferred |= any(node.shared for node in variables)
     return variables or home
 
 

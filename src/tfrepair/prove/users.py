@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from tfrepair.formats.image import THREAD_KINDS
 from tfrepair.formats.spans import Column
 from tfrepair.prove.graph import Edge, Graph, Node
 
@@ -50,6 +51,14 @@ class Users:
                 self._sites.leading_to(place - min(slack, _PAGE), place + 1) if by_slot else [place]
             )
         return iter(dict.fromkeys(map(graph.enclosing, sorted(sites))))
+
+    def of_thread_block(self) -> Iterator[Node]:
+        """The functions that may reach a thread-local variable without its name, and some more."""
+        image, slack = self._graph.image, min(self._graph.machine.slack, _PAGE)
+        slots = (p for span in image.slots.ranges() for p in image.pointers(span.start, span.stop))
+        places = (p.place for p in slots if p.holds in THREAD_KINDS and not p.name)
+        sites = (site for at in places for site in self._sites.leading_to(at - slack, at + 1))
+        return iter(dict.fromkeys(map(self._graph.enclosing, sorted(sites))))
 
     def find(
         self,

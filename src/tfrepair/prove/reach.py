@@ -1,0 +1,25 @@
+"""What some code refers to, directly or through other definitions."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from tfrepair.prove.graph import Edge, Graph, Node
+
+
+def reach(
+    graph: Graph, starts: Iterable[Node], through: Callable[[Edge, Node], bool]
+) -> Iterator[tuple[Node, Edge]]:
+    """Yield each edge of these, and of what they lead to `through` others, with its user."""
+    pending = list(dict.fromkeys(starts))
+    seen = set(pending)
+    for user in pending:
+        for edge in graph.edges(user):
+            yield user, edge
+            if edge.node and edge.node not in seen and through(edge, edge.node):
+                seen.add(edge.node)
+                pending.append(edge.node)
+
+
+def reached_by_code(graph: Graph, starts: Iterable[int]) -> Iterator[Node]:
+    """Yield what the definitions at these addresses refer to, directly or through functions."""
+    edges = reach(graph, map(graph.node, starts), lambda _, node: node.code)
+    return (edge.node for _, edge in edges if edge.node)
