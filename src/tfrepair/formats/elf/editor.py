@@ -46,6 +46,15 @@ def _apply(file: Path, edit: Edit) -> None:
         edit = edit._replace(rename={**edit.rename, **{name: name for name in added}})
     if edit.alias:
         edit = edit._replace(rename={**edit.rename, **_add_aliases(file, edit.alias)})
+    edit, old_style_rpath = _in_place(file, edit)
+    if patchelf.is_needed(edit):
+        patchelf.run(file, edit, old_style_rpath=old_style_rpath)
+    if edit.add_needed:
+        _search_last(file, edit.add_needed)
+
+
+def _in_place(file: Path, edit: Edit) -> tuple[Edit, bool]:
+    """Make the edits that move nothing. Returns the rest, and whether to write a DT_RPATH."""
     with mapped(file, writable=True) as data:
         dynamic = Dynamic(ElfFile(data))
         old_style_rpath = c.DT_RUNPATH not in dynamic.tags and (
@@ -59,10 +68,7 @@ def _apply(file: Path, edit: Edit) -> None:
             edit = edit._replace(rpaths=None)
         if edit.name == "":
             _drop_soname(dynamic)
-    if patchelf.is_needed(edit):
-        patchelf.run(file, edit, old_style_rpath=old_style_rpath)
-    if edit.add_needed:
-        _search_last(file, edit.add_needed)
+    return edit, old_style_rpath
 
 
 def _set_visibility(dynamic: Dynamic, names: Names, visibility: int) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tfrepair.model import Edit
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.support.heap import trim_heap
 from tfrepair.support.programs import find_program, run_program
 
 
@@ -36,6 +37,7 @@ def run(file: Path, edit: Edit, *, old_style_rpath: bool) -> None:
         names = file.with_suffix(".names")
         names.write_text("".join(f"{a} {b}\n" for a, b in sorted(edit.rename.items())), "latin-1")
         arguments += ["--rename-dynamic-symbols", str(names)]
+    trim_heap()  # patchelf takes twice the size of the file
     done = run_program(find_program("patchelf"), *arguments, file)
     if done.returncode:
         cause = done.stderr.strip().splitlines() or [f"exit code {done.returncode}"]
