@@ -26,6 +26,7 @@ class Share(NamedTuple):
     relink: bool = True  # False: the hidden copies are known to have to stay
     shrink: bool = False  # also remove what is then dead
     inline: Names = NO_NAMES  # those of `exported` that a correct rebuild defines if it uses them
+    replaceable: Names = NO_NAMES  # its definitions of what the host exports as weak
     overriding: Names = NO_NAMES  # those of `inline` that are strong here, and weak in the host
     components: frozenset[Component] = frozenset()  # of all its copies that are to be shared
     others: Names = NO_NAMES  # its other definitions that TensorFlow has too

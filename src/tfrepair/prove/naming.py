@@ -7,7 +7,7 @@ from tfrepair.facts.profiles import Profile
 from tfrepair.facts.tensorflow import PROTO_PATH
 from tfrepair.model import Component, Names, Share
 from tfrepair.support.patterns import regex
-from tfrepair.symbols.components import Vocabulary, proto_file
+from tfrepair.symbols.components import Vocabulary, is_generated, proto_file
 from tfrepair.symbols.names import enclosing_functions, is_cxx, is_from_header, scope
 
 _C_RUNTIME = regex(
@@ -52,6 +52,10 @@ class Naming:
     def is_of_a_library(self, name: str) -> bool:
         """Whether it is protobuf's, abseil's or a message's, and no class that registers itself."""
         return self.component(name) in _LIBRARIES
+
+    def is_generated(self, name: str) -> bool:
+        """Whether it is a member of a message's class, which protoc writes."""
+        return is_generated(scope(name), self._share.messages)
 
     def without_library_code(self, names: Iterable[str]) -> set[str]:
         others = set(names) - self._shared - self._share.inline

@@ -27,7 +27,7 @@ def check_overrides(graph: Graph, naming: Naming, share: Share, refusals: Refusa
     A linker forgets whether what it hid was weak. Then only what the function refers to can tell.
     """
     image, known = graph.image, graph.image.definitions
-    names = filter(naming.is_of_a_library, set(known.names.strings()) - graph.shared)
+    names = filter(naming.is_of_a_library, filterfalse(naming.is_generated, share.replaceable))
     places = known.addresses_of(frozenset(filterfalse(is_from_header, names))).values()
     functions = map(graph.node, filter(image.is_code, places))
     own = {f for f in functions if not f.internal and _uses_wheels(graph, naming, share, f)}

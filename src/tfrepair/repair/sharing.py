@@ -268,6 +268,7 @@ def _plan(
     roots = (own & case.loader.exported).union(*(own & sibling.replaceable for sibling in siblings))
     shared = catalog.within(libraries, frozenset(hidden))
     others = (copy.strong for c, copy in contents.copies.items() if c not in components)
+    defined = catalog.union((exported, *(contents.hidden[c] for c in components - staying)))
     inline = overriding = NO_NAMES
     if case.rules.marks_inline:
         functions = (exported - strong - binary.weak).difference(binary.sizes)
@@ -286,6 +287,7 @@ def _plan(
         relink=relink,
         shrink=case.policy.shrink,
         inline=catalog.one(inline),
+        replaceable=catalog.one(defined - catalog.strong(defined)),
         overriding=overriding,
         components=frozenset(copy.component for copy in copies),
         others=catalog.union((*others, catalog.one(strong - exported - shared))),

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import accumulate, islice
 from string import digits
 
 from tfrepair.facts.profiles import TENSORFLOW, Profile
@@ -84,12 +83,12 @@ class Vocabulary:
         parts = _COMMON_SCOPES[common[1]] if common else scope(name)
         outer = parts[0] if parts else name
         if outer in self.namespaces:
-            return Component.MESSAGES if _is_generated(parts, messages) else Component.CORE
+            return Component.MESSAGES if is_generated(parts, messages) else Component.CORE
         component = Component.PROTOBUF if parts[:2] == ("google", "protobuf") else None
         component = component or _NAMESPACES.get(outer if parts else "")
         if component is None:
             # Other projects' messages that the host holds go wherever their runtime goes.
-            rest = Component.PROTOBUF if _is_generated(parts, messages) else Component.OTHER
+            rest = Component.PROTOBUF if is_generated(parts, messages) else Component.OTHER
             return self._of_outer(outer) or rest
         # A template belongs with the types that it was instantiated for.
         if self.mentions(name):
@@ -150,11 +149,14 @@ def mentions_protobuf(name: str) -> bool:
     return "6google8protobuf" in name or "@protobuf@google@@" in name
 
 
-def _is_generated(parts: tuple[str, ...], messages: Names) -> bool:
+def is_generated(parts: tuple[str, ...], messages: Names) -> bool:
+    """Whether protoc writes what has this scope."""
     if len(parts) < 2:
         return False
-    if messages and not messages.isdisjoint(islice(accumulate(parts, "{}::{}".format), 1, None)):
-        return True
+    outer = parts[0]
+    for part in parts[1:]:
+        if (outer := f"{outer}::{part}") in messages:
+            return True
     if _INSTANCE.match(parts[-1]) or parts[-1].endswith("DefaultTypeInternal"):
         return True
     return parts[-1][0].isupper() and bool(_ENUM_HELPER.search(parts[-1]))

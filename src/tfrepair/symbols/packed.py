@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,10 @@ class PackedNames(Collection[str]):
         """Return the `quick_keys` of the names, in order."""
         return quick_keys(np.frombuffer(self.text, np.uint8), self.starts, self.ends)
 
+    @cached_property
+    def _keys(self) -> NDArray[np.intp]:
+        return self.keys()
+
     def containing(self, part: str) -> dict[int, str]:
         """The names that have this in them, by row."""
         ends, wanted = [0], part.encode()
@@ -71,7 +76,7 @@ class PackedNames(Collection[str]):
 
     def among(self, names: Collection[str]) -> dict[int, str]:
         """The names that are also these, by row."""
-        likely = np.isin(self.keys(), PackedNames.of(names).keys())
+        likely = np.isin(self._keys, PackedNames.of(names).keys())
         return {row: name for row, name in self._rows(likely) if name in names}
 
     def _rows(self, mask: NDArray[np.bool_]) -> Iterator[tuple[int, str]]:
