@@ -165,19 +165,12 @@ class Addresses:
         first = not self._graph.anchors or self._is_from_slot(edge)
         return self._graph.handlings(user, edge.reference, first=first) or [_KEPT]
 
-    def escapes(self, user: Node, edge: Edge) -> bool:
-        """Whether it gives an address that is kept, passed on or compared, and not just read at."""
+    def pointer_uses(self, user: Node, edge: Edge) -> list[Handling]:
+        """All that is done with the address that an edge gives, other than to access memory."""
         if edge.use is not Use.ADDRESS:
-            return False
-        return not all(handling.is_access for handling in self._all_handlings(user, edge))
-
-    def is_kept(self, user: Node, edge: Edge) -> bool:
-        """Whether the address is returned, stored or compared."""
-        return any(h.act in (Act.KEEP, Act.COMPARE) for h in self._all_handlings(user, edge))
-
-    def _all_handlings(self, user: Node, edge: Edge) -> list[Handling]:
+            return []
         found = self._graph.handlings(user, edge.reference) if edge.reference else []
-        return found or self._handlings(user, edge)
+        return [use for use in found or self._handlings(user, edge) if not use.is_access]
 
     def _is_from_slot(self, edge: Edge) -> bool:
         home = self._graph.node(edge.address)

@@ -6,8 +6,9 @@ stays, with its references redirected: it then does what it did, whoever wrote i
 """
 
 from collections.abc import Iterator
-from itertools import starmap
+from itertools import chain, starmap
 
+from tfrepair.isa.flow import Act
 from tfrepair.model import Component, Names, Share
 from tfrepair.model.references import Use
 from tfrepair.prove.addresses import Addresses
@@ -112,7 +113,7 @@ class Bodies:
         def is_tied(function: Node, taken: set[Node | None]) -> bool:
             uses = ((u, e) for u, e in self._constants(function) if e.node in taken)
             statics = ((u, e) for u, e in uses if e.node and e.node.names and is_static(e.node))
-            return function in taken or any(starmap(self._addresses.escapes, statics))
+            return function in taken or any(starmap(self._addresses.pointer_uses, statics))
 
         while True:
             edges = [edge for _, edge in reach(graph, going, is_followed) if edge.node]
@@ -133,7 +134,8 @@ class Bodies:
         for function in sorted(staying, key=lambda node: node.start) if places else ():
             uses = ((u, e) for u, e in self._constants(function) if e.address in places)
             nameless = ((u, e) for u, e in uses if e.node and not e.node.names)
-            if any(starmap(self._addresses.is_kept, nameless)):
+            handlings = chain.from_iterable(starmap(self._addresses.pointer_uses, nameless))
+            if any(use.act in (Act.KEEP, Act.COMPARE) for use in handlings):
                 reason = f"{function} keeps an address that may be of a static constant of the copy"
                 self._refusals.add(reason, stripped.way_out if stripped else "")
 

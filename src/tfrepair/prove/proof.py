@@ -21,6 +21,7 @@ from tfrepair.model.relinking import Assurance, Relinking
 from tfrepair.prove import forms
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.bodies import Bodies
+from tfrepair.prove.constants import check_constants
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.heap import check_heap
 from tfrepair.prove.hidden_runtime import check_apart
@@ -155,7 +156,7 @@ class _Prover:
         redirection.trace(node for node in roots if node not in later and not routines.holds(node))
         self._retired = routines.settle(redirection)
         redirection.trace(statics)
-        redirection.check_constants()
+        check_constants(graph, addresses, redirection, refusals)
         forms.check_live_code(graph, redirection.live, redirection.needed, refusals)
         check_overrides(graph, self.naming, share, refusals)
         with refusals.gathering():

@@ -15,7 +15,7 @@ from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.threads import is_nameless_slot, picks_by_constant, thread_variables
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.support.patterns import regex
-from tfrepair.symbols.abi import is_laid_out, is_structor
+from tfrepair.symbols.abi import is_structor
 from tfrepair.symbols.names import demangle
 
 SHORTEST_JUMP = 5  # x86_64's with a 32-bit displacement
@@ -53,7 +53,7 @@ class Redirection:
         self._checked: set[Node | int] = set()
         self._refused: set[Node] = set()
         self._looked_up: set[int] = set()
-        self._undecided: list[tuple[Node, Edge, set[Node]]] = []  # left, and may mean a constant
+        self.undecided: list[tuple[Node, Edge, set[Node]]] = []  # left, and may mean a constant
 
     def trace(self, roots: Iterable[Node], *, firm: bool = True) -> None:
         """Add the roots, and whatever of the copy's own code they lead to.
@@ -93,35 +93,7 @@ class Redirection:
                 if self._graph.is_shared(edge):
                     self._follow(holder, edge, firm=False)
 
-    def check_constants(self) -> None:
-        """A constant's own bytes serve only while no pointer to them meets one to TensorFlow's."""
-        graph, addresses = self._graph, self._addresses
-        for user, edge, meanings in self._undecided:
-            if not addresses.escapes(user, edge):
-                continue
-            shared = [n for n in meanings if n.shared and not is_laid_out(n.shared)]
-            near = (n for n in shared if graph.has_size(n) and n.start <= edge.address <= n.end)
-            edges = ((part, e) for part in graph.parts(user) for e in graph.edges(part))
-            sent = {self._sent_to(e) for part, e in edges if self._is_theirs(part, e)}
-            split = [node for node in shared if node.shared in sent]
-            if split := split or [*filter(self._is_handed_out, near)]:
-                refusal = addresses.doubt(user, edge, meanings, split)
-                self._refusals.add(refusal.reason, *refusal.changes)
-
-    def _is_theirs(self, user: Node, edge: Edge) -> bool:
-        """Whether it will give a pointer to TensorFlow's constant, and not just read that."""
-        is_sent = user not in self.live or self._sent_to(edge)
-        is_constant = edge.node and edge.node.shared and not edge.node.code
-        return bool(is_sent and is_constant) and self._addresses.escapes(user, edge)
-
-    def _is_handed_out(self, constant: Node) -> bool:
-        def refers(user: Node, edge: Edge, _: range) -> bool:
-            return edge.node is constant and self._is_theirs(user, edge)
-
-        users, span = self._addresses.variables.users, range(constant.start, constant.end)
-        return bool(users.find(span, lambda _: True, lambda _: False, refers))
-
-    def _sent_to(self, edge: Edge) -> str:
+    def sent_to(self, edge: Edge) -> str:
         """The name under which it will lead to TensorFlow, if any."""
         if edge.pointer:
             redirect = self.data.get(edge.pointer.place)
@@ -188,7 +160,7 @@ class Redirection:
         name = None if others or edge.name else self._shared_name(user, edge, node)
         if name is None:
             if not edge.name and any(n.shared and not n.code for n in meanings):
-                self._undecided.append((user, edge, meanings))
+                self.undecided.append((user, edge, meanings))
             return self._plausible(user, edge, [node, *others])
         self._redirect(user, edge, node, Redirect(name, edge.address - node.start))
         return []
