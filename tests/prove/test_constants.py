@@ -112,6 +112,24 @@ FILES = {
         "int Plain(int n) { return n; } bool Is(int (*f)(int)) { Count(); return f == Plain; }",
         "Is(Plain)",
     ),
+    "static-function": (
+        "void* Make(); bool Is(void*);",
+        "static void Free() {} void* Make() { Count(); return (void*)Free; }"
+        " bool Is(void* f) { return f == (void*)Free; }",
+        "Is(Make())",
+    ),
+    "local-type": (
+        "void Throw(); bool Catches(void (*)());",
+        "namespace { struct Bad {}; } void Throw() { throw Bad(); }"
+        " bool Catches(void (*f)()) { Count(); try { f(); } catch (Bad&) { return 1; } return 0; }",
+        "Catches(Throw)",
+    ),
+    "set-at-start-up": (
+        "int Plain(int); void* Get();",
+        "int Plain(int n) { return n; } static void* volatile set = uses ? nullptr : (void*)Plain;"
+        " void* Get() { Count(); return set; }",
+        "Get() == (void*)Plain",
+    ),
     "static-constant": (
         "const int* Plain(); bool Is(const int*);",
         "static const int plain[2] = {1, 2}; const int* Plain() { return plain; }"
@@ -154,3 +172,22 @@ namespace google::protobuf { void Set(int n) { level = n; } }"""
     ours = text + "int Get() { return level; }"
     mini, op = built(tmp_path, text, ours, own, "(Set(4), Get() == 4)")
     assert "uses level" in refusal(mini, op, tmp_path)
+
+
+def test_static_that_clang_and_gcc_name_differently(tmp_path):
+    file = """#include <string>
+namespace tensorflow {
+static std::string& Names() { static auto* names = new std::string; return *names; }
+int Add(const char* name) { return (Names() += name).size(); }
+static int first = Add("cpu");
+}"""
+    own = "namespace tensorflow { int Add(const char*); }"
+    mini, op = built(tmp_path, file, file, own, 'Add("x") == 4', compiler="clang")
+    assert_repaired(mini, op, tmp_path)
+
+
+def test_finaliser_that_frees_what_a_variable_of_the_core_holds_is_refused(tmp_path):
+    text = "int* pool = new int(3); __attribute__((destructor)) static void Stop() { delete pool; }"
+    text += " int Get() { Count(); return *pool; }"
+    mini, op = with_core_file(tmp_path, "int Get();", text, "Get() == 3")
+    assert "uses tensorflow::pool" in refusal(mini, op, tmp_path)

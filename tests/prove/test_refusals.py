@@ -107,7 +107,9 @@ def test_initialiser_that_serves_the_copy_and_the_op(tmp_path):
     text = '#include "messages.cc"\nstatic OpDefBuilder registration("Both");\n' + USES_MESSAGE
     own = [compile_mini(GCC, source(tmp_path, text))]
     op = GCC.link_copy(tmp_path / "b/_op.so", own, [], "symbolic", *mini_tensorflow().link_flags)
-    assert "initialises the copy, and also registers an op" in refusal(tmp_path, {OP: op})
+    assert "acts on the copy at start-up or exit, and also registers an op" in refusal(
+        tmp_path, {OP: op}
+    )
 
 
 def test_link_time_optimisation(tmp_path):

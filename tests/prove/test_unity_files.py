@@ -113,6 +113,6 @@ def test_own_state_in_a_file_with_the_copy_is_refused(mini, kind, symbols, tmp_p
     op = tmp_path / "b/_op.so"
     Toolchain().link_copy(op, inputs, [], style, *mini.link_flags, *flags, keep="go")
     assert mini.run("local", op, "go") == right("go")
-    assert "initialises the copy, and also" in str(
+    assert "acts on the copy at start-up or exit, and also" in str(
         refused(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")
     )

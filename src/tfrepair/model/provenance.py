@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 @dataclass(frozen=True)
 class Provenance:
-    FORMAT = 6  # of `to_json`
+    FORMAT = 7  # of `to_json`
 
     sources: Mapping[str, int] = field(default_factory=dict)  # how many files have each name
     initialisers: frozenset[tuple[str, int]] = frozenset()  # each file's, by name and size
@@ -63,7 +63,9 @@ def value_key(name: str, content: bytes) -> str:
 def static_keys(statics: Iterable[tuple[str, str]]) -> str:
     """A short text for each source file and variable. One string is quick to send to a worker.
 
-    A compiler numbers the statics of C functions, and the pieces of one that it has split.
+    A compiler numbers the statics of C functions, and the pieces of one that it has split. Only
+    clang gives a name of internal linkage the tag of the C++ library's ABI.
     """
-    keys = (f"{source}:{name.partition('.')[0]}".encode("latin-1") for source, name in statics)
+    stems = ((source, name.partition(".")[0].replace("B5cxx11", "")) for source, name in statics)
+    keys = (f"{source}:{stem}".encode("latin-1") for source, stem in stems)
     return "".join(sorted({f" {xxh3_64_hexdigest(key)[:12]}" for key in keys}))

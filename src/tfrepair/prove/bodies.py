@@ -5,7 +5,7 @@ replaced code can tell by its address goes along, so that it has one address. An
 stays, with its references redirected: it then does what it did, whoever wrote it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, starmap
 
 from tfrepair.isa.flow import Act
@@ -41,6 +41,7 @@ class Bodies:
         self._with_state = {naming.component(n) for n in strong if image.is_state(data[n])}
         self._embedded: set[Component] = set()  # it is shown to have some of their files
         self._data = {n: graph.node(at) for n, at in data.items() if self._is_of_files(n)}
+        self._variables = {node for node in self._data.values() if image.is_state(node.start)}
         names = () if self._whole >= share.components else naming.strong - data.keys()
         code = (n for n in names if n in defined and image.is_code(defined[n]))
         self._functions = {
@@ -52,7 +53,7 @@ class Bodies:
 
     def own(self) -> Names:
         """Return the duplicate functions and constants that nothing shows to be the copy's."""
-        going = {node for node in self._data.values() if self._image.is_state(node.start)}
+        going = set(self._variables)
         stateless = set[Node]()
         for name, function in self._functions.items():
             if not (verdicts := set(map(self._whose, self._state(function)))):
@@ -108,17 +109,19 @@ class Bodies:
         def is_followed(_: Edge, node: Node) -> bool:
             if node.shared and not self._is_of_files(node.shared):
                 return False
-            return node.code or (bool(node.names) and not is_laid_out(node.name))
+            return node.code or (bool(node.names) and (node.internal or not is_laid_out(node.name)))
 
         def is_tied(function: Node, taken: set[Node | None]) -> bool:
-            uses = ((u, e) for u, e in self._constants(function) if e.node in taken)
+            uses = ((u, e) for u, e in self._addresses_in(function) if e.node in taken)
             statics = ((u, e) for u, e in uses if e.node and e.node.names and is_static(e.node))
             return function in taken or any(starmap(self._addresses.pointer_uses, statics))
 
         while True:
             edges = [edge for _, edge in reach(graph, going, is_followed) if edge.node]
             taken = {edge.node for edge in edges if edge.use is not Use.BRANCH}
-            if not (taken and (more := {f for f in stateless - going if is_tied(f, taken)})):
+            taken.update(self._types_of(taken))
+            more = {f for f in stateless - going if is_tied(f, taken)} if taken else set()
+            if not (more := more | set(self._routines_of(taken)) - going):
                 break
             going |= more
         statics = (node for node in taken if node and node.names and not node.code)
@@ -128,20 +131,40 @@ class Bodies:
         self._refuse_untold(stateless - going, places)
         return {edge.node for edge in edges if edge.node}
 
+    def _files_of(self, used: Iterable[Node | None]) -> set[int]:
+        """The object files that have one of these as a static variable."""
+        statics = (node for node in used if node and node.internal and not node.code)
+        return {node.unit for node in statics if self._image.is_state(node.start)} - {0}
+
+    def _types_of(self, used: Iterable[Node | None]) -> list[Node]:
+        """The types that are local to those files. A `catch` names them where no edge shows it."""
+        units = self._files_of(used)
+        types = self._image.definitions.containing("_ZTI") if units else ()
+        return [node for _, at in types if (node := self._graph.node(at)).unit in units]
+
+    def _routines_of(self, used: Iterable[Node | None]) -> Iterator[Node]:
+        """The initialisers of those files, and TensorFlow's that may set up an export."""
+        graph, image = self._graph, self._image
+        units, exported = self._files_of(used), self._variables
+        for routine in map(graph.node, image.routines.values()) if units or exported else ():
+            may_be_theirs = image.sources.get(routine.unit) in self._tensorflows.sources
+            uses = (edge.node for edge in graph.edges(routine)) if may_be_theirs else ()
+            if routine.unit in units or not exported.isdisjoint(uses):
+                yield routine
+
     def _refuse_untold(self, staying: set[Node], places: set[int]) -> None:
         """Each place may be a constant of a function's own, or belong to a static of the copy."""
         stripped = self._image.stripped
         for function in sorted(staying, key=lambda node: node.start) if places else ():
-            uses = ((u, e) for u, e in self._constants(function) if e.address in places)
-            nameless = ((u, e) for u, e in uses if e.node and not e.node.names)
+            uses = ((u, e) for u, e in self._addresses_in(function) if e.address in places)
+            nameless = ((u, e) for u, e in uses if e.node and not (e.node.names or e.node.code))
             handlings = chain.from_iterable(starmap(self._addresses.pointer_uses, nameless))
             if any(use.act in (Act.KEEP, Act.COMPARE) for use in handlings):
                 reason = f"{function} keeps an address that may be of a static constant of the copy"
                 self._refusals.add(reason, stripped.way_out if stripped else "")
 
-    def _constants(self, function: Node) -> Iterator[tuple[Node, Edge]]:
-        edges = self._private_edges(function)
-        return ((u, e) for u, e in edges if e.use is Use.ADDRESS and e.node and not e.node.code)
+    def _addresses_in(self, function: Node) -> Iterator[tuple[Node, Edge]]:
+        return ((u, e) for u, e in self._private_edges(function) if e.use is Use.ADDRESS)
 
     def _stays(self, name: str, node: Node, own: Names, used: set[Node]) -> bool:
         """A class's table goes with its methods, and a constant with replaced code that uses it."""

@@ -230,4 +230,6 @@ class Effects:
                 callees = (name for name, _ in self.passes(user, edge))
                 if any(name == AT_EXIT or not is_runtime(name) for name in callees):
                     return f"passes on {node}"
+                if not self._naming.is_of_a_library(edge.label):  # it may free what that points to
+                    return f"uses {node}"
         return None

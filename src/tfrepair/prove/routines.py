@@ -132,7 +132,9 @@ class Routines:
             if self._effects.act_on_copy(routine, sparing=False):
                 work = work or "lies in one object file with the wheel's own code"
                 way_out = self._image.stripped.way_out if self._image.stripped else _SEPARATE
-                raise UnsafeRepair(f"{node} initialises the copy, and also {work}", way_out)
+                raise UnsafeRepair(
+                    f"{node} acts on the copy at start-up or exit, and also {work}", way_out
+                )
             return False
         if (
             owner is Owner.WHEEL
@@ -207,11 +209,14 @@ class Routines:
                 continue
             used = self._is_used(user, edge, node, live)
             guard = node.name if node.name.startswith("_ZGV") else "_ZGV" + node.name[2:]
-            if not used or guard in guards or guard.startswith("_ZGVZ"):
+            is_inline = guard in guards or guard.startswith("_ZGVZ")
+            of_duplicate = self._naming.is_part_of(node.name, self._naming.duplicates)
+            is_files = guard.startswith("_ZGVZ") and (node.internal or of_duplicate)
+            if not used or (is_inline and not is_files):
                 continue  # every user of an inline variable sets it up, under a guard
             if self._is_guarded(routine) or not self._effects.act_on_copy(routine, sparing=False):
                 return True
-            reason = f"{routine.node} initialises the copy, and also sets up {node}"
+            reason = f"{routine.node} acts on the copy at start-up or exit, and also sets up {node}"
             self._refusals.add(f"{reason}, which the wheel's code uses", _SEPARATE)
             break
         return False
