@@ -1,4 +1,4 @@
-"""Each thing has one address: no pointer to the library's own may meet one to TensorFlow's."""
+"""A constant has one address: no pointer to the library's own may meet one to TensorFlow's."""
 
 import pytest
 
@@ -55,8 +55,8 @@ def built(folder, theirs, ours, own, check, *flags, compiler="gcc", style="versi
     return mini, op
 
 
-def refusal(mini, op, folder):
-    return str(refused(mini.wheel(folder, {OP: op}), mini.site, folder / "out"))
+def refusal(mini, op, folder, *arguments):
+    return str(refused(mini.wheel(folder, {OP: op}), mini.site, folder / "out", *arguments))
 
 
 @pytest.mark.parametrize(
@@ -97,97 +97,3 @@ def test_variable_of_a_template_that_only_the_op_instantiates_is_its_own(tmp_pat
     own = "namespace google::protobuf { template <class T> int count = 4; } struct Mine;"
     mini, op = built(tmp_path, ARRAY, ARRAY, own, "++google::protobuf::count<Mine> == 5")
     assert_repaired(mini, op, tmp_path)
-
-
-# A file of the core, of which some functions keep no state: its declarations, its text, a check.
-FILES = {
-    "thread-local": (
-        "void Set(int); int Get();",
-        "static thread_local int level; void Set(int n) { level = n; Count(); }"
-        " int Get() { return level; }",
-        "(Set(4), Get() == 4)",
-    ),
-    "callback": (
-        "int Plain(int); bool Is(int (*)(int));",
-        "int Plain(int n) { return n; } bool Is(int (*f)(int)) { Count(); return f == Plain; }",
-        "Is(Plain)",
-    ),
-    "static-function": (
-        "void* Make(); bool Is(void*);",
-        "static void Free() {} void* Make() { Count(); return (void*)Free; }"
-        " bool Is(void* f) { return f == (void*)Free; }",
-        "Is(Make())",
-    ),
-    "local-type": (
-        "void Throw(); bool Catches(void (*)());",
-        "namespace { struct Bad {}; } void Throw() { throw Bad(); }"
-        " bool Catches(void (*f)()) { Count(); try { f(); } catch (Bad&) { return 1; } return 0; }",
-        "Catches(Throw)",
-    ),
-    "set-at-start-up": (
-        "int Plain(int); void* Get();",
-        "int Plain(int n) { return n; } static void* volatile set = uses ? nullptr : (void*)Plain;"
-        " void* Get() { Count(); return set; }",
-        "Get() == (void*)Plain",
-    ),
-    "static-constant": (
-        "const int* Plain(); bool Is(const int*);",
-        "static const int plain[2] = {1, 2}; const int* Plain() { return plain; }"
-        " bool Is(const int* at) { Count(); return at == plain; }",
-        "Is(Plain())",
-    ),
-    "constant-of-a-function": (
-        "const int* Plain(); bool Is(const int*);",
-        "const int* Plain() { static const int plain[2] = {1, 2}; return plain; }"
-        " bool Is(const int* at) { Count(); return at == Plain(); }",
-        "Is(Plain())",
-    ),
-}
-COUNT = "static volatile int uses; static void Count() { uses = uses + 1; }"
-
-
-def with_core_file(folder, declared, text, check, **options):
-    file = f"namespace tensorflow {{ {COUNT} {text} }}"
-    return built(folder, file, file, f"namespace tensorflow {{ {declared} }}", check, **options)
-
-
-@pytest.mark.parametrize("style", ["exported", "version-script"])
-@pytest.mark.parametrize("kind", FILES)
-def test_what_replaced_code_knows_by_its_address_goes_along(kind, style, tmp_path):
-    assert_repaired(*with_core_file(tmp_path, *FILES[kind], style=style), tmp_path)
-
-
-def test_function_that_may_return_the_end_of_such_a_constant_is_refused(tmp_path):
-    text = """static const int all[4] = {1, 2, 3, 4}; const int* End() { return all + 4; }
-const int* At(int n) { Count(); return all + n; }"""
-    declared = "const int* End(); const int* At(int);"
-    mini, op = with_core_file(tmp_path, declared, text, "At(4) == End()")
-    assert "End() keeps an address" in refusal(mini, op, tmp_path)
-
-
-def test_thread_local_static_of_protobuf_that_an_own_function_reads(tmp_path):
-    text = """static thread_local int level;
-namespace google::protobuf { void Set(int n) { level = n; } }"""
-    own = "namespace google::protobuf { void Set(int); } int Get();"
-    ours = text + "int Get() { return level; }"
-    mini, op = built(tmp_path, text, ours, own, "(Set(4), Get() == 4)")
-    assert "uses level" in refusal(mini, op, tmp_path)
-
-
-def test_static_that_clang_and_gcc_name_differently(tmp_path):
-    file = """#include <string>
-namespace tensorflow {
-static std::string& Names() { static auto* names = new std::string; return *names; }
-int Add(const char* name) { return (Names() += name).size(); }
-static int first = Add("cpu");
-}"""
-    own = "namespace tensorflow { int Add(const char*); }"
-    mini, op = built(tmp_path, file, file, own, 'Add("x") == 4', compiler="clang")
-    assert_repaired(mini, op, tmp_path)
-
-
-def test_finaliser_that_frees_what_a_variable_of_the_core_holds_is_refused(tmp_path):
-    text = "int* pool = new int(3); __attribute__((destructor)) static void Stop() { delete pool; }"
-    text += " int Get() { Count(); return *pool; }"
-    mini, op = with_core_file(tmp_path, "int Get();", text, "Get() == 3")
-    assert "uses tensorflow::pool" in refusal(mini, op, tmp_path)

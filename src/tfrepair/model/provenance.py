@@ -9,10 +9,16 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
+from tfrepair.support.patterns import regex
+
+# Names of internal linkage are up to each compiler. It numbers the statics of C functions and the
+# pieces of one that it has split. clang adds the ABI tag, and gcc marks `static` in `namespace {`.
+_BY_COMPILER = regex(r"\..*|B5cxx11|(?<=_GLOBAL__N_1)L")
+
 
 @dataclass(frozen=True)
 class Provenance:
-    FORMAT = 7  # of `to_json`
+    FORMAT = 8  # of `to_json`
 
     sources: Mapping[str, int] = field(default_factory=dict)  # how many files have each name
     initialisers: frozenset[tuple[str, int]] = frozenset()  # each file's, by name and size
@@ -61,11 +67,7 @@ def value_key(name: str, content: bytes) -> str:
 
 
 def static_keys(statics: Iterable[tuple[str, str]]) -> str:
-    """A short text for each source file and variable. One string is quick to send to a worker.
-
-    A compiler numbers the statics of C functions, and the pieces of one that it has split. Only
-    clang gives a name of internal linkage the tag of the C++ library's ABI.
-    """
-    stems = ((source, name.partition(".")[0].replace("B5cxx11", "")) for source, name in statics)
+    """A short text for each source file and variable. One string is quick to send to a worker."""
+    stems = ((source, _BY_COMPILER.sub("", name)) for source, name in statics)
     keys = (f"{source}:{stem}".encode("latin-1") for source, stem in stems)
     return "".join(sorted({f" {xxh3_64_hexdigest(key)[:12]}" for key in keys}))

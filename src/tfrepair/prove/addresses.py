@@ -221,11 +221,10 @@ class Addresses:
             return {graph.node(base + handling.reach)}
         if self._is_this(user, [handling]):
             return {graph.node(address)}
-        # Only an anchor leads from one object to another.
-        if not graph.anchors and (home := graph.node(base)).shared and home.start == base:
-            if address == home.end and self.variables.is_by_slot(home):
-                return {home}
-            if address == home.end:
+        # Only an anchor, or the base of the thread-local block, leads from one object to another.
+        home = graph.node(base)
+        if home.shared and (base, address) == (home.start, home.end):
+            if not graph.anchors and base != THREAD_LOCAL:
                 return {home, *self._pointed_to(user, address)}
         return self._pointed_to(user, address)
 

@@ -16,9 +16,9 @@ from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.reach import reach
 from tfrepair.prove.refusals import Refusals
-from tfrepair.prove.statics import Static, whose
+from tfrepair.prove.statics import Static, source_of, whose
 from tfrepair.prove.threads import is_nameless_slot, thread_variables
-from tfrepair.prove.values import doubt_of_value
+from tfrepair.prove.values import doubt_of_value, is_equal
 from tfrepair.symbols.abi import VTABLES, is_laid_out, is_type
 from tfrepair.symbols.names import is_from_header
 
@@ -60,6 +60,8 @@ class Bodies:
                 stateless.add(function)
             elif self._is_copys(self._naming.component(name), function, verdicts):
                 going.add(function)
+        has_files = self._embedded or self._variables
+        going.update(filter(self._hands_out_static, stateless) if has_files else ())
         used = self._take_along(going, stateless)
         staying = (node for node in self._functions.values() if node not in going)
         own = self._naming.strong.intersection(name for node in staying for name in node.names)
@@ -102,6 +104,22 @@ class Bodies:
                 found = {edge.node}
             yield from (n for n in found if not n.shared and not (n.names and is_runtime(n.name)))
 
+    def _hands_out_static(self, function: Node) -> bool:
+        """Whether it gives away an address in a file that has the name of one of TensorFlow's.
+
+        TensorFlow's version gives away its own, to code and variables that the library cannot see.
+        """
+        graph, image = self._graph, self._image
+        for user, edge in self._addresses_in(function):
+            node = edge.node
+            if not (node and node.names and self._addresses.variables.is_static(node)):
+                continue
+            if source_of(image, node) in self._tensorflows.sources:
+                for use in self._addresses.pointer_uses(user, edge):
+                    if use.act is not Act.PASS or graph.callees(user).get(use.site) in graph.shared:
+                        return True
+        return False
+
     def _take_along(self, going: set[Node], stateless: set[Node]) -> set[Node]:
         """Add to `going` what has an address that it may compare, and return all that it uses."""
         graph, is_static = self._graph, self._addresses.variables.is_static
@@ -143,13 +161,15 @@ class Bodies:
         return [node for _, at in types if (node := self._graph.node(at)).unit in units]
 
     def _routines_of(self, used: Iterable[Node | None]) -> Iterator[Node]:
-        """The initialisers of those files, and TensorFlow's that may set up an export."""
-        graph, image = self._graph, self._image
-        units, exported = self._files_of(used), self._variables
-        for routine in map(graph.node, image.routines.values()) if units or exported else ():
-            may_be_theirs = image.sources.get(routine.unit) in self._tensorflows.sources
-            uses = (edge.node for edge in graph.edges(routine)) if may_be_theirs else ()
-            if routine.unit in units or not exported.isdisjoint(uses):
+        """The initialisers of those files, and of others that have the name of TensorFlow's."""
+        image, units = self._image, self._files_of(used)
+        for routine in (
+            map(self._graph.node, image.routines.values()) if units or self._variables else ()
+        ):
+            if (
+                routine.unit in units
+                or image.sources.get(routine.unit) in self._tensorflows.sources
+            ):
                 yield routine
 
     def _refuse_untold(self, staying: set[Node], places: set[int]) -> None:
@@ -167,14 +187,16 @@ class Bodies:
         return ((u, e) for u, e in self._private_edges(function) if e.use is Use.ADDRESS)
 
     def _stays(self, name: str, node: Node, own: Names, used: set[Node]) -> bool:
-        """A class's table goes with its methods, and a constant with replaced code that uses it."""
+        """A class's table goes with its methods, and a constant if it is equal or must be."""
         graph, naming, is_shown = self._graph, self._naming, True
         if self._image.is_state(node.start):
             is_shown = naming.component(name) in self._embedded or name not in naming.strong
         elif name.startswith(VTABLES):
             return any(edge.label in own for edge in graph.edges(node))
-        elif is_from_header(name) or node not in used:
-            return not is_from_header(name)
+        elif is_from_header(name):
+            return False
+        elif node not in used:
+            return not is_equal(graph, self._tensorflows, node)
         if doubt := doubt_of_value(graph, naming, self._tensorflows, node, is_shown=is_shown):
             self._refusals.add(f"its {node} {doubt} {naming.host.name}'s", _RENAME)
         return False

@@ -33,6 +33,7 @@ class Naming:
         self.duplicates = self.strong | (share.strong & share.inline)  # with the bodies that stay
         self.all_sources = share.provenance.sources
         self.host = share.profile
+        self.has_core = Component.CORE in replaced
         self.vocabulary, self.component = _classifier(share.profile, share.messages)
 
     def is_part_of(self, name: str, functions: Names) -> bool:
@@ -88,7 +89,7 @@ class Naming:
 
     def may_be_core(self, name: str) -> bool:
         """Whether it is in the namespace of a core of which the library has a copy."""
-        return Component.CORE in self._replaced and self.component(name) is Component.CORE
+        return self.has_core and self.component(name) is Component.CORE
 
     def is_wheels_own(self, name: str) -> bool:
         """Whether it is a C++ function or variable of the wheel's that comes from no header."""

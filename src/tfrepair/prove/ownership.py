@@ -112,6 +112,15 @@ class Ownership:
         is_sure = named_copy or any(map(self._variables.is_librarys, signs))
         return Owner.BOTH if is_sure else Owner.WHEEL
 
+    def may_be_cores(self, unit: int) -> bool:
+        """Whether it may be a file of the core that defines no duplicate, and only registers."""
+        image, naming = self._image, self._naming
+        if not naming.has_core or image.sources.get(unit) not in naming.all_sources:
+            return False
+        nodes = (self._graph.node(image.definitions.addresses[r]) for r in self._rows.get(unit, ()))
+        own = (node for node in nodes if not any(map(is_from_header, node.names)))
+        return not any(self.is_wheels(node, surely=True) for node in own)
+
     def _shows_copy(self, address: int, name: str) -> bool:
         if name in self._strong:
             return len(self._graph.node(address).names) == 1 or self._graph.node(address).unit > 0

@@ -20,6 +20,7 @@ from tfrepair.prove.variables import is_object
 from tfrepair.support.errors import UnsafeRepair
 
 _UNFOLD = "link without folding equal code"
+_RENAME_FILE = "if that file is the wheel's own, give it a name that none of the host's has"
 _SEPARATE = "compile the wheel's own code apart from the copy"
 
 
@@ -88,7 +89,9 @@ class Routines:
             return Owner.COPY
         owner = ownership.unit_owner(node.unit) | ownership.named_owner(node)
         if node.unit in self._image.whole_units and owner is Owner.WHEEL:
-            return owner
+            if not ownership.may_be_cores(node.unit):
+                return owner
+            owner = Owner.UNKNOWN
         if self._effects.constructed(routine):
             owner |= Owner.COPY
         if owner is Owner.UNKNOWN:
@@ -146,11 +149,12 @@ class Routines:
             return False
         if len({name.partition(".")[0] for name in node.names}) > 1:
             raise UnsafeRepair(f"the linker has folded {node} with other code", _UNFOLD)
-        stripped = self._image.stripped
+        stripped, is_placed = self._image.stripped, node.unit in self._image.whole_units
+        way_out = _RENAME_FILE if is_placed else self._image.unit_advice
         raise UnsafeRepair(
             f"{node} {act} at start-up or exit, and nothing shows whether that initialiser is the"
             " copy's or the wheel's" + (f": {stripped.reason}" if stripped else ""),
-            stripped.way_out if stripped else self._image.unit_advice,
+            stripped.way_out if stripped else way_out,
         )
 
     def _touches_copy(self, routine: Routine) -> bool:

@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 
+from tfrepair.formats.image import Image
 from tfrepair.model.provenance import Provenance
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.naming import Naming
@@ -32,10 +33,15 @@ def whose(graph: Graph, naming: Naming, tensorflows: Provenance, variable: Node)
         return Static.UNKNOWN
     if not any(tensorflows.has_static("", name) for name in variable.names):
         return Static.OWN
-    rows = image.definitions.starting(range(variable.start, variable.start + 1))
-    source = image.sources.get(image.definitions.units.item(rows[-1]), ".o")
+    source = source_of(image, variable)
     if any(tensorflows.has_static(source, name) for name in variable.names):
         return Static.TENSORFLOWS
     # The linker lists what it hid under any file.
     is_placed = (variable.internal or is_functions_own(variable.name)) and not source.endswith(".o")
     return Static.ELSEWHERE if is_placed else Static.UNKNOWN
+
+
+def source_of(image: Image, named: Node) -> str:
+    """The file under which the symbol table lists it. GNU ld calls a nameless one by its object."""
+    rows = image.definitions.starting(range(named.start, named.start + 1))
+    return image.sources.get(image.definitions.units.item(rows[-1]), ".o")

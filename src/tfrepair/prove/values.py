@@ -27,6 +27,15 @@ def doubt_of_value(
     return "starts as zeros, and nothing else shows that it is"
 
 
+def is_equal(graph: Graph, tensorflows: Provenance, constant: Node) -> bool:
+    """Whether it is known to have the bytes of TensorFlow's."""
+    image, start, end = graph.image, constant.start, constant.end
+    if tensorflows.values is None or not graph.has_size(constant) or image.has_pointers(start, end):
+        return False
+    content = image.read(start, end - start)
+    return any(content) and not tensorflows.starts_otherwise(constant.name, content)
+
+
 def _is_used_by_copy(graph: Graph, naming: Naming, variable: Node) -> bool:
     """Whether a duplicate refers to it, or an initialiser, which is judged for itself."""
     image = graph.image
