@@ -5,19 +5,17 @@ replaced code can tell by its address goes along, so that it has one address. An
 stays, with its references redirected: it then does what it did, whoever wrote it.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, starmap
+from collections.abc import Iterator
 
-from tfrepair.isa.flow import Act
 from tfrepair.model import Component, Names, Share
-from tfrepair.model.references import Use
 from tfrepair.prove.addresses import Addresses
-from tfrepair.prove.graph import Edge, Graph, Node
+from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
-from tfrepair.prove.reach import reach
+from tfrepair.prove.reach import private_edges
 from tfrepair.prove.refusals import Refusals
-from tfrepair.prove.statics import Static, source_of, whose
+from tfrepair.prove.statics import Static, whose
 from tfrepair.prove.threads import is_nameless_slot, thread_variables
+from tfrepair.prove.ties import Ties
 from tfrepair.prove.values import doubt_of_value, is_equal
 from tfrepair.symbols.abi import VTABLES, is_laid_out, is_type
 from tfrepair.symbols.names import is_from_header
@@ -60,9 +58,10 @@ class Bodies:
                 stateless.add(function)
             elif self._is_copys(self._naming.component(name), function, verdicts):
                 going.add(function)
+        ties = Ties(self._naming, self._addresses, self._graph, self._is_of_files, self._refusals)
         has_files = self._embedded or self._variables
-        going.update(filter(self._hands_out_static, stateless) if has_files else ())
-        used = self._take_along(going, stateless)
+        going.update(filter(ties.hands_out_static, stateless) if has_files else ())
+        used = ties.take_along(going, stateless, has_variables=bool(self._variables))
         staying = (node for node in self._functions.values() if node not in going)
         own = self._naming.strong.intersection(name for node in staying for name in node.names)
         return own.union(n for n, node in self._data.items() if self._stays(n, node, own, used))
@@ -82,109 +81,15 @@ class Bodies:
             self._refusals.add(reason, stripped.way_out if stripped else _RENAME)
         return False
 
-    def _private_edges(self, function: Node) -> Iterator[tuple[Node, Edge]]:
-        """Its edges and those of what it alone brings, short of TensorFlow's exports."""
-        graph, is_state = self._graph, self._image.is_state
-
-        def is_followed(edge: Edge, node: Node) -> bool:
-            is_table = bool(node.names) and not is_state(edge.address)
-            return not graph.is_shared(edge) and (node.code or is_table)
-
-        return (
-            pair for pair in reach(graph, [function], is_followed) if not graph.is_shared(pair[1])
-        )
-
     def _state(self, function: Node) -> Iterator[Node]:
         """The variables that it reaches, short of the runtime's."""
-        for user, edge in self._private_edges(function):
+        for user, edge in private_edges(self._graph, function):
             found = set()
             if is_nameless_slot(edge):
                 found = thread_variables(self._graph, self._addresses, user, edge)
             elif edge.node and not edge.node.code and self._image.is_state(edge.address):
                 found = {edge.node}
             yield from (n for n in found if not n.shared and not (n.names and is_runtime(n.name)))
-
-    def _hands_out_static(self, function: Node) -> bool:
-        """Whether it gives away an address in a file that has the name of one of TensorFlow's.
-
-        TensorFlow's version gives away its own, to code and variables that the library cannot see.
-        """
-        graph, image = self._graph, self._image
-        for user, edge in self._addresses_in(function):
-            node = edge.node
-            if not (node and node.names and self._addresses.variables.is_static(node)):
-                continue
-            if source_of(image, node) in self._tensorflows.sources:
-                for use in self._addresses.pointer_uses(user, edge):
-                    if use.act is not Act.PASS or graph.callees(user).get(use.site) in graph.shared:
-                        return True
-        return False
-
-    def _take_along(self, going: set[Node], stateless: set[Node]) -> set[Node]:
-        """Add to `going` what has an address that it may compare, and return all that it uses."""
-        graph, is_static = self._graph, self._addresses.variables.is_static
-
-        def is_followed(_: Edge, node: Node) -> bool:
-            if node.shared and not self._is_of_files(node.shared):
-                return False
-            return node.code or (bool(node.names) and (node.internal or not is_laid_out(node.name)))
-
-        def is_tied(function: Node, taken: set[Node | None]) -> bool:
-            uses = ((u, e) for u, e in self._addresses_in(function) if e.node in taken)
-            statics = ((u, e) for u, e in uses if e.node and e.node.names and is_static(e.node))
-            return function in taken or any(starmap(self._addresses.pointer_uses, statics))
-
-        while True:
-            edges = [edge for _, edge in reach(graph, going, is_followed) if edge.node]
-            taken = {edge.node for edge in edges if edge.use is not Use.BRANCH}
-            taken.update(self._types_of(taken))
-            more = {f for f in stateless - going if is_tied(f, taken)} if taken else set()
-            if not (more := more | set(self._routines_of(taken)) - going):
-                break
-            going |= more
-        statics = (node for node in taken if node and node.names and not node.code)
-        places = {node.end for node in statics if is_static(node)}
-        if self._image.stripped:  # its statics look like literals, which linkers merge
-            places.update(edge.address for edge in edges if edge.node and not edge.node.names)
-        self._refuse_untold(stateless - going, places)
-        return {edge.node for edge in edges if edge.node}
-
-    def _files_of(self, used: Iterable[Node | None]) -> set[int]:
-        """The object files that have one of these as a static variable."""
-        statics = (node for node in used if node and node.internal and not node.code)
-        return {node.unit for node in statics if self._image.is_state(node.start)} - {0}
-
-    def _types_of(self, used: Iterable[Node | None]) -> list[Node]:
-        """The types that are local to those files. A `catch` names them where no edge shows it."""
-        units = self._files_of(used)
-        types = self._image.definitions.containing("_ZTI") if units else ()
-        return [node for _, at in types if (node := self._graph.node(at)).unit in units]
-
-    def _routines_of(self, used: Iterable[Node | None]) -> Iterator[Node]:
-        """The initialisers of those files, and of others that have the name of TensorFlow's."""
-        image, units = self._image, self._files_of(used)
-        for routine in (
-            map(self._graph.node, image.routines.values()) if units or self._variables else ()
-        ):
-            if (
-                routine.unit in units
-                or image.sources.get(routine.unit) in self._tensorflows.sources
-            ):
-                yield routine
-
-    def _refuse_untold(self, staying: set[Node], places: set[int]) -> None:
-        """Each place may be a constant of a function's own, or belong to a static of the copy."""
-        stripped = self._image.stripped
-        for function in sorted(staying, key=lambda node: node.start) if places else ():
-            uses = ((u, e) for u, e in self._addresses_in(function) if e.address in places)
-            nameless = ((u, e) for u, e in uses if e.node and not (e.node.names or e.node.code))
-            handlings = chain.from_iterable(starmap(self._addresses.pointer_uses, nameless))
-            if any(use.act in (Act.KEEP, Act.COMPARE) for use in handlings):
-                reason = f"{function} keeps an address that may be of a static constant of the copy"
-                self._refusals.add(reason, stripped.way_out if stripped else "")
-
-    def _addresses_in(self, function: Node) -> Iterator[tuple[Node, Edge]]:
-        return ((u, e) for u, e in self._private_edges(function) if e.use is Use.ADDRESS)
 
     def _stays(self, name: str, node: Node, own: Names, used: set[Node]) -> bool:
         """A class's table goes with its methods, and a constant if it is equal or must be."""
