@@ -76,6 +76,15 @@ const int* At(int n) { Count(); return all + n; }"""
     assert "End() keeps an address" in refusal(mini, op, tmp_path)
 
 
+def test_literal_that_both_sides_return_is_refused(tmp_path):
+    text = """static const char* const unknown = "unknown";
+const char* Unknown() { return unknown; }
+const char* Name(int n) { Count(); return n ? "known" : unknown; }"""
+    declared = "const char* Unknown(); const char* Name(int);"
+    mini, op = with_core_file(tmp_path, declared, text, "Name(0) == Unknown()")
+    assert "Unknown() keeps an address" in refusal(mini, op, tmp_path)
+
+
 def test_thread_local_static_of_protobuf_that_an_own_function_reads(tmp_path):
     text = """static thread_local int level;
 namespace google::protobuf { void Set(int n) { level = n; } }"""

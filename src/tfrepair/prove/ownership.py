@@ -172,11 +172,13 @@ class Ownership:
         strays = [*filter(naming.is_stray, node.names)]
         if any(naming.is_part_of(name, naming.strong) for name in node.names):
             return True
-        if strays:  # the wheel may be alone in instantiating a template
+        if strays:
+            # The wheel may be alone in instantiating a template. On Windows its users do not tell,
+            # since TensorFlow exports only some of the copy's functions.
+            if self._image.windows or not all(map(is_from_header, strays)):
+                return True
             span, refers = range(node.start, node.end), self._addresses.may_mean
-            return not all(map(is_from_header, strays)) or bool(
-                self._variables.users.find(span, _is_shared, self._is_helper, refers)
-            )
+            return bool(self._variables.users.find(span, _is_shared, self._is_helper, refers))
         if any(map(is_runtime, node.names)) or self._image.is_slot(address):
             return False
         if not node.names and self._variables.is_handle(address):

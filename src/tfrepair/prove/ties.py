@@ -3,8 +3,9 @@
 Either side may compare an address with its own, so what both know by one must not get two.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, starmap
+from itertools import starmap
 
 from tfrepair.facts.tensorflow import registers_op
 from tfrepair.isa.flow import Act
@@ -64,7 +65,8 @@ class Ties:
             return function in taken or any(starmap(self._addresses.pointer_uses, statics))
 
         while True:
-            edges = [edge for _, edge in reach(graph, going, is_followed) if edge.node]
+            uses = [(user, edge) for user, edge in reach(graph, going, is_followed) if edge.node]
+            edges = [edge for _, edge in uses]
             taken = {edge.node for edge in edges if edge.use is not Use.BRANCH}
             taken.update(self._types_of(units := self._files_of(taken)))
             more = {f for f in stateless - going if is_tied(f, taken)} if taken else set()
@@ -74,9 +76,7 @@ class Ties:
             going |= more
         statics = (node for node in taken if node and node.names and not node.code)
         places = {node.end for node in statics if is_static(node)}
-        if self._image.stripped:  # its statics look like literals, which linkers merge
-            places.update(edge.address for edge in edges if edge.node and not edge.node.names)
-        self._refuse_untold(stateless - going, places)
+        self._refuse_untold(stateless - going, places, uses)
         return {edge.node for edge in edges if edge.node}
 
     def _files_of(self, used: Iterable[Node | None]) -> set[int]:
@@ -104,16 +104,40 @@ class Ties:
             ):
                 yield routine
 
-    def _refuse_untold(self, staying: set[Node], places: set[int]) -> None:
-        """Each place may be a constant of a function's own, or belong to a static of the copy."""
-        stripped = self._image.stripped
-        for function in sorted(staying, key=lambda node: node.start) if places else ():
-            uses = ((u, e) for u, e in self._addresses_in(function) if e.address in places)
-            nameless = ((u, e) for u, e in uses if e.node and not (e.node.names or e.node.code))
-            handlings = chain.from_iterable(starmap(self._addresses.pointer_uses, nameless))
-            if any(use.act in (Act.KEEP, Act.COMPARE) for use in handlings):
-                reason = f"{function} keeps an address that may be of a static constant of the copy"
-                self._refusals.add(reason, stripped.way_out if stripped else "")
+    def _refuse_untold(
+        self, staying: set[Node], ends: set[int], replaced: list[tuple[Node, Edge]]
+    ) -> None:
+        """What has no name may be a function's own, or belong to a static of the copy.
+
+        That is so at the `ends` of its statics, and of a literal: linkers merge equal ones, and a
+        compiler puts one in the place of a constant pointer.
+        """
+        stripped, users = self._image.stripped, defaultdict(list)
+        for user, edge in replaced:
+            users[edge.address].append((user, edge))
+        for function in sorted(staying, key=lambda node: node.start) if replaced else ():
+            for user, edge in self._addresses_in(function):
+                if not edge.node or edge.node.names or edge.node.code:
+                    continue
+                theirs = users.get(edge.address, ())
+                if (theirs or edge.address in ends) and self._keeps(user, edge):
+                    is_sentinel = self._answers(user, edge) and any(starmap(self._keeps, theirs))
+                    if stripped or edge.address in ends or is_sentinel:
+                        reason = f"{function} keeps an address that may be of a static of the copy"
+                        self._refusals.add(reason, stripped.way_out if stripped else "")
+
+    def _answers(self, user: Node, edge: Edge) -> bool:
+        """Whether it returns the address or compares it, as against making a string of it."""
+        for use in self._addresses.pointer_uses(user, edge) if user.code else ():
+            found = self._graph.function(user).step(use.site)
+            is_returned = use.act is Act.KEEP and found and not found[1].continues
+            if use.act is Act.COMPARE or (is_returned and use.value.fresh):
+                return True
+        return False
+
+    def _keeps(self, user: Node, edge: Edge) -> bool:
+        uses = self._addresses.pointer_uses(user, edge)
+        return any(use.act in (Act.KEEP, Act.COMPARE) for use in uses)
 
     def _addresses_in(self, function: Node) -> Iterator[tuple[Node, Edge]]:
         return ((u, e) for u, e in private_edges(self._graph, function) if e.use is Use.ADDRESS)
