@@ -83,6 +83,17 @@ const char* Name(int n) { Count(); return n ? "known" : unknown; }"""
     declared = "const char* Unknown(); const char* Name(int);"
     mini, op = with_core_file(tmp_path, declared, text, "Name(0) == Unknown()")
     assert "Unknown() keeps an address" in refusal(mini, op, tmp_path)
+    folder = tmp_path / "unused"
+    assert_repaired(*with_core_file(folder, declared, text, "*Name(0) == 'u'"), folder)
+
+
+def test_refusal_outlasts_the_finding_of_a_changed_body(tmp_path):
+    file = "#include <stdlib.h>\nnamespace tensorflow {{ int limit = {}; }} int Five();"
+    file += " namespace google::protobuf {{ int Get() {{ return {} + (rand() < 0); }} }}"
+    own = "namespace tensorflow { extern int limit; } namespace google::protobuf { int Get(); }"
+    own += " int Five() { return 5; }"
+    mini, op = built(tmp_path, file.format(1, 1), file.format(5, "Five()"), own, "Get() == limit")
+    assert "limit starts with another value" in refusal(mini, op, tmp_path)
 
 
 def test_thread_local_static_of_protobuf_that_an_own_function_reads(tmp_path):

@@ -8,6 +8,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -100,7 +101,8 @@ def _whole_or_exported(image: Image, share: Share) -> Proof:
 def _settled(image: Image, share: Share, *, whole: bool) -> "_Prover":
     """Follow the live code, and again for as long as more bodies turn out to be the wheel's."""
     prover = _Prover(image, share, whole=whole)
-    own = prover.own_bodies()
+    own, untold = prover.own_bodies()
+    earlier = deepcopy(prover.refusals)  # they hold whichever bodies stay
     while True:
         if own:
             # They stay as inline functions do: if live code uses them.
@@ -110,8 +112,9 @@ def _settled(image: Image, share: Share, *, whole: bool) -> "_Prover":
         if not (
             own := changed_bodies(prover.graph, prover.naming, frozenset(prover.redirection.needed))
         ):
+            prover.refuse_untold(untold)
             return prover
-        prover.refusals = Refusals()
+        prover.refusals = deepcopy(earlier)
 
 
 class _Prover:
@@ -126,9 +129,19 @@ class _Prover:
         if not refusals:
             forms.check_library(image, self.naming, self.refusals)
 
-    def own_bodies(self) -> Names:
+    def own_bodies(self) -> tuple[Names, set[int]]:
+        """What stays, and the functions among it that must not turn out to be in use."""
         addresses = Addresses(self.graph, Variables(self.graph, self.naming))
-        return Bodies(self.graph, self.naming, addresses, self._share, self.refusals).own()
+        bodies = Bodies(self.graph, self.naming, addresses, self._share, self.refusals)
+        return bodies.own(), bodies.ties.untold
+
+    def refuse_untold(self, starts: set[int]) -> None:
+        stripped = self._image.stripped
+        for function in filter(
+            self.redirection.live.__contains__, map(self.graph.node, sorted(starts))
+        ):
+            reason = f"{function} keeps an address that may be of a static of the copy"
+            self.refusals.add(reason, stripped.way_out if stripped else "")
 
     def follow(self) -> None:
         image, share, graph, refusals = self._image, self._share, self.graph, self.refusals

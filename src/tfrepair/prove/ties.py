@@ -14,7 +14,6 @@ from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming
 from tfrepair.prove.reach import private_edges, reach
-from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.statics import is_wheels_own, source_of
 from tfrepair.symbols.abi import is_laid_out
 
@@ -26,11 +25,11 @@ class Ties:
         addresses: Addresses,
         graph: Graph,
         is_of_files: Callable[[str], bool],
-        refusals: Refusals,
     ) -> None:
         """`is_of_files` tells the names of components that are copied file by file."""
         self._graph, self._image, self._naming = graph, graph.image, naming
-        self._addresses, self._is_of_files, self._refusals = addresses, is_of_files, refusals
+        self._addresses, self._is_of_files = addresses, is_of_files
+        self.untold: set[int] = set()  # functions that stay, and may be tied all the same
 
     def hands_out_static(self, function: Node) -> bool:
         """Whether it gives away an address in a file that has the name of one of TensorFlow's.
@@ -76,7 +75,7 @@ class Ties:
             going |= more
         statics = (node for node in taken if node and node.names and not node.code)
         places = {node.end for node in statics if is_static(node)}
-        self._refuse_untold(stateless - going, places, uses)
+        self._find_untold(stateless - going, places, uses)
         return {edge.node for edge in edges if edge.node}
 
     def _files_of(self, used: Iterable[Node | None]) -> set[int]:
@@ -104,7 +103,7 @@ class Ties:
             ):
                 yield routine
 
-    def _refuse_untold(
+    def _find_untold(
         self, staying: set[Node], ends: set[int], replaced: list[tuple[Node, Edge]]
     ) -> None:
         """What has no name may be a function's own, or belong to a static of the copy.
@@ -123,8 +122,7 @@ class Ties:
                 if (theirs or edge.address in ends) and self._keeps(user, edge):
                     is_sentinel = self._answers(user, edge) and any(starmap(self._keeps, theirs))
                     if stripped or edge.address in ends or is_sentinel:
-                        reason = f"{function} keeps an address that may be of a static of the copy"
-                        self._refusals.add(reason, stripped.way_out if stripped else "")
+                        self.untold.add(function.start)
 
     def _answers(self, user: Node, edge: Edge) -> bool:
         """Whether it returns the address or compares it, as against making a string of it."""
