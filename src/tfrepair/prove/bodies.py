@@ -39,7 +39,7 @@ class Bodies:
         self._with_state = {naming.component(n) for n in strong if image.is_state(data[n])}
         self._embedded: set[Component] = set()  # it is shown to have some of their files
         self._data = {n: graph.node(at) for n, at in data.items() if self._is_of_files(n)}
-        self.ties = Ties(naming, addresses, graph, self._is_of_files)
+        self.untold: set[int] = set()  # see `Ties`
         self._variables = {node for node in self._data.values() if image.is_state(node.start)}
         names = () if self._whole >= share.components else naming.strong - data.keys()
         code = (n for n in names if n in defined and image.is_code(defined[n]))
@@ -59,7 +59,8 @@ class Bodies:
                 stateless.add(function)
             elif self._is_copys(self._naming.component(name), function, verdicts):
                 going.add(function)
-        ties = self.ties
+        ties = Ties(self._naming, self._addresses, self._graph, self._is_of_files)
+        self.untold = ties.untold
         has_files = self._embedded or self._variables
         going.update(filter(ties.hands_out_static, stateless) if has_files else ())
         used = ties.take_along(going, stateless, has_variables=bool(self._variables))

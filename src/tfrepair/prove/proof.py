@@ -107,6 +107,7 @@ def _settled(image: Image, share: Share, *, whole: bool) -> "_Prover":
         if own:
             # They stay as inline functions do: if live code uses them.
             share = share._replace(inline=share.inline | own, hidden=share.hidden - own)
+            prover.close()
             prover = _Prover(image, share, whole=whole, refusals=prover.refusals)
         prover.follow()
         if not (
@@ -133,7 +134,7 @@ class _Prover:
         """What stays, and the functions among it that must not turn out to be in use."""
         addresses = Addresses(self.graph, Variables(self.graph, self.naming))
         bodies = Bodies(self.graph, self.naming, addresses, self._share, self.refusals)
-        return bodies.own(), bodies.ties.untold
+        return bodies.own(), bodies.untold
 
     def refuse_untold(self, starts: set[int]) -> None:
         stripped = self._image.stripped
@@ -190,7 +191,8 @@ class _Prover:
     def close(self) -> None:
         """Break the cycles, so that its memory is free before the library is written."""
         self.graph.close()
-        del self._addresses.is_foreign
+        if hasattr(self, "_addresses"):
+            del self._addresses.is_foreign
 
     def _nameless_code(self) -> Iterator[Node]:
         """The functions that only the unwind tables or a map know of, short of the copy's."""

@@ -268,7 +268,7 @@ def _plan(
     roots = (own & case.loader.exported).union(*(own & sibling.replaceable for sibling in siblings))
     shared = catalog.within(libraries, frozenset(hidden))
     others = (copy.strong for c, copy in contents.copies.items() if c not in components)
-    defined = catalog.union((exported, *(contents.hidden[c] for c in components - staying)))
+    defined = exported.union(*(contents.hidden[c] for c in components - staying))
     inline = overriding = NO_NAMES
     if case.rules.marks_inline:
         functions = (exported - strong - binary.weak).difference(binary.sizes)
