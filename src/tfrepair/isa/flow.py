@@ -72,10 +72,15 @@ def handlings(function: Function, site: int, *, first: bool) -> list[Handling]:
     that the address means.
     """
     found = function.step(site)
-    if not found or not found[1].overwrites:
+    if not found:
         return []
-    start = (function, site + found[0], found[1].overwrites[0])
-    return _follow(*start, first, pads=False) or _follow(*start, first, pads=True)
+    size, step = found
+    # It may compare a register with the slot that holds the address, and never load that.
+    at_once = [Handling(site, Act.COMPARE, Value(), sure=True)] if step.compares else []
+    if not step.overwrites:
+        return at_once
+    start = (function, site + size, step.overwrites[0])
+    return at_once + (_follow(*start, first, pads=False) or _follow(*start, first, pads=True))
 
 
 def handlings_after_call(function: Function, site: int) -> list[Handling]:
