@@ -82,7 +82,7 @@ const char* Unknown() { return unknown; }
 const char* Name(int n) { Count(); return n ? "known" : unknown; }"""
     declared = "const char* Unknown(); const char* Name(int);"
     mini, op = with_core_file(tmp_path, declared, text, "Name(0) == Unknown()")
-    assert "Unknown() keeps an address" in refusal(mini, op, tmp_path)
+    assert "Unknown() and the copy both use" in refusal(mini, op, tmp_path)
     folder = tmp_path / "unused"
     assert_repaired(*with_core_file(folder, declared, text, "*Name(0) == 'u'"), folder)
 

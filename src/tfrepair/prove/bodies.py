@@ -5,11 +5,11 @@ replaced code can tell by its address goes along, so that it has one address. An
 stays, with its references redirected: it then does what it did, whoever wrote it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from tfrepair.model import Component, Names, Share
 from tfrepair.prove.addresses import Addresses
-from tfrepair.prove.graph import Graph, Node
+from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.reach import private_edges
 from tfrepair.prove.refusals import Refusals
@@ -39,7 +39,8 @@ class Bodies:
         self._with_state = {naming.component(n) for n in strong if image.is_state(data[n])}
         self._embedded: set[Component] = set()  # it is shown to have some of their files
         self._data = {n: graph.node(at) for n, at in data.items() if self._is_of_files(n)}
-        self.untold: set[int] = set()  # see `Ties`
+        self._ties = Ties(naming, addresses, graph, self._is_of_files)
+        self._going: set[Node] = set()
         self._variables = {node for node in self._data.values() if image.is_state(node.start)}
         names = () if self._whole >= share.components else naming.strong - data.keys()
         code = (n for n in names if n in defined and image.is_code(defined[n]))
@@ -52,21 +53,24 @@ class Bodies:
 
     def own(self) -> Names:
         """Return the duplicate functions and constants that nothing shows to be the copy's."""
-        going = set(self._variables)
+        going = self._going = set(self._variables)
         stateless = set[Node]()
         for name, function in self._functions.items():
             if not (verdicts := set(map(self._whose, self._state(function)))):
                 stateless.add(function)
             elif self._is_copys(self._naming.component(name), function, verdicts):
                 going.add(function)
-        ties = Ties(self._naming, self._addresses, self._graph, self._is_of_files)
-        self.untold = ties.untold
-        has_files = self._embedded or self._variables
+        ties, has_files = self._ties, self._embedded or self._variables
         going.update(filter(ties.hands_out_static, stateless) if has_files else ())
         used = ties.take_along(going, stateless, has_variables=bool(self._variables))
         staying = (node for node in self._functions.values() if node not in going)
         own = self._naming.strong.intersection(name for node in staying for name in node.names)
         return own.union(n for n, node in self._data.items() if self._stays(n, node, own, used))
+
+    def replaced(self, live: Container[Node]) -> list[tuple[Node, Edge]]:
+        """The edges of what goes of the core's files, once it is known what is live."""
+        going = (node for node in self._going if node.shared or node not in live)
+        return self._ties.brought_by(sorted(going, key=lambda node: node.start))
 
     def _whose(self, variable: Node) -> Static:
         return whose(self._graph, self._naming, self._tensorflows, variable)

@@ -33,7 +33,7 @@ def check_constants(
         exact = {edge.address + use.value.offset for use in uses if not use.is_indexed}
         if constant.end in exact and graph.has_size(constant):  # an end is there to be compared
             return anywhere(constant, bool)
-        if constant.start in exact and anywhere(constant, _compares):
+        if constant.start in exact and anywhere(constant, compares):
             return True
         edges = ((part, other) for part in graph.parts(user) for other in graph.edges(part))
         return any(map(_is_sure, uses)) and any(is_theirs(*e, constant, _is_sure) for e in edges)
@@ -50,6 +50,6 @@ def _is_sure(use: Handling) -> bool:
     return use.sure
 
 
-def _compares(use: Handling) -> bool:
+def compares(use: Handling) -> bool:
     """Whether it tests for this very address, as against the steps of a loop that starts there."""
     return use.act is Act.COMPARE and not (use.is_indexed or use.value.used or use.value.offset)

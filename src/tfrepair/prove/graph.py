@@ -109,6 +109,14 @@ class Graph:
                 found[_stem(name)].append(address)
         return found
 
+    def unshare(self, names: Names) -> None:
+        """Let these definitions stay after all. What has been decoded still holds."""
+        self.shared -= names
+        self._calls.clear()
+        for node in self._nodes.values():
+            if node.shared in names:
+                node.shared = next(filter(self.shared.__contains__, node.names), None)
+
     def close(self) -> None:
         """Drop what refers back to the graph, so that it is freed without a search for cycles."""
         self._functions.clear()

@@ -3,7 +3,8 @@
 1. Refuse the forms of code that cannot be followed (`forms`).
 2. Decide whose each definition is (`bodies`, `ownership`), and which routines go (`routines`).
 3. Follow everything that is not the copy's, and redirect each way into it (`redirection`).
-4. State what is then live and what is gone, for the second scan (`rescan`).
+4. Refuse what is left with two addresses (`constants`, `boundary`).
+5. State what is then live and what is gone, for the second scan (`rescan`).
 """
 
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from tfrepair.model.relinking import Assurance, Relinking
 from tfrepair.prove import forms
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.bodies import Bodies
+from tfrepair.prove.boundary import Boundary
 from tfrepair.prove.constants import check_constants
 from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.heap import check_heap
@@ -36,6 +38,7 @@ from tfrepair.prove.rescan import Claim
 from tfrepair.prove.routines import Routines
 from tfrepair.prove.threads import unused_fixed_slots
 from tfrepair.prove.unwinding import runtime_advice
+from tfrepair.prove.users import Users
 from tfrepair.prove.variables import Variables
 from tfrepair.support.errors import UnsafeRepair
 
@@ -83,13 +86,15 @@ def _whole_or_exported(image: Image, share: Share) -> Proof:
     try:
         if not share.relink:
             raise UnsafeRepair("a sibling registers the same .proto or flag in its own copy")
-        with closing(_settled(image, share, whole=True)) as prover:
+        with closing(_Prover(image, share, whole=True)) as prover:
+            prover.settle()
             return prover.proof("retired")
     except UnsafeRepair as obstacle:
         if share.linker_bound or not share.hidden_components:
             raise
         try:
-            prover = _settled(image, share, whole=False)
+            prover = _Prover(image, share, whole=False)
+            prover.settle()
             check_apart(prover.graph, prover.naming, prover.redirection.live)
             proof = prover.proof("left")
         except UnsafeRepair:
@@ -98,58 +103,43 @@ def _whole_or_exported(image: Image, share: Share) -> Proof:
         return replace(proof, outcome=proof.outcome._replace(notes=(note,)))
 
 
-def _settled(image: Image, share: Share, *, whole: bool) -> "_Prover":
-    """Follow the live code, and again for as long as more bodies turn out to be the wheel's."""
-    prover = _Prover(image, share, whole=whole)
-    own, untold = prover.own_bodies()
-    earlier = deepcopy(prover.refusals)  # they hold whichever bodies stay
-    while True:
-        if own:
-            # They stay as inline functions do: if live code uses them.
-            share = share._replace(inline=share.inline | own, hidden=share.hidden - own)
-            prover.close()
-            prover = _Prover(image, share, whole=whole, refusals=prover.refusals)
-        prover.follow()
-        if not (
-            own := changed_bodies(prover.graph, prover.naming, frozenset(prover.redirection.needed))
-        ):
-            prover.refuse_untold(untold)
-            return prover
-        prover.refusals = deepcopy(earlier)
-
-
 class _Prover:
-    def __init__(
-        self, image: Image, share: Share, *, whole: bool, refusals: Refusals | None = None
-    ) -> None:
-        self._image, self._share = image, share
+    def __init__(self, image: Image, share: Share, *, whole: bool) -> None:
+        self._image, self._share, self._whole = image, share, whole
         shared = share.exported - share.inline | (share.hidden if whole else frozenset())
         self.graph = Graph(image, shared)
-        self.naming = Naming(share, shared, _replaced(share, whole))
-        self.refusals = refusals or Refusals()
-        if not refusals:
-            forms.check_library(image, self.naming, self.refusals)
+        self._users = Users(self.graph)
+        self._name_things()
+        self.refusals = Refusals()
+        forms.check_library(image, self.naming, self.refusals)
 
-    def own_bodies(self) -> tuple[Names, set[int]]:
-        """What stays, and the functions among it that must not turn out to be in use."""
-        addresses = Addresses(self.graph, Variables(self.graph, self.naming))
-        bodies = Bodies(self.graph, self.naming, addresses, self._share, self.refusals)
-        return bodies.own(), bodies.untold
+    def _name_things(self) -> None:
+        """Start again on all that depends on which definitions are shared."""
+        graph, share = self.graph, self._share
+        self.naming = Naming(share, graph.shared, _replaced(share, self._whole))
+        self._addresses = Addresses(graph, Variables(graph, self.naming, self._users))
 
-    def refuse_untold(self, starts: set[int]) -> None:
-        stripped = self._image.stripped
-        for function in filter(
-            self.redirection.live.__contains__, map(self.graph.node, sorted(starts))
-        ):
-            reason = f"{function} keeps an address that may be of a static of the copy"
-            self.refusals.add(reason, stripped.way_out if stripped else "")
+    def settle(self) -> None:
+        """Follow the live code, and again for as long as more bodies turn out to be the wheel's."""
+        graph = self.graph
+        bodies = Bodies(graph, self.naming, self._addresses, self._share, self.refusals)
+        own = bodies.own()
+        earlier = deepcopy(self.refusals)  # they hold whichever bodies stay
+        while True:
+            # They stay as inline functions do: if live code uses them.
+            share = self._share
+            self._share = share._replace(inline=share.inline | own, hidden=share.hidden - own)
+            graph.unshare(own)
+            self._name_things()
+            self._follow(bodies)
+            if not (own := changed_bodies(graph, self.naming, frozenset(self.redirection.needed))):
+                return
+            self.refusals = deepcopy(earlier)
 
-    def follow(self) -> None:
+    def _follow(self, bodies: Bodies) -> None:
         image, share, graph, refusals = self._image, self._share, self.graph, self.refusals
-        shared = graph.shared
-        variables = Variables(graph, self.naming)
-        self._addresses = addresses = Addresses(graph, variables)
-        self._ownership = ownership = Ownership(graph, self.naming, addresses, variables)
+        shared, addresses = graph.shared, self._addresses
+        self._ownership = ownership = Ownership(graph, self.naming, addresses, addresses.variables)
         addresses.is_foreign = ownership.is_foreign
         redirection = Redirection(graph, self.naming, ownership, addresses, refusals)
         self.redirection = redirection
@@ -171,6 +161,9 @@ class _Prover:
         self._retired = routines.settle(redirection)
         redirection.trace(statics)
         check_constants(graph, addresses, redirection, refusals)
+        boundary = Boundary(graph, self.naming, addresses, bodies.replaced(redirection.live))
+        routines_left = (at for place, at in image.routines.items() if place not in self._retired)
+        boundary.check((*image.entry_points, *sorted(used), *routines_left), redirection, refusals)
         forms.check_live_code(graph, redirection.live, redirection.needed, refusals)
         check_overrides(graph, self.naming, share, refusals)
         with refusals.gathering():
@@ -191,8 +184,7 @@ class _Prover:
     def close(self) -> None:
         """Break the cycles, so that its memory is free before the library is written."""
         self.graph.close()
-        if hasattr(self, "_addresses"):
-            del self._addresses.is_foreign
+        del self._addresses.is_foreign
 
     def _nameless_code(self) -> Iterator[Node]:
         """The functions that only the unwind tables or a map know of, short of the copy's."""

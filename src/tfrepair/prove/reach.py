@@ -25,12 +25,12 @@ def reached_by_code(graph: Graph, starts: Iterable[int]) -> Iterator[Node]:
     return (edge.node for _, edge in edges if edge.node)
 
 
-def private_edges(graph: Graph, function: Node) -> Iterator[tuple[Node, Edge]]:
-    """Yield its edges and those of the code and tables that it brings, short of what is shared."""
+def private_edges(graph: Graph, *functions: Node) -> Iterator[tuple[Node, Edge]]:
+    """Yield their edges and those of the code and tables they bring, short of what is shared."""
 
     def is_followed(edge: Edge, node: Node) -> bool:
         is_table = bool(node.names) and not graph.image.is_state(edge.address)
         return not graph.is_shared(edge) and (node.code or is_table)
 
-    edges = reach(graph, [function], is_followed)
+    edges = reach(graph, functions, is_followed)
     return ((user, edge) for user, edge in edges if not graph.is_shared(edge))

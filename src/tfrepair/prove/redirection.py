@@ -1,6 +1,6 @@
 """Following all code that is not the copy's, and sending each way into the copy to TensorFlow."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 
 from tfrepair.formats.image import THREAD_LOCAL, Holds
 from tfrepair.model import Names
@@ -53,6 +53,7 @@ class Redirection:
         self._checked: set[Node | int] = set()
         self._refused: set[Node] = set()
         self._looked_up: set[int] = set()
+        self._aside: dict[Node, set[Node]] = {}  # what its edges mean, other than where they lead
         self.undecided: list[tuple[Node, Edge, set[Node]]] = []  # left, and may mean a constant
 
     def trace(self, roots: Iterable[Node], *, firm: bool = True) -> None:
@@ -81,6 +82,23 @@ class Redirection:
             if firm:
                 with self._refusals.gathering():
                     self._check_code(user)
+
+    def running(self, entries: Iterable[Node], copys: Container[Node]) -> Iterator[Node]:
+        """What these lead to. More is `live`: whatever is not shown to be the copy's.
+
+        An address that lies elsewhere is not taken to mean one of `copys`.
+        """
+        graph, live = self._graph, self.live
+        pending = [node for node in dict.fromkeys(entries) if node in live]
+        seen = set(pending)
+        for user in pending:
+            yield user
+            meant = (node for node in self._aside.get(user, ()) if node not in copys)
+            aside = sorted(meant, key=lambda node: node.start)
+            for node in (*graph.parts(user), *aside, *(edge.node for edge in graph.edges(user))):
+                if node and node not in seen and node in live:
+                    seen.add(node)
+                    pending.append(node)
 
     def _is_live_code(self, edge: Edge) -> bool:
         node = edge.node
@@ -154,6 +172,7 @@ class Redirection:
         meanings = self._addresses.meanings(user, edge, home)
         if home not in meanings or len(meanings) > 1:
             self._excuse(edge)
+            self._aside.setdefault(user, set()).update(meanings)
         if not meanings:
             return []
         (node, *others) = sorted(meanings, key=lambda node: node.start)

@@ -30,8 +30,13 @@ def picks_by_constant(graph: Graph, edge: Edge) -> bool:
     return edge.is_thread_base or descriptor
 
 
-def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge) -> set[Node]:
-    """Return the variables that `user` may reach from a slot that names no symbol."""
+def thread_variables(
+    graph: Graph, addresses: Addresses, user: Node, edge: Edge, *, plainly: bool = False
+) -> set[Node]:
+    """Return the variables that `user` may reach from a slot that names no symbol.
+
+    `plainly` gives those in which its addresses lie, and none that they may end or be an index of.
+    """
     reference, pointer = edge.reference, edge.pointer
     home = {edge.node} if edge.node else set()
     if reference is None or pointer is None:
@@ -58,7 +63,8 @@ def thread_variables(graph: Graph, addresses: Addresses, user: Node, edge: Edge)
             handling = handling._replace(
                 value=value._replace(indexed=False, span=Bounds(0, 0)), stride=0
             )
-        variables |= addresses.given(user, THREAD_LOCAL, handling)
+        plain = {graph.node(THREAD_LOCAL + handling.reach)}
+        variables |= plain if plainly else addresses.given(user, THREAD_LOCAL, handling)
     variables = {node for node in variables if node.start >= THREAD_LOCAL}
     return variables or home
 

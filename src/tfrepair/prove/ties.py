@@ -3,7 +3,6 @@
 Either side may compare an address with its own, so what both know by one must not get two.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import starmap
 
@@ -29,7 +28,6 @@ class Ties:
         """`is_of_files` tells the names of components that are copied file by file."""
         self._graph, self._image, self._naming = graph, graph.image, naming
         self._addresses, self._is_of_files = addresses, is_of_files
-        self.untold: set[int] = set()  # functions that stay, and may be tied all the same
 
     def hands_out_static(self, function: Node) -> bool:
         """Whether it gives away an address in a file that has the name of one of TensorFlow's.
@@ -47,40 +45,41 @@ class Ties:
                         return True
         return False
 
-    def take_along(
-        self, going: set[Node], stateless: set[Node], *, has_variables: bool
-    ) -> set[Node]:
-        """Add to `going` what has an address that it may compare, and return all that it uses."""
-        graph, is_static = self._graph, self._addresses.variables.is_static
+    def brought_by(self, going: Iterable[Node]) -> list[tuple[Node, Edge]]:
+        """The edges of these, and of the code and tables that they lead to within the files."""
 
         def is_followed(_: Edge, node: Node) -> bool:
             if node.shared and not self._is_of_files(node.shared):
                 return False
             return node.code or (bool(node.names) and (node.internal or not is_laid_out(node.name)))
 
-        def is_tied(function: Node, taken: set[Node | None]) -> bool:
+        uses = reach(self._graph, going, is_followed)
+        return [(user, edge) for user, edge in uses if edge.node or edge.is_thread_base]
+
+    def take_along(
+        self, going: set[Node], stateless: set[Node], *, has_variables: bool
+    ) -> set[Node]:
+        """Add to `going` what has an address that it may compare, and return all that it uses."""
+        is_static = self._addresses.variables.is_static
+
+        def is_tied(function: Node, taken: set[Node]) -> bool:
             uses = ((u, e) for u, e in self._addresses_in(function) if e.node in taken)
             statics = ((u, e) for u, e in uses if e.node and e.node.names and is_static(e.node))
             return function in taken or any(starmap(self._addresses.pointer_uses, statics))
 
         while True:
-            uses = [(user, edge) for user, edge in reach(graph, going, is_followed) if edge.node]
-            edges = [edge for _, edge in uses]
-            taken = {edge.node for edge in edges if edge.use is not Use.BRANCH}
+            edges = [edge for _, edge in self.brought_by(going)]
+            taken = {edge.node for edge in edges if edge.node and edge.use is not Use.BRANCH}
             taken.update(self._types_of(units := self._files_of(taken)))
             more = {f for f in stateless - going if is_tied(f, taken)} if taken else set()
             more.update(self._routines_of(units) if units or has_variables else ())
             if more <= going:
-                break
+                return {edge.node for edge in edges if edge.node}
             going |= more
-        statics = (node for node in taken if node and node.names and not node.code)
-        places = {node.end for node in statics if is_static(node)}
-        self._find_untold(stateless - going, places, uses)
-        return {edge.node for edge in edges if edge.node}
 
-    def _files_of(self, used: Iterable[Node | None]) -> set[int]:
+    def _files_of(self, used: Iterable[Node]) -> set[int]:
         """The object files that have one of these as a static variable."""
-        statics = (node for node in used if node and node.internal and not node.code)
+        statics = (node for node in used if node.internal and not node.code)
         return {node.unit for node in statics if self._image.is_state(node.start)} - {0}
 
     def _types_of(self, units: set[int]) -> list[Node]:
@@ -102,40 +101,6 @@ class Ties:
                 is_named and not any(map(is_wheels, graph.edges(routine)))
             ):
                 yield routine
-
-    def _find_untold(
-        self, staying: set[Node], ends: set[int], replaced: list[tuple[Node, Edge]]
-    ) -> None:
-        """What has no name may be a function's own, or belong to a static of the copy.
-
-        That is so at the `ends` of its statics, and of a literal: linkers merge equal ones, and a
-        compiler puts one in the place of a constant pointer.
-        """
-        stripped, users = self._image.stripped, defaultdict(list)
-        for user, edge in replaced:
-            users[edge.address].append((user, edge))
-        for function in sorted(staying, key=lambda node: node.start) if replaced else ():
-            for user, edge in self._addresses_in(function):
-                if not edge.node or edge.node.names or edge.node.code:
-                    continue
-                theirs = users.get(edge.address, ())
-                if (theirs or edge.address in ends) and self._keeps(user, edge):
-                    is_sentinel = self._answers(user, edge) and any(starmap(self._keeps, theirs))
-                    if stripped or edge.address in ends or is_sentinel:
-                        self.untold.add(function.start)
-
-    def _answers(self, user: Node, edge: Edge) -> bool:
-        """Whether it returns the address or compares it, as against making a string of it."""
-        for use in self._addresses.pointer_uses(user, edge) if user.code else ():
-            found = self._graph.function(user).step(use.site)
-            is_returned = use.act is Act.KEEP and found and not found[1].continues
-            if use.act is Act.COMPARE or (is_returned and use.value.fresh):
-                return True
-        return False
-
-    def _keeps(self, user: Node, edge: Edge) -> bool:
-        uses = self._addresses.pointer_uses(user, edge)
-        return any(use.act in (Act.KEEP, Act.COMPARE) for use in uses)
 
     def _addresses_in(self, function: Node) -> Iterator[tuple[Node, Edge]]:
         return ((u, e) for u, e in private_edges(self._graph, function) if e.use is Use.ADDRESS)

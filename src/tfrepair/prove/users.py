@@ -1,6 +1,7 @@
 """Who refers to an object: the graph's edges, followed backwards without decoding everything."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -26,7 +27,11 @@ class _Table:
 
 class Users:
     def __init__(self, graph: Graph) -> None:
-        self._graph, image = graph, graph.image
+        self._graph = graph
+
+    @cached_property
+    def _sites(self) -> _Table:
+        graph, image = self._graph, self._graph.image
         top = max(
             (section.stop for section in image.sections if section.start < 1 << 56), default=0
         )
@@ -34,8 +39,11 @@ class Users:
         for sites, targets in graph.machine.sweep(image, image.code.ranges()):
             inside = (targets >= 0) & (targets < top)
             found.append((sites[inside], targets[inside]))
-        self._sites = _Table(*(np.concatenate(part) for part in zip(*found, strict=True)))
-        self._pointers = _Table(*image.pointer_table())
+        return _Table(*(np.concatenate(part) for part in zip(*found, strict=True)))
+
+    @cached_property
+    def _pointers(self) -> _Table:
+        return _Table(*self._graph.image.pointer_table())
 
     def _suspects(self, span: range, code: bool) -> Iterator[Node]:
         """Every node that refers to this span, among some that do not."""

@@ -1,7 +1,6 @@
 """What a function may do with a variable: name it at all, take its end, or index it."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 from tfrepair.isa.flow import Act
 from tfrepair.model.references import Use
@@ -24,8 +23,9 @@ AT_EXIT = "__cxa_atexit"  # it takes a destructor, its object, and the library's
 
 
 class Variables:
-    def __init__(self, graph: Graph, naming: Naming) -> None:
+    def __init__(self, graph: Graph, naming: Naming, users: Users) -> None:
         self._graph, self._image, self._naming = graph, graph.image, naming
+        self.users = users
         self._in_section: dict[range, list[Node]] = {}
         self._addressable: dict[range, list[Node]] = {}
         self._padding: dict[Node, bool] = {}
@@ -33,10 +33,6 @@ class Variables:
         self._indexed: dict[Node, bool] = {}
         self._handles: dict[int, bool] = {}
         self._in_place: dict[Node, bool] = {}
-
-    @cached_property
-    def users(self) -> Users:
-        return Users(self._graph)
 
     def is_plain(self, node: Node) -> bool:
         """Whether it is a constant without pointers, whose bytes are the same on both sides."""
