@@ -35,21 +35,20 @@ class Bodies:
         defined = image.definitions.addresses_of(graph.shared)
         data = {n: at for n, at in defined.items() if not image.is_code(at) and not is_type(n)}
         strong = [name for name in data if name in naming.strong and not is_laid_out(name)]
-        self._whole = set(map(naming.component, strong)).intersection(_WHOLE)
+        whole = set(map(naming.component, strong)).intersection(_WHOLE)
+
+        def is_of_files(name: str) -> bool:
+            return naming.component(name) not in whole
+
         self._with_state = {naming.component(n) for n in strong if image.is_state(data[n])}
         self._embedded: set[Component] = set()  # it is shown to have some of their files
-        self._data = {n: graph.node(at) for n, at in data.items() if self._is_of_files(n)}
-        self._ties = Ties(naming, addresses, graph, self._is_of_files)
+        self._data = {n: graph.node(at) for n, at in data.items() if is_of_files(n)}
+        self._ties = Ties(naming, addresses, graph, is_of_files)
         self._going: set[Node] = set()
         self._variables = {node for node in self._data.values() if image.is_state(node.start)}
-        names = () if self._whole >= share.components else naming.strong - data.keys()
+        names = () if whole >= share.components else naming.strong - data.keys()
         code = (n for n in names if n in defined and image.is_code(defined[n]))
-        self._functions = {
-            n: graph.node(defined[n]) for n in sorted(filter(self._is_of_files, code))
-        }
-
-    def _is_of_files(self, name: str) -> bool:
-        return self._naming.component(name) not in self._whole
+        self._functions = {n: graph.node(defined[n]) for n in sorted(filter(is_of_files, code))}
 
     def own(self) -> Names:
         """Return the duplicate functions and constants that nothing shows to be the copy's."""

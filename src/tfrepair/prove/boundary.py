@@ -41,10 +41,12 @@ class Boundary:
             return
         graph, stripped, brought = self._graph, self._image.stripped, self._brought
         # Others may call an export too, but each has its own of what a header defines.
-        exports = (graph.node(at) for name, at in self._image.exports() if not is_from_header(name))
+        live = {node.start: node for node in redirection.live if node not in brought}
+        exports = (
+            live[at] for n, at in self._image.exports() if at in live and not is_from_header(n)
+        )
         starts = list(map(graph.node, entries))
-        others = (node for node in exports if node not in brought)
-        nodes = list(redirection.running((*starts, *others), brought))
+        nodes = list(redirection.running((*starts, *exports), brought))
         called = cache(lambda: set(redirection.running(starts, brought)))
         way_out, host = stripped.way_out if stripped else "", self._naming.host.name
         staying = (n for n in nodes if n.code and not self._naming.duplicates.isdisjoint(n.names))

@@ -135,6 +135,7 @@ class _Prover:
             if not (own := changed_bodies(graph, self.naming, frozenset(self.redirection.needed))):
                 return
             self.refusals = deepcopy(earlier)
+            del self._addresses.is_foreign  # a cycle
 
     def _follow(self, bodies: Bodies) -> None:
         image, share, graph, refusals = self._image, self._share, self.graph, self.refusals
