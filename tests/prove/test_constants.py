@@ -33,6 +33,22 @@ RANGES = {
         "Walk() == 51",
     ),
 }
+FINDS = ARRAY + "namespace google::protobuf { const int* Find(int n) { return table + n; } }"
+# `mine` ends where `table` starts.
+BEHIND_MINE = """
+namespace google::protobuf { const int* Find(int); }
+extern const int mine[16] __attribute__((visibility("hidden")));
+const int mine[16] = {1, 2, 3};
+volatile int three = 3;
+const int* volatile held;
+[[gnu::noinline]] long Apart(const int* a, const int* b) { asm("" ::: "memory"); return a - b; }
+"""
+MEETINGS = {
+    "start": "Find(three - 3) == table",
+    "element": "Find(three) == table + three",
+    "in-another-function": "Apart(Find(three), table) == 3",
+    "through-memory": "(held = table + three, Find(3) == held)",
+}
 SENTINEL = """
 namespace tensorflow {{
 extern const char none[] = "{}";
@@ -74,6 +90,15 @@ def test_the_linkers_records_send_both_ends_to_tensorflow(kind, tmp_path):
     own, check = RANGES[kind]
     mini, op = built(tmp_path, ARRAY, ARRAY, DECLARED + own, check, "-Wl,--emit-relocs")
     assert_repaired(mini, op, tmp_path)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("kind", MEETINGS)
+def test_start_that_meets_a_result_of_the_copy_needs_the_records(kind, compiler, tmp_path):
+    case = (FINDS, FINDS, DECLARED + BEHIND_MINE, MEETINGS[kind])
+    assert "--emit-relocs" in refusal(*built(tmp_path, *case, compiler=compiler), tmp_path)
+    folder = tmp_path / "again"
+    assert_repaired(*built(folder, *case, "-Wl,--emit-relocs", compiler=compiler), folder)
 
 
 def test_bound_of_a_loop_goes_with_its_start(tmp_path):

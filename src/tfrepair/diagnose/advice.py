@@ -105,10 +105,10 @@ class Advice:
             Component.CORE: f"stop compiling {self._target.host}'s .cc files",
         }[copy.component]
 
-    def compile_as_cxx17(self) -> str:
-        """Return how to give protobuf the alignment that the host's has."""
+    def compile_as_cxx17(self, what: str) -> str:
+        """Return how to give a library the layouts that the host's has."""
         flag = "--cxxopt=-std=c++17" if self.bazel else "-std=c++17 (CMAKE_CXX_STANDARD=17)"
-        return f"compile protobuf with {flag}"
+        return f"compile {what} with {flag}"
 
 
 def _shows_bazel(binary: Binary) -> bool:

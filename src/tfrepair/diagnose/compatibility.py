@@ -111,7 +111,7 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
             f"It would crash beside {case.host}: its protobuf differs only in alignment, since it"
             f" was compiled as C++14 or earlier, and {case.host}'s as C++17."
         )
-        advice = case.advice.compile_as_cxx17()
+        advice = case.advice.compile_as_cxx17("protobuf")
         return mismatch(case, binary, message, conflicts, evidence)._replace(at_source=advice)
     message = (
         f"It would crash beside {case.target}: it exchanges objects with {case.host}, and its copy"

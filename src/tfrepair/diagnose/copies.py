@@ -4,12 +4,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tfrepair.facts import protobuf
+from tfrepair.facts.initialisers import adds_file
 from tfrepair.formats.outlines import declared
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.model import NO_NAMES, Binary, Component, Copy, Names
 from tfrepair.model.binary import Release
 from tfrepair.symbols.components import (
+    FLAG,
     REGISTERED_PREFIXES,
+    flag_names,
     message_classes,
     proto_file,
     protobuf_generation,
@@ -29,7 +32,7 @@ class Contents(NamedTuple):
     copies: dict[Component, Copy]  # where some of them come from no header
     own_messages: bool
     own_protos: Names
-    own_flags: Names
+    own_flags: Names  # as options, such as --verbose
     own_types: Names  # the full names that `own_protos` declare
 
     @property
@@ -41,7 +44,9 @@ class Contents(NamedTuple):
 def _own_names(binary: Binary) -> Names:
     """The variables that stand for a message, a .proto file or a flag."""
     return frozenset(
-        name for name in binary.sizes if "_default_instance_" in name or name.startswith(_OWN)
+        name
+        for name in binary.sizes
+        if "_default_instance_" in name or FLAG in name or name.startswith(_OWN)
     )
 
 
@@ -83,10 +88,23 @@ def survey(binary: Binary, catalog: Catalog) -> Contents:
     own = candidates - catalog.provided(candidates)
     protos = frozenset(filter(None, map(proto_file, own)))
     protos = frozenset(name for name in protos if not name.startswith("google/protobuf/"))
-    flags = frozenset(name for name in own if name.lstrip("?").startswith("FLAGS_"))
+    protos |= _without_tables(binary, catalog)
+    flags = flag_names(own)
     classes = message_classes(own)
     types = _declared(binary, protos, classes) if protos else NO_NAMES
     return Contents(exported, hidden, copies, bool(protos or classes), protos, flags, types)
+
+
+def _without_tables(binary: Binary, catalog: Catalog) -> Names:
+    """Its own files whose tables have lost their names, by the descriptors that it embeds."""
+    if not binary.stripped or not binary.descriptors:
+        return NO_NAMES
+    # Without a use of the C++ runtime's registry they are data, or another runtime's.
+    if not (binary.protobuf_registry or any(map(adds_file, binary.imports | binary.exports))):
+        return NO_NAMES
+    files = {d.file for d in binary.descriptors if not d.file.startswith("google/protobuf/")}
+    files.difference_update(map(proto_file, binary.sizes))
+    return frozenset(files.difference(catalog.target.index.outlines) if files else ())
 
 
 def _declared(binary: Binary, protos: Names, classes: Names) -> Names:

@@ -1,7 +1,7 @@
 """The `shared-registry` finding: what a repair puts in the host's process-wide registries."""
 
 from tfrepair.diagnose.case import Case
-from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
+from tfrepair.model import NO_NAMES, Binary, Component, Finding, Severity
 from tfrepair.support.words import listed
 
 _LISTED = 4  # in the message; the evidence has them all
@@ -13,7 +13,7 @@ def report_registries(case: Case) -> None:
         contents = case.contents[binary]
         files = contents.own_protos if _moves(case, binary, Component.PROTOBUF) else NO_NAMES
         flags = contents.own_flags if _moves(case, binary, Component.ABSEIL) else NO_NAMES
-        if entries := [*sorted(files), *_as_options(flags)]:
+        if entries := [*sorted(files), *sorted(flags)]:
             finding = Finding(
                 "shared-registry",
                 Severity.WARNING,
@@ -37,8 +37,3 @@ def _moves(case: Case, binary: Binary, component: Component) -> bool:
         if edit.remove_needed and component is Component.PROTOBUF:
             return True
     return False
-
-
-def _as_options(variables: Names) -> list[str]:
-    names = (name.lstrip("?").removeprefix("FLAGS_").partition("@")[0] for name in variables)
-    return sorted(f"--{name}" for name in names)

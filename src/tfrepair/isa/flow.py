@@ -75,11 +75,13 @@ def handlings(function: Function, site: int, *, first: bool) -> list[Handling]:
     if not found:
         return []
     size, step = found
-    # It may compare a register with the slot that holds the address, and never load that.
+    # It may take the address from a slot, and compare it or add an index in the same step.
     at_once = [Handling(site, Act.COMPARE, Value(), sure=True)] if step.compares else []
     if not step.overwrites:
         return at_once
-    start = (function, site + size, step.overwrites[0])
+    is_indexed = any(move.indexed for move in step.moves)
+    value = Value(indexed=True, span=Bounds()) if is_indexed else Value()
+    start = (function, site + size, {step.overwrites[0]: value})
     return at_once + (_follow(*start, first, pads=False) or _follow(*start, first, pads=True))
 
 
@@ -88,13 +90,13 @@ def handlings_after_call(function: Function, site: int) -> list[Handling]:
     after = next((after for _, after, step in function.run(site) if step.calls), None)
     if after is None:
         return []
-    return _follow(function, after, function.convention.result, False, pads=True)
+    return _follow(function, after, {function.convention.result: Value()}, False, pads=True)
 
 
-def _follow(function: Function, start: int, holder: str, first: bool, pads: bool) -> list[Handling]:
+def _follow(function: Function, start: int, held: Held, first: bool, pads: bool) -> list[Handling]:
     found: dict[Handling, None] = {}
     seen: dict[int, dict[object, Held]] = {}
-    pending = deque([(start, {holder: Value()})])
+    pending = deque([(start, held)])
     while pending:
         site, held = pending.popleft()
         before = seen.setdefault(site, {})

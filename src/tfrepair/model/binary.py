@@ -127,6 +127,7 @@ class Binary:
     protobuf_registry: bool = False  # and that text is of the full runtime
     protobuf_generation: str | None = None  # where the loader model needs it
     protobuf_landmarks: Names = NO_NAMES  # the keys of `facts.protobuf.LANDMARKS` that it names
+    abseil_views: Names = NO_NAMES  # its names with the string_view that abseil has before C++17
     descriptors: tuple[Descriptor, ...] = ()
     opens_only_locally: bool = False  # it calls dlopen, and visibly never with RTLD_GLOBAL
     may_open: Names = NO_NAMES  # otherwise, the file names of libraries among its strings

@@ -18,7 +18,7 @@ _BY_COMPILER = regex(r"\..*|B5cxx11|(?<=_GLOBAL__N_1)L")
 
 @dataclass(frozen=True)
 class Provenance:
-    FORMAT = 8  # of `to_json`
+    FORMAT = 9  # of `to_json`
 
     sources: Mapping[str, int] = field(default_factory=dict)  # how many files have each name
     initialisers: frozenset[tuple[str, int]] = frozenset()  # each file's, by name and size
@@ -26,6 +26,7 @@ class Provenance:
     dynamic_threads: bool = False  # it has thread-local variables at no fixed offset
     # The `value_key` of each exported object that does not start as zeros, if that is known.
     values: str | None = None
+    flags: frozenset[str] = frozenset()  # those that it defines, exported or not, as options
 
     def __or__(self, other: Provenance) -> Provenance:
         return Provenance(
@@ -36,6 +37,7 @@ class Provenance:
             None
             if self.values is other.values is None
             else (self.values or "") + (other.values or ""),
+            self.flags | other.flags,
         )
 
     def has_static(self, source: str, name: str) -> bool:
@@ -51,12 +53,13 @@ class Provenance:
 
     def to_json(self) -> list[Any]:
         rest = (self.statics, self.dynamic_threads, self.values)
-        return [self.sources, sorted(self.initialisers), *rest]
+        return [self.sources, sorted(self.initialisers), *rest, sorted(self.flags)]
 
     @staticmethod
     def from_json(stored: list[Any]) -> Provenance:
-        sources, initialisers, *rest = stored
-        return Provenance(sources, frozenset(map(tuple, initialisers)), *rest)
+        sources, initialisers, statics, threads, values, flags = stored
+        routines = frozenset(map(tuple, initialisers))
+        return Provenance(sources, routines, statics, threads, values, frozenset(flags))
 
 
 def value_key(name: str, content: bytes) -> str:

@@ -172,6 +172,12 @@ class Addresses:
         found = self._graph.handlings(user, edge.reference) if edge.reference else []
         return [use for use in found or self._handlings(user, edge) if not use.is_access]
 
+    def returns(self, user: Node, use: Handling) -> bool:
+        """Whether this is the function's result, and no leftover in that register."""
+        is_kept = user.code and use.act is Act.KEEP and use.value.fresh
+        found = self._graph.function(user).step(use.site) if is_kept else None
+        return bool(found and not found[1].continues)
+
     def _is_from_slot(self, edge: Edge) -> bool:
         home = self._graph.node(edge.address)
         return edge.address == home.start and self.variables.is_by_slot(home)

@@ -110,7 +110,7 @@ class Boundary:
             return all(any(use.act is Act.KEEP for _, use in side) for side in (here, there))
         # A compiler puts a literal in the place of a constant pointer to it.
         is_kept = any(use.act is Act.KEEP for _, use in there)
-        return is_kept and any(self._returns(user, use) for user, use in here)
+        return is_kept and any(self._addresses.returns(user, use) for user, use in here)
 
     def _handlings(self, uses: Uses) -> list[tuple[Node, Handling]]:
         pointer_uses = self._addresses.pointer_uses
@@ -121,11 +121,6 @@ class Boundary:
         is_plain = not node.code and self._addresses.variables.is_plain(node)
         content = self._image.read(node.start, node.end - node.start)
         return is_plain and not any(content) and not is_runtime(node.name)
-
-    def _returns(self, user: Node, use: Handling) -> bool:
-        is_kept = user.code and use.act is Act.KEEP and use.value.fresh
-        found = self._graph.function(user).step(use.site) if is_kept else None
-        return bool(found and not found[1].continues)
 
     def _keeping_ends(self, uses: Uses) -> Iterator[Node]:
         """The users that keep what may be the end of one of the copy's statics."""

@@ -10,6 +10,8 @@ from tfrepair.prove.naming import Naming
 from tfrepair.prove.refusals import Refusals
 from tfrepair.prove.unwinding import check_unwinding
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.final_calls import about_final_call, is_final
+from tfrepair.symbols.names import demangle
 
 _SMALL_MODEL = "compile with -mcmodel=small"
 _EMULATED = "__emutls_v."
@@ -42,9 +44,15 @@ def _blind_advice(image: Image) -> tuple[str, ...]:
 
 
 def check_live_code(
-    graph: Graph, live: Collection[Node], needed: Collection[str], refusals: Refusals
+    graph: Graph,
+    naming: Naming,
+    live: Collection[Node],
+    needed: Collection[str],
+    refusals: Refusals,
 ) -> None:
     """Refuse what only matters in code that runs. `needed` holds the shared names that it uses."""
+    for name in sorted(filter(is_final, needed)):
+        refusals.add(*about_final_call("it", demangle(name), naming.host.name))
     for node in live:
         if node.counts_from_table:
             reason = f"{node} reaches data by 64-bit offsets, as the medium code model does"

@@ -41,6 +41,7 @@ from tfrepair.prove.unwinding import runtime_advice
 from tfrepair.prove.users import Users
 from tfrepair.prove.variables import Variables
 from tfrepair.support.errors import UnsafeRepair
+from tfrepair.symbols.final_calls import WITHOUT_CALL
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ def _way_out(image: Image, share: Share, changes: tuple[str, ...]) -> str:
     if any(change not in passing for change in changes):
         more += ("" if image.has_records else image.record_advice, runtime_advice(image))
     steps = list(filter(None, dict.fromkeys((*changes, *more))))
+    if WITHOUT_CALL in changes:  # linking the host's library would do the same harm
+        return ", and ".join(steps)
     return ", and ".join(steps) + ("; or else " if steps[1:] else ", or ") + without_copy
 
 
@@ -161,11 +164,11 @@ class _Prover:
         redirection.trace(node for node in roots if node not in later and not routines.holds(node))
         self._retired = routines.settle(redirection)
         redirection.trace(statics)
-        check_constants(graph, addresses, redirection, refusals)
+        check_constants(graph, self.naming, addresses, redirection, refusals)
         boundary = Boundary(graph, self.naming, addresses, bodies.replaced(redirection.live))
         routines_left = (at for place, at in image.routines.items() if place not in self._retired)
         boundary.check((*image.entry_points, *sorted(used), *routines_left), redirection, refusals)
-        forms.check_live_code(graph, redirection.live, redirection.needed, refusals)
+        forms.check_live_code(graph, self.naming, redirection.live, redirection.needed, refusals)
         check_overrides(graph, self.naming, share, refusals)
         with refusals.gathering():
             check_heap(graph, self.naming.host.name)

@@ -17,6 +17,7 @@ from tfrepair.facts.protobuf import is_runtime_library
 from tfrepair.facts.tensorflow import UNRELATED_LIBRARY
 from tfrepair.model import NO_NAMES, Binary, Component, Edit, Finding, Names, Severity, mark
 from tfrepair.packages.openings import stem
+from tfrepair.symbols.final_calls import about_final_call, is_final
 from tfrepair.symbols.names import examples
 
 
@@ -77,6 +78,8 @@ def _add_outside(case: Case, name: str, surplus: Surplus) -> None:
     obstacle = None
     if lacking:
         obstacle = f"{case.target} lacks {examples(lacking)}"
+    elif final := frozenset(filter(is_final, NO_NAMES.union(*taken.values()))):
+        obstacle, _ = about_final_call("it", examples(final), case.host)
     elif tied := {user.qualifiers[n] for user in users for n in taken[user] & {*user.qualifiers}}:
         obstacle = f"its imports ask for version {min(tied)}"
     elif unknown := sorted(n for n in others if not _is_apart(case, case.rules.key(n))):
@@ -141,6 +144,7 @@ def _can_drop(case: Case, binary: Binary, runtime: Binary) -> bool:
         not case.policy.ignores("split-runtime", binary.member)
         and not (binary.executable and taken)
         and taken.isdisjoint(binary.qualifiers)
+        and not any(map(is_final, taken))
         and case.catalog.provided(taken) == taken
     )
 

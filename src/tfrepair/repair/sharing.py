@@ -26,10 +26,14 @@ from tfrepair.model import (
     refusal,
 )
 from tfrepair.symbols import msvc
-from tfrepair.symbols.names import abseil_releases, is_from_header, scope
+from tfrepair.symbols.final_calls import about_final_call, is_final
+from tfrepair.symbols.names import abseil_releases, demangle, is_from_header, scope
 
 Shared = dict[Binary, dict[Component, Crossing]]
 
+Clash = tuple[str, str]  # a reason, and the way out
+
+_ONE_LIBRARY = "move what they both define into one shared library"
 _CLASS_TABLES = ("_ZTV", "_ZTI", "_ZTS", "_ZTT", "_ZTC")
 _REGISTRIES = (Component.PROTOBUF, Component.ABSEIL)
 
@@ -43,6 +47,7 @@ def settle(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
         if doubtful and any(
             binary in clashing
             or binary.stripped
+            or (Component.ABSEIL in doubtful and _has_other_abseil_types(case, binary))
             or sharing_conflict(case, binary, frozenset(crossings))
             or any(case.policy.strategy_for(binary, c) is Strategy.ISOLATE for c in doubtful)
             for binary in group
@@ -135,7 +140,7 @@ def _share(
     binary: Binary,
     copies: list[Copy],
     crossings: dict[Component, Crossing],
-    clash: str | None,
+    clash: Clash | None,
 ) -> None:
     # The copy that the finding is about; the others follow from it.
     lead = min(
@@ -198,7 +203,7 @@ def _with_functions(case: Case, binary: Binary, share: Share) -> Share:
 
 
 def _obstacle(
-    case: Case, binary: Binary, copies: list[Copy], clash: str | None, bound: bool
+    case: Case, binary: Binary, copies: list[Copy], clash: Clash | None, bound: bool
 ) -> Finding | None:
     for copy in copies:
         if case.policy.strategy_for(binary, copy.component) is Strategy.ISOLATE:
@@ -218,10 +223,28 @@ def _obstacle(
                 f" {case.host} cannot free each other's objects"
             )
             return refusal(binary.member, reason, allocators.WITHOUT)
+    replaced = {copy.component for copy in copies}
+    if Component.ABSEIL in replaced and _has_other_abseil_types(case, binary):
+        reason = (
+            f"its abseil was compiled as C++14 or earlier, and {case.host}'s as C++17, so functions"
+            " of one name lay out a string_view differently"
+        )
+        return refusal(binary.member, reason, case.advice.compile_as_cxx17("abseil and its users"))
+    strong = case.catalog.union(copy.strong for copy in copies)
+    for user in case.loader.loaded_by[binary]:
+        for name in filter(is_final, sorted(user.imports & strong)):
+            return refusal(
+                binary.member, *about_final_call(user.file_name, demangle(name), case.host)
+            )
     exported_runtime = any(c.component in _REGISTRIES and c.is_exported for c in copies)
     if clash and (bound or exported_runtime):
-        return refusal(binary.member, clash, "move what they both define into one shared library")
+        return refusal(binary.member, *clash)
     return None
+
+
+def _has_other_abseil_types(case: Case, binary: Binary) -> bool:
+    """Return whether its abseil has its own string_view, and the host's the standard's."""
+    return bool(binary.abseil_views) and not case.catalog.provided(binary.abseil_views)
 
 
 def _is_allocator(library: Binary) -> bool:
@@ -341,26 +364,30 @@ def _registrations(
     return owners, moving
 
 
-def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, str]]:
+def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, Clash]]:
     """Libraries that would add to one of the host's registries what another adds too.
 
     protobuf aborts on a second file or type of one name, and abseil on a second flag.
     """
     owners, moving = _registrations(case, shared)
+    target, rejected = case.target, "which one shared registry would reject"
     for binary, entry in sorted(moving, key=_files_last):
-        if entry.replace(".", "::") in case.target.messages:
-            yield (
-                binary,
-                f"it registers {entry}, which {case.host}'s registry has from another file",
+        is_flag = entry.startswith("--")
+        if (
+            entry in target.index.provenance.flags
+            if is_flag
+            else entry.replace(".", "::") in target.messages
+        ):
+            reason = f"it registers {entry}, which {case.host}'s registry has already"
+            way_out = (
+                "rename it" if is_flag else "give its .proto file a package and a path of its own"
             )
+            yield binary, (reason, f"{way_out}, or leave it out")
         elif len(owners[entry]) > 1:
             names = " and ".join(owner.file_name for owner in owners[entry][:2])
-            yield binary, f"{names} both register {entry}, which one shared registry would reject"
+            yield binary, (f"{names} both register {entry}, {rejected}", _ONE_LIBRARY)
         elif wheel := case.facts.registered.get(entry):
-            yield (
-                binary,
-                f"it and {wheel} both register {entry}, which one shared registry would reject",
-            )
+            yield binary, (f"it and {wheel} both register {entry}, {rejected}", _ONE_LIBRARY)
 
 
 def _files_last(pair: tuple[Binary, str]) -> tuple[str, bool, str]:

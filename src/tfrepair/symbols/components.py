@@ -42,7 +42,8 @@ _COMMON_SCOPES: dict[str, tuple[str, ...]] = {
 }
 _COMMON_SCOPE = regex(f"_Z(?:T[VIS]|Z)?NK?({'|'.join(_COMMON_SCOPES)})")
 # How the variables start that stand for a .proto file or a flag, and end that stand for a message.
-REGISTERED_PREFIXES = ("descriptor_table_", "FLAGS_")
+FLAG = "FLAGS_"
+REGISTERED_PREFIXES = ("descriptor_table_", FLAG)
 INSTANCE_SUFFIXES = ("_default_instance_E", "_default_instance_")
 _ENUM_HELPER = regex(r"_(?:descriptor|IsValid|internal_data_)$")
 _INSTANCE = regex(rf"_(\w+)_default_instance_(?:$|{ISOLATED.pattern})")
@@ -177,6 +178,14 @@ def message_classes(names: Iterable[str]) -> Names:
             if parts[:2] != ("google", "protobuf"):
                 found.add("::".join(parts[:-1]))
     return frozenset(found)
+
+
+def flag_names(variables: Iterable[str]) -> Names:
+    """The options that these variables stand for, in whatever namespace, such as `--verbose`."""
+    last = ((scope(name) or (name,))[-1] for name in variables if FLAG in name)
+    names = {name.removeprefix(FLAG) for name in last if name.startswith(FLAG)}
+    # The macro defines FLAGS_noname beside each.
+    return frozenset(f"--{name}" for name in names.difference(f"no{name}" for name in names))
 
 
 def proto_file(name: str) -> str | None:

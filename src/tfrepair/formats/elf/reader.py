@@ -26,7 +26,7 @@ from tfrepair.model import NO_NAMES, Binary, Descriptor, Platform
 from tfrepair.model.linkage import LOOKED_UP
 from tfrepair.model.provenance import value_key
 from tfrepair.symbols.interning import HashedNames
-from tfrepair.symbols.landmarks import landmarks_in_tables
+from tfrepair.symbols.landmarks import abseil_views_in, landmarks_in_tables
 from tfrepair.symbols.packed import Bytes
 
 _WITNESSES = tuple(f"{rule.witness}\0".encode() for rule in VERSIONS)
@@ -64,6 +64,7 @@ def read(
     marks = symbols.starting(c.MARK_PREFIX) & undefined & optional
     static = full or described.remnant or Symbols(symbols.entries[:0], symbols.strings)
     strings = _strings(elf)
+    tables = [table.strings.raw.data for table in (symbols, full) if table]
     witnesses = _witnesses(static) | _witnesses(symbols)
     linkage, is_local = linkage_of(dynamic), opens_only_locally(dynamic)
     header = Binary(
@@ -79,9 +80,8 @@ def read(
         type_names=NO_NAMES if full else traces.type_names(data),
         protobuf_strings=not full and traces.has_protobuf_strings(data),
         protobuf_registry=not full and traces.has_registry(data),
-        protobuf_landmarks=landmarks_in_tables(
-            *(table.strings.raw.data for table in (symbols, full) if table)
-        ),
+        protobuf_landmarks=landmarks_in_tables(*tables),
+        abseil_views=abseil_views_in(*tables),
         descriptors=_descriptors(elf),
         digest=xxh3_64_intdigest(elf.build_id.encode() if elf.build_id else data),
         linkage=linkage,

@@ -14,6 +14,7 @@ from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.strings import Strings
 from tfrepair.formats.listing import Mask
 from tfrepair.model.provenance import Provenance, static_keys
+from tfrepair.symbols.components import flag_names
 
 INITIALISER = "_GLOBAL__sub_I_"
 _IOSTREAM = b"_ZStL8__ioinit"  # in every file that includes <iostream>
@@ -100,4 +101,6 @@ def provenance(elf: ElfFile) -> Provenance:
     pairs = zip(numbers[local][state].tolist(), variables.raw_names(state), strict=True)
     own = [(files[n - 1], name.decode("latin-1")) for n, name in pairs if name != _IOSTREAM]
     statics = static_keys(k for file, name in own for k in ((file, name), (file, ""), ("", name)))
-    return Provenance(Counter(filter(None, files)), initialisers, statics)
+    objects = Symbols(entries[entries["info"] & 0xF == c.STT_OBJECT], strings)
+    flags = flag_names(name.decode("latin-1") for name in objects.raw_names(objects.state(elf)))
+    return Provenance(Counter(filter(None, files)), initialisers, statics, flags=flags)

@@ -1,0 +1,102 @@
+"""What worked on a private protobuf or abseil, and would not on the one that the process shares."""
+
+import pytest
+
+from tests.prove.test_refusals import OWN_PROTO, USES_MESSAGE, op_from, refusal
+from tests.prove.test_whose import COPY, assert_repaired
+from tests.support.cache import run
+from tests.support.command import findings, report
+from tests.support.mini import OP, compile_mini, mini_tensorflow, mini_with, right, source
+from tests.support.toolchain import Toolchain
+from tfrepair.symbols.components import flag_names
+from tfrepair.symbols.final_calls import is_final
+
+pytestmark = pytest.mark.slow
+
+GCC = Toolchain()
+REGISTERS = 'static OpDefBuilder op("Op");\n'
+ABSEIL = "namespace absl { inline namespace lts_20990101 { %s } }\n"
+FLAGS = ABSEIL % "int flags; bool RegisterFlag() { if (flags++) abort(); return true; }"
+REGISTER_FLAG = ABSEIL % "bool RegisterFlag();"
+SHUTDOWN = "namespace google::protobuf { int *left = new int; void ShutdownProtobufLibrary()"
+SHUTDOWN += " { delete left; left = nullptr; } }"
+
+
+def linked(folder, mini, own, copy, style="exported"):
+    files = (source(folder, REGISTERS + own, "op.cc"), source(folder, copy, "more.cc"), *COPY)
+    inputs = [compile_mini(GCC, file) for file in files]
+    op = GCC.link_copy(folder / "b/_op.so", inputs, [], style, *mini.link_flags, keep="go")
+    assert mini.run("local", op, "go") == right("go")
+    return op
+
+
+@pytest.mark.parametrize("scope", ["%s", "namespace rpc { %s }"])
+def test_flag_that_tensorflow_has_and_does_not_export(scope, tmp_path):
+    flags = "#include <cstdlib>\n" + FLAGS
+    hidden = '[[gnu::visibility("hidden")]] bool FLAGS_fork = absl::RegisterFlag();'
+    mini = mini_with(tmp_path / "target", flags + hidden)
+    own = REGISTER_FLAG + scope % "bool FLAGS_fork = absl::RegisterFlag();"
+    op = linked(tmp_path, mini, own + "CHECK(go) { OpDef m; return true; }", flags)
+    said = refusal(tmp_path, {OP: op}, mini=mini)
+    assert "it registers --fork, which TensorFlow's registry has already" in said
+
+
+def test_flags_are_known_by_their_options():
+    variables = ["FLAGS_dir", "FLAGS_nodir", "_Z10FLAGS_nameB5cxx11", "_ZN3rpc11FLAGS_nodesE"]
+    variables += ["?FLAGS_level@@3HA", "MY_FLAGS_count"]
+    assert flag_names(variables) == {"--dir", "--name", "--nodes", "--level"}
+
+
+@pytest.mark.parametrize("style", ["exported", "symbolic"])
+def test_abseil_with_another_string_view(style, tmp_path):
+    text = "struct string_view { %s }; struct Piece { string_view view; }; int calls;"
+    text += " long Size(const Piece& piece) { ++calls; return piece.view.size; }"
+    old, new = "const char* data; long size;", "long size; const char* data;"
+    mini = mini_with(tmp_path / "target", ABSEIL % (text % new))
+    copy = ABSEIL % (text % old + " long Find(string_view view) { return view.size; }")
+    declared = f"struct Piece {{ {old} }}; long Size(const Piece&);"
+    own = ABSEIL % declared + 'CHECK(go) { OpDef m; return absl::Size({"ab", 2}) == 2; }'
+    op = linked(tmp_path, mini, own, copy, style)
+    assert "compile abseil and its users with -std=c++17" in refusal(tmp_path, {OP: op}, mini=mini)
+    again = tmp_path / "again"
+    assert_repaired(mini_with(again / "target", copy), op, again)
+
+
+@pytest.mark.parametrize("style", ["exported", "version-script"])
+def test_shutting_protobuf_down(style, tmp_path):
+    mini = mini_with(tmp_path / "target", SHUTDOWN)
+    own = "namespace google::protobuf { void ShutdownProtobufLibrary(); }"
+    own += " CHECK(go) { { OpDef m; } %s return true; }"
+    op = linked(tmp_path, mini, own % "ShutdownProtobufLibrary();", SHUTDOWN, style)
+    reason = refusal(tmp_path, {OP: op}, mini=mini).partition(" | ")[0]
+    assert "calls google::protobuf::ShutdownProtobufLibrary()" in reason
+    assert reason.endswith("leave that call out") or "leave that call out, and" in reason
+    assert "instead of the copy" not in reason
+    again = tmp_path / "again"
+    assert_repaired(mini, linked(again, mini, own % "", SHUTDOWN, style), again)
+
+
+def test_final_calls_in_both_manglings():
+    assert is_final("_ZN4absl12lts_2025081413InitializeLogEv")
+    assert is_final("?ShutdownProtobufLibrary@protobuf@google@@YAXXZ")
+    assert not is_final("_ZN4mine13InitializeLogEv")
+
+
+def test_stripped_libraries_are_known_by_their_descriptors(tmp_path):
+    (tmp_path / "own.proto").write_text('syntax = "proto3"; package demo; message Config {}')
+    run("protoc", f"-I{tmp_path}", f"-o{tmp_path}/set", "own.proto")
+    data = ", ".join(map(str, (tmp_path / "set").read_bytes()))
+    text = f"[[gnu::used]] static const unsigned char descriptor[] = {{{data}, 0}};"
+    text += USES_MESSAGE + OWN_PROTO.replace(
+        "internal::DescriptorTable", "static internal::DescriptorTable"
+    )
+    ops = {
+        f"demo/{name}": op_from(tmp_path, text, "exported", name=name, link=["-s"])
+        for name in ("_a.so", "_b.so")
+    }
+    assert "both register own.proto" in refusal(tmp_path, ops)
+    mini = mini_tensorflow()
+    wheel = mini.wheel(tmp_path / "one", {OP: ops["demo/_a.so"]})
+    (result,) = report("check", wheel, "--tensorflow", mini.site, code=1)["wheels"]
+    (moved,) = (finding for finding in findings(result) if finding["code"] == "shared-registry")
+    assert "own.proto" in moved["message"]
