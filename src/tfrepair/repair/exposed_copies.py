@@ -22,8 +22,8 @@ from tfrepair.model import (
 from tfrepair.repair.importers import refuse_borrowers, refuse_halves, sources_of
 from tfrepair.repair.isolation import isolate, kept
 from tfrepair.repair.private_names import ByLibrary
+from tfrepair.repair.registrations import Shared
 from tfrepair.repair.remainders import remainder
-from tfrepair.repair.sharing import Shared
 from tfrepair.symbols.components import WHOLE_COMPONENTS
 from tfrepair.symbols.names import examples, scope, variable_of
 

@@ -16,9 +16,10 @@ from tfrepair.repair.grafts import grafted, plan_removal
 from tfrepair.repair.library_names import plan_names
 from tfrepair.repair.links import plan_links
 from tfrepair.repair.plugins import plan_guards
+from tfrepair.repair.registrations import Shared
 from tfrepair.repair.remedies import Neighbours
 from tfrepair.repair.rpaths import plan_rpaths
-from tfrepair.repair.sharing import Shared, plan_sharing, settle
+from tfrepair.repair.sharing import plan_sharing, settle
 from tfrepair.repair.static_runtime import plan_static_runtime
 from tfrepair.repair.weak_imports import plan_weak_imports
 from tfrepair.repair.withholding import withholding

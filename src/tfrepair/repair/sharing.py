@@ -1,7 +1,5 @@
 """The `split-runtime` finding, and the plan that binds a group to the host's copy."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from functools import lru_cache
 
 from tfrepair.diagnose import symptoms
@@ -25,22 +23,23 @@ from tfrepair.model import (
     mark,
     refusal,
 )
+from tfrepair.repair.registrations import (
+    REGISTRIES,
+    Clash,
+    Shared,
+    double_registrations,
+    registrations,
+)
 from tfrepair.symbols import msvc
 from tfrepair.symbols.final_calls import about_final_call, is_final
 from tfrepair.symbols.names import abseil_releases, demangle, is_from_header, scope
 
-Shared = dict[Binary, dict[Component, Crossing]]
-
-Clash = tuple[str, str]  # a reason, and the way out
-
-_ONE_LIBRARY = "move what they both define into one shared library"
 _CLASS_TABLES = ("_ZTV", "_ZTI", "_ZTS", "_ZTT", "_ZTC")
-_REGISTRIES = (Component.PROTOBUF, Component.ABSEIL)
 
 
 def settle(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
     """Withdraw the doubtful choices that cannot be carried out, so that they are isolated."""
-    clashing = {binary for binary, _ in _double_registrations(case, shared)}
+    clashing = {binary for binary, _ in double_registrations(case, shared)}
     for group in groups:
         crossings = shared[group[0]]
         doubtful = {component for component, found in crossings.items() if not found.certain}
@@ -59,8 +58,8 @@ def settle(case: Case, shared: Shared, groups: list[list[Binary]]) -> None:
 
 def plan_sharing(case: Case, shared: Shared) -> None:
     """Report each copy that is to be shared, and plan its repair or say what prevents it."""
-    clashes = dict(_double_registrations(case, shared))
-    owners = _registrations(case, shared)[0]
+    clashes = dict(double_registrations(case, shared))
+    owners = registrations(case, shared)[0]
     case.result.registered = frozenset(
         entry
         for entry, binaries in owners.items()
@@ -236,7 +235,7 @@ def _obstacle(
             return refusal(
                 binary.member, *about_final_call(user.file_name, demangle(name), case.host)
             )
-    exported_runtime = any(c.component in _REGISTRIES and c.is_exported for c in copies)
+    exported_runtime = any(c.component in REGISTRIES and c.is_exported for c in copies)
     if clash and (bound or exported_runtime):
         return refusal(binary.member, *clash)
     return None
@@ -337,59 +336,3 @@ def _classes(names: Names) -> frozenset[tuple[str, ...]]:
     """Return every scope that may be a class of which one of these is a member or a table."""
     scopes = frozenset(map(scope, names))
     return scopes.union(parts[:-1] for parts in scopes)
-
-
-def _registrations(
-    case: Case, shared: Shared
-) -> tuple[dict[str, list[Binary]], set[tuple[Binary, str]]]:
-    """Return who would have each entry in the host's registries, and the copies that move one."""
-    owners: dict[str, list[Binary]] = defaultdict(list)
-    moving: set[tuple[Binary, str]] = set()
-    for binary in (binary for binary in case.binaries if not binary.executable):
-        contents = case.contents[binary]
-        for component, entries in zip(
-            _REGISTRIES, (contents.registered, contents.own_flags), strict=True
-        ):
-            holders = [
-                sibling
-                for sibling in case.loader.scopes[binary].siblings
-                if component in case.contents[sibling].copies
-                and mark("retired", component) not in sibling.marks
-            ]
-            if holders and component not in shared[binary]:
-                continue
-            for entry in entries:
-                owners[entry].append(binary)
-                moving.update((holder, entry) for holder in holders)
-    return owners, moving
-
-
-def _double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, Clash]]:
-    """Libraries that would add to one of the host's registries what another adds too.
-
-    protobuf aborts on a second file or type of one name, and abseil on a second flag.
-    """
-    owners, moving = _registrations(case, shared)
-    target, rejected = case.target, "which one shared registry would reject"
-    for binary, entry in sorted(moving, key=_files_last):
-        is_flag = entry.startswith("--")
-        if (
-            entry in target.index.provenance.flags
-            if is_flag
-            else entry.replace(".", "::") in target.messages
-        ):
-            reason = f"it registers {entry}, which {case.host}'s registry has already"
-            way_out = (
-                "rename it" if is_flag else "give its .proto file a package and a path of its own"
-            )
-            yield binary, (reason, f"{way_out}, or leave it out")
-        elif len(owners[entry]) > 1:
-            names = " and ".join(owner.file_name for owner in owners[entry][:2])
-            yield binary, (f"{names} both register {entry}, {rejected}", _ONE_LIBRARY)
-        elif wheel := case.facts.registered.get(entry):
-            yield binary, (f"it and {wheel} both register {entry}, {rejected}", _ONE_LIBRARY)
-
-
-def _files_last(pair: tuple[Binary, str]) -> tuple[str, bool, str]:
-    """The last reason for a library is the one that is given, and a file says most."""
-    return pair[0].member, pair[1].endswith(".proto"), pair[1]

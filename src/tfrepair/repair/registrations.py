@@ -1,0 +1,64 @@
+"""What sharing would put in the host's registries, which accept each name once."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tfrepair.diagnose.case import Case
+from tfrepair.diagnose.crossing import Crossing
+from tfrepair.model import Binary, Component, mark
+
+Shared = dict[Binary, dict[Component, Crossing]]
+Clash = tuple[str, str]  # a reason, and the way out
+
+REGISTRIES = (Component.PROTOBUF, Component.ABSEIL)
+_ONE_LIBRARY = "move what they both define into one shared library"
+
+
+def registrations(
+    case: Case, shared: Shared
+) -> tuple[dict[str, list[Binary]], set[tuple[Binary, str]]]:
+    """Return who would have each entry in the host's registries, and the copies that move one."""
+    owners: dict[str, list[Binary]] = defaultdict(list)
+    moving: set[tuple[Binary, str]] = set()
+    for binary in (binary for binary in case.binaries if not binary.executable):
+        contents = case.contents[binary]
+        for component, entries in zip(
+            REGISTRIES, (contents.registered, contents.own_flags), strict=True
+        ):
+            holders = [
+                sibling
+                for sibling in case.loader.scopes[binary].siblings
+                if component in case.contents[sibling].copies
+                and mark("retired", component) not in sibling.marks
+            ]
+            if holders and component not in shared[binary]:
+                continue
+            for entry in entries:
+                owners[entry].append(binary)
+                moving.update((holder, entry) for holder in holders)
+    return owners, moving
+
+
+def double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, Clash]]:
+    """Libraries that would add to one of the host's registries what another adds too.
+
+    protobuf aborts on a second file or type of one name, and abseil on a second flag.
+    """
+    owners, moving = registrations(case, shared)
+    target, rejected = case.target, "which one shared registry would reject"
+    for binary, entry in sorted(moving, key=_files_last):
+        known = f"it registers {entry}, which {case.host}'s registry has already"
+        if entry.replace(".", "::") in target.messages:
+            yield binary, (known, "leave its .proto file out, or give that another package")
+        elif entry.startswith("--") and entry in target.index.provenance.flags:
+            yield binary, (known, "leave that flag out, or rename it")
+        elif len(owners[entry]) > 1:
+            names = " and ".join(owner.file_name for owner in owners[entry][:2])
+            yield binary, (f"{names} both register {entry}, {rejected}", _ONE_LIBRARY)
+        elif wheel := case.facts.registered.get(entry):
+            yield binary, (f"it and {wheel} both register {entry}, {rejected}", _ONE_LIBRARY)
+
+
+def _files_last(pair: tuple[Binary, str]) -> tuple[str, bool, str]:
+    """The last reason for a library is the one that is given, and a file says most."""
+    return pair[0].member, pair[1].endswith(".proto"), pair[1]
