@@ -21,6 +21,7 @@ from tfrepair.symbols.libraries import libraries_of
 from tfrepair.symbols.names import abseil_releases, cxx_abi, enclosing_functions
 
 _RUNTIME_CLASSES = frozenset(("google::protobuf::MessageLite", "google::protobuf::Message"))
+_RUNTIME_FILES = "google/protobuf/"
 _OWN = (*REGISTERED_PREFIXES, *(f"?{prefix}" for prefix in REGISTERED_PREFIXES))
 
 
@@ -87,7 +88,7 @@ def survey(binary: Binary, catalog: Catalog) -> Contents:
     )
     own = candidates - catalog.provided(candidates)
     protos = frozenset(filter(None, map(proto_file, own)))
-    protos = frozenset(name for name in protos if not name.startswith("google/protobuf/"))
+    protos = frozenset(name for name in protos if not name.startswith(_RUNTIME_FILES))
     protos |= _without_tables(binary, catalog)
     flags = flag_names(own)
     classes = message_classes(own)
@@ -102,7 +103,7 @@ def _without_tables(binary: Binary, catalog: Catalog) -> Names:
     # Without a use of the C++ runtime's registry they are data, or another runtime's.
     if not (binary.protobuf_registry or any(map(adds_file, binary.imports | binary.exports))):
         return NO_NAMES
-    files = {d.file for d in binary.descriptors if not d.file.startswith("google/protobuf/")}
+    files = {d.file for d in binary.descriptors if not d.file.startswith(_RUNTIME_FILES)}
     files.difference_update(map(proto_file, binary.sizes))
     return frozenset(files.difference(catalog.target.index.outlines) if files else ())
 

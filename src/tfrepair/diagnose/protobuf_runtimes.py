@@ -12,7 +12,6 @@ from tfrepair.symbols.names import demangle, scope
 
 _DESTRUCTOR = regex(r"D[012]Ev$|^\?\?1")
 _CLASS = regex(r"\w+(?:::\w+)+")
-_RUNTIME_FILES = "google/protobuf/"
 _BUILT_IN = ("google::protobuf::", "pb::")
 
 
@@ -112,12 +111,7 @@ def imports_of(case: Case, binaries: Iterable[Binary]) -> Names:
 
 def _has_own_messages(case: Case, binary: Binary) -> bool:
     classes = binary.message_types - case.target.messages
-    if case.contents[binary].own_messages or any(not c.startswith(_BUILT_IN) for c in classes):
-        return True
-    files = (descriptor.file for descriptor in binary.descriptors if binary.protobuf_registry)
-    return any(
-        f not in case.target.index.outlines and not f.startswith(_RUNTIME_FILES) for f in files
-    )
+    return case.contents[binary].own_messages or any(not c.startswith(_BUILT_IN) for c in classes)
 
 
 def _shows_messages(case: Case, holder: Binary) -> bool:

@@ -41,8 +41,8 @@ _COMMON_SCOPES: dict[str, tuple[str, ...]] = {
     **{f"{len(namespace)}{namespace}": (namespace,) for namespace in _NAMESPACES},
 }
 _COMMON_SCOPE = regex(f"_Z(?:T[VIS]|Z)?NK?({'|'.join(_COMMON_SCOPES)})")
-# How the variables start that stand for a .proto file or a flag, and end that stand for a message.
 FLAG = "FLAGS_"
+# How the variables start that stand for a .proto file or a flag, and end that stand for a message.
 REGISTERED_PREFIXES = ("descriptor_table_", FLAG)
 INSTANCE_SUFFIXES = ("_default_instance_E", "_default_instance_")
 _ENUM_HELPER = regex(r"_(?:descriptor|IsValid|internal_data_)$")
