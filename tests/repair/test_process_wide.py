@@ -82,11 +82,38 @@ def test_final_calls_in_both_manglings():
     assert not is_final("_ZN4mine13InitializeLogEv")
 
 
+def descriptor(folder, path, declarations):
+    """C++ that embeds this .proto file's descriptor."""
+    (folder / path).write_text(f'syntax = "proto3"; package demo; {declarations}')
+    run("protoc", f"-I{folder}", f"-o{folder}/set", path)
+    data = ", ".join(map(str, (folder / "set").read_bytes()))
+    return f"[[gnu::used]] static const unsigned char descriptor[] = {{{data}, 0}};"
+
+
+@pytest.mark.parametrize(
+    ("path", "declared", "entry"),
+    [
+        ("codes", "enum Code { OK = 0; }", "codes.proto"),
+        ("own", "enum Code { FINE = 0; }", "demo.Code"),
+        ("own", "enum Level { OK = 0; }", "demo.OK"),
+    ],
+)
+def test_names_that_tensorflow_registers_and_does_not_export(path, declared, entry, tmp_path):
+    hidden = OWN_PROTO.replace("own", "codes").replace(
+        "internal::DescriptorTable", '[[gnu::visibility("hidden")]] internal::DescriptorTable'
+    )
+    theirs = descriptor(tmp_path, "codes.proto", "enum Code { OK = 0; }")
+    own = descriptor(tmp_path, f"{path}.proto", declared) + OWN_PROTO.replace("own", path)
+    op = op_from(tmp_path, own + USES_MESSAGE)
+    said = refusal(tmp_path, {OP: op}, mini=mini_with(tmp_path / "target", theirs + hidden))
+    assert f"it registers {entry}, which TensorFlow's registry has already" in said
+    # A descriptor alone, as gRPC has them, is in no registry.
+    again = tmp_path / "again"
+    assert_repaired(mini_with(again / "target", theirs), op, again)
+
+
 def test_stripped_libraries_are_known_by_their_descriptors(tmp_path):
-    (tmp_path / "own.proto").write_text('syntax = "proto3"; package demo; message Config {}')
-    run("protoc", f"-I{tmp_path}", f"-o{tmp_path}/set", "own.proto")
-    data = ", ".join(map(str, (tmp_path / "set").read_bytes()))
-    text = f"[[gnu::used]] static const unsigned char descriptor[] = {{{data}, 0}};"
+    text = descriptor(tmp_path, "own.proto", "message Config {}")
     text += USES_MESSAGE + OWN_PROTO.replace(
         "internal::DescriptorTable", "static internal::DescriptorTable"
     )

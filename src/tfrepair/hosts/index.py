@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from tfrepair import formats
-from tfrepair.formats.outlines import Outline, outline
+from tfrepair.formats import Exports
+from tfrepair.formats.outlines import Outline, declared, outline
 from tfrepair.hosts.dependencies import read_dependencies
 from tfrepair.hosts.sources import Source
 from tfrepair.model import Platform
@@ -39,7 +40,7 @@ from tfrepair.model.linkage import (
 )
 from tfrepair.model.provenance import Provenance
 from tfrepair.support.errors import InputError, TargetError
-from tfrepair.symbols.components import message_classes, protobuf_generation
+from tfrepair.symbols.components import message_classes, proto_file, protobuf_generation
 from tfrepair.symbols.names import abseil_releases, cxx_abi, scope
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
@@ -240,7 +241,7 @@ def build_index(source: Source, platform: Platform) -> Index:
         tables.append(rows)
         hashes.append(hash_bytes(names.raw()))
         sieve |= build_sieve(names)
-        provenance |= exports.provenance
+        provenance |= exports.provenance | _registered(exports, names)
         messages |= message_classes(names.containing("_default_instance_").values())
         for descriptor in exports.descriptors:
             if (found := outline(descriptor)) and found not in outlines.get(descriptor.file, ()):
@@ -258,6 +259,14 @@ def build_index(source: Source, platform: Platform) -> Index:
     facts = (sorted(messages), sorted(namespaces), abseil, abi, generation)
     texts = _as_text(provenance.to_json()), _as_text(outlines)
     return Index(libraries, *facts, keys[order], rows, sieve, *texts)
+
+
+def _registered(exports: Exports, names: PackedNames) -> Provenance:
+    """Its .proto files, and what they declare. A descriptor without a table is not for C++."""
+    tables = names.containing("descriptor_table_").values()
+    entries = exports.provenance.registered.union(filter(None, map(proto_file, tables)))
+    found = (descriptor for descriptor in exports.descriptors if descriptor.file in entries)
+    return Provenance(registered=entries.union(*map(declared, found)))
 
 
 def _as_text(value: object) -> Bytes:

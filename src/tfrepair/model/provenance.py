@@ -18,7 +18,7 @@ _BY_COMPILER = regex(r"\..*|B5cxx11|(?<=_GLOBAL__N_1)L")
 
 @dataclass(frozen=True)
 class Provenance:
-    FORMAT = 9  # of `to_json`
+    FORMAT = 11  # of `to_json`
 
     sources: Mapping[str, int] = field(default_factory=dict)  # how many files have each name
     initialisers: frozenset[tuple[str, int]] = frozenset()  # each file's, by name and size
@@ -26,7 +26,10 @@ class Provenance:
     dynamic_threads: bool = False  # it has thread-local variables at no fixed offset
     # The `value_key` of each exported object that does not start as zeros, if that is known.
     values: str | None = None
-    flags: frozenset[str] = frozenset()  # those that it defines, exported or not, as options
+    # What it has in the registries of protobuf and abseil, exported or not. Flags are as options.
+    registered: frozenset[str] = frozenset()
+    private: str = ""  # the `name_keys` of the classes and variables that it does not export
+    repeated: str = ""  # those of them that several files define, as a header or a macro has it
 
     def __or__(self, other: Provenance) -> Provenance:
         return Provenance(
@@ -37,12 +40,21 @@ class Provenance:
             None
             if self.values is other.values is None
             else (self.values or "") + (other.values or ""),
-            self.flags | other.flags,
+            self.registered | other.registered,
+            self.private + other.private,
+            self.repeated + other.repeated,
         )
 
     def has_static(self, source: str, name: str) -> bool:
         """Whether this source file has this static variable. An empty name means any."""
         return static_keys([(source, name)]) in self.statics
+
+    def has_private(self, name: str) -> bool:
+        return name_keys([name]) in self.private
+
+    def is_of_one_file(self, name: str) -> bool:
+        """Whether it has this class or variable in one source file, and does not export it."""
+        return self.has_private(name) and name_keys([name]) not in self.repeated
 
     def starts_otherwise(self, name: str, content: bytes) -> bool:
         """Whether its variable of this name starts with other bytes than these."""
@@ -53,13 +65,14 @@ class Provenance:
 
     def to_json(self) -> list[Any]:
         rest = (self.statics, self.dynamic_threads, self.values)
-        return [self.sources, sorted(self.initialisers), *rest, sorted(self.flags)]
+        names = (self.private, self.repeated)
+        return [self.sources, sorted(self.initialisers), *rest, sorted(self.registered), *names]
 
     @staticmethod
     def from_json(stored: list[Any]) -> Provenance:
-        sources, initialisers, statics, threads, values, flags = stored
+        sources, initialisers, statics, threads, values, entries, *names = stored
         routines = frozenset(map(tuple, initialisers))
-        return Provenance(sources, routines, statics, threads, values, frozenset(flags))
+        return Provenance(sources, routines, statics, threads, values, frozenset(entries), *names)
 
 
 def value_key(name: str, content: bytes) -> str:
@@ -74,3 +87,14 @@ def static_keys(statics: Iterable[tuple[str, str]]) -> str:
     stems = ((source, _BY_COMPILER.sub("", name)) for source, name in statics)
     keys = (f"{source}:{stem}".encode("latin-1") for source, stem in stems)
     return "".join(sorted({f" {xxh3_64_hexdigest(key)[:12]}" for key in keys}))
+
+
+def name_keys(names: Iterable[str]) -> str:
+    return static_keys(("", name) for name in names)
+
+
+def of_private_names(names: Iterable[str]) -> Provenance:
+    """What follows from the names of the unexported classes and variables, one per definition."""
+    counts = Counter(_BY_COMPILER.sub("", name) for name in names)
+    repeated = (name for name, count in counts.items() if count > 1)
+    return Provenance(private=name_keys(counts), repeated=name_keys(repeated))

@@ -1,6 +1,6 @@
 """What an initialiser or a finaliser does, as far as its references show."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 from tfrepair.facts.initialisers import (
@@ -16,6 +16,7 @@ from tfrepair.model.references import Use
 from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.ownership import Ownership
+from tfrepair.prove.reach import reach
 from tfrepair.prove.variables import AT_EXIT
 from tfrepair.symbols.abi import VTABLES, is_destructor, is_laid_out, is_precompiled, is_structor
 from tfrepair.symbols.components import proto_file
@@ -216,7 +217,21 @@ class Effects:
 
     def act_on_copy(self, routine: Routine, *, sparing: bool) -> str | None:
         """What it does that could change TensorFlow's state; if `sparing`, on a second run."""
-        for user, edge in self.uses(routine.node, deep=True):
+        return self._first_act(self.uses(routine.node, deep=True), sparing=sparing)
+
+    def act_on_core(self, routine: Routine, *, directly: bool = False) -> str | None:
+        """The same for a second run, and the core alone; if `directly`, by calls alone."""
+
+        def is_followed(edge: Edge, node: Node) -> bool:
+            runs = edge.use is Use.BRANCH or not directly
+            return runs and node.code and not self._graph.is_shared(edge)
+
+        uses = reach(self._graph, [routine.node] * self._naming.has_core, is_followed)
+        of_core = (use for use in uses if not self._naming.is_of_a_library(use[1].label))
+        return self._first_act(of_core, sparing=True)
+
+    def _first_act(self, uses: Iterable[tuple[Node, Edge]], *, sparing: bool) -> str | None:
+        for user, edge in uses:
             node = edge.node
             if not node or not self._graph.is_shared(edge):
                 continue

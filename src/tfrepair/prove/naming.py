@@ -65,6 +65,10 @@ class Naming:
     def is_inline(self, name: str) -> bool:
         return name in self._share.inline
 
+    def is_duplicate(self, name: str) -> bool:
+        """Whether TensorFlow exports this definition too, be it strong or from a header."""
+        return name in self._shared or self.stays(name) or name in self._share.replaceable
+
     def is_left(self, name: str) -> bool:
         """Whether it was to be shared, and this proof leaves it in use."""
         return name in self._share.hidden and name not in self._shared

@@ -117,9 +117,15 @@ class Ownership:
         image, naming = self._image, self._naming
         if not naming.has_core or image.sources.get(unit) not in naming.all_sources:
             return False
-        nodes = (self._graph.node(image.definitions.addresses[r]) for r in self._rows.get(unit, ()))
+        return not self.defines_own(unit)
+
+    def defines_own(self, unit: int) -> bool:
+        """Whether it is shown to define what none of the copy's files can."""
+        image = self._image
+        rows = self._rows.get(unit, ()) if unit in image.whole_units else ()
+        nodes = (self._graph.node(image.definitions.addresses[row]) for row in rows)
         own = (node for node in nodes if not any(map(is_from_header, node.names)))
-        return not any(self.is_wheels(node, surely=True) for node in own)
+        return any(self.is_wheels(node, surely=True) for node in own)
 
     def _shows_copy(self, address: int, name: str) -> bool:
         if name in self._strong:

@@ -16,11 +16,17 @@ from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.ownership import Owner, Ownership
 from tfrepair.prove.redirection import Redirection
 from tfrepair.prove.refusals import Refusals
+from tfrepair.prove.repeats import Repeats
 from tfrepair.prove.variables import is_object
 from tfrepair.support.errors import UnsafeRepair
 
 _UNFOLD = "link without folding equal code"
-_RENAME_FILE = "if that file is the wheel's own, give it a name that none of the host's has"
+_BESIDE_OWN = (
+    "leave that file out if it is the host's, or else move its code to a file that defines"
+    " a function in a namespace of the wheel's own"
+)
+_LEAVE_OUT = "leave out the host's file that has it, or rename it if it is the wheel's own"
+_REGISTERS_OP = "registers an op or a kernel"
 _SEPARATE = "compile the wheel's own code apart from the copy"
 
 
@@ -38,6 +44,7 @@ class Routines:
         self._naming, self._ownership = naming, ownership
         self._tensorflows, self._sources = tensorflows, tensorflows.sources
         self._effects = Effects(graph, naming, ownership, tensorflows)
+        self._repeats = Repeats(graph, naming, tensorflows)
         nodes = dict.fromkeys(map(graph.node, graph.image.routines.values()))
         self._all = [Routine(node, self._effects.uses(node, deep=False)) for node in nodes]
         # The others stay whoever owns them, and most do no more than set up iostream.
@@ -139,22 +146,48 @@ class Routines:
                     f"{node} acts on the copy at start-up or exit, and also {work}", way_out
                 )
             return False
-        if (
+        if act := self._effects.act_on_core(routine):
+            if self._is_guarded(routine) or self._is_wheels_alone(routine, act):
+                return False
+        elif (
             owner is Owner.WHEEL
             or work
             or not (act := self._effects.act_on_copy(routine, sparing=True))
+            or self._is_new_to_tensorflow(node)
+            or self._is_guarded(routine)
         ):
-            return False
-        if self._is_new_to_tensorflow(node) or self._is_guarded(routine):
             return False
         if len({name.partition(".")[0] for name in node.names}) > 1:
             raise UnsafeRepair(f"the linker has folded {node} with other code", _UNFOLD)
         stripped, is_placed = self._image.stripped, node.unit in self._image.whole_units
-        way_out = _RENAME_FILE if is_placed else self._image.unit_advice
+        ways_out = [self._image.unit_advice] * (not is_placed)
+        if is_placed or self._naming.has_core:
+            ways_out.append(_BESIDE_OWN)
         raise UnsafeRepair(
             f"{node} {act} at start-up or exit, and nothing shows whether that initialiser is the"
             " copy's or the wheel's" + (f": {stripped.reason}" if stripped else ""),
-            stripped.way_out if stripped else way_out,
+            *([stripped.way_out] if stripped else ways_out),
+        )
+
+    def _is_wheels_alone(self, routine: Routine, act: str) -> bool:
+        """Whether one that acts on the core is shown to be. The name of its file does not show it.
+
+        Raises UnsafeRepair if a part of it is TensorFlow's.
+        """
+        node, ownership = routine.node, self._ownership
+        if sign := self._repeats.sign_of_tensorflow(node):
+            reason = f"{node} {act} at start-up or exit, and uses {sign}"
+            raise UnsafeRepair(f"{reason}, which {self._naming.host.name} has too", _LEAVE_OUT)
+        if any(self._is_wheels(edge) for _, edge in routine.uses):
+            return True
+        if ownership.defines_own(node.unit) or self._repeats.has_own_class(node):
+            return True
+        if ownership.owner_of_statics(self._statics(routine)) is Owner.WHEEL:
+            return True
+        # TensorFlow has files of ops too. One that calls its registry would have failed before.
+        is_named_so = self._image.sources.get(node.unit) in self._sources
+        return self._own_work(routine) == _REGISTERS_OP and not (
+            is_named_so and self._effects.act_on_core(routine, directly=True)
         )
 
     def _touches_copy(self, routine: Routine) -> bool:
@@ -176,12 +209,15 @@ class Routines:
     def _own_work(self, routine: Routine) -> str | None:
         """What it does that no file of the copy could."""
         for _, edge in routine.uses:
-            node = edge.node
             if registers_op(edge.label) or self._naming.host.is_op_definition(edge.label):
-                return "registers an op or a kernel"
-            if node and not self._graph.is_shared(edge) and self._ownership.is_wheels(node):
-                return f"uses {node}"
+                return _REGISTERS_OP
+            if self._is_wheels(edge):
+                return f"uses {edge.node}"
         return None
+
+    def _is_wheels(self, edge: Edge) -> bool:
+        node = edge.node
+        return bool(node and not self._graph.is_shared(edge) and self._ownership.is_wheels(node))
 
     def _is_new_to_tensorflow(self, node: Node) -> bool:
         """Whether TensorFlow has no source file of its name left over, and so cannot have run it.

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.crossing import Crossing
-from tfrepair.model import Binary, Component, mark
+from tfrepair.model import NO_NAMES, Binary, Component, mark
 
 Shared = dict[Binary, dict[Component, Crossing]]
 Clash = tuple[str, str]  # a reason, and the way out
 
 REGISTRIES = (Component.PROTOBUF, Component.ABSEIL)
+_WITHOUT_FILE = "leave its .proto file out, or give that another path and package"
+_WITHOUT_FLAG = "leave that flag out, or rename it"
 _ONE_LIBRARY = "move what they both define into one shared library"
 
 
@@ -46,12 +48,11 @@ def double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, C
     """
     owners, moving = registrations(case, shared)
     target, rejected = case.target, "which one shared registry would reject"
+    hosts = target.index.provenance.registered if moving else NO_NAMES
     for binary, entry in sorted(moving, key=_files_last):
         known = f"it registers {entry}, which {case.host}'s registry has already"
-        if entry.replace(".", "::") in target.messages:
-            yield binary, (known, "leave its .proto file out, or give that another package")
-        elif entry.startswith("--") and entry in target.index.provenance.flags:
-            yield binary, (known, "leave that flag out, or rename it")
+        if entry.replace(".", "::") in target.messages or entry in hosts:
+            yield binary, (known, _WITHOUT_FLAG if entry.startswith("--") else _WITHOUT_FILE)
         elif len(owners[entry]) > 1:
             names = " and ".join(owner.file_name for owner in owners[entry][:2])
             yield binary, (f"{names} both register {entry}, {rejected}", _ONE_LIBRARY)

@@ -24,6 +24,16 @@ def is_laid_out(name: str) -> bool:
     return name.startswith(_LAID_OUT)
 
 
+def is_vtable(name: str) -> bool:
+    """Whether it is the table that a class's constructor stores, in either mangling."""
+    return name.startswith(("_ZTV", "??_7"))
+
+
+def type_of(vtable: str) -> str:
+    """The `std::type_info` of a table's class. Microsoft's names are returned as they are."""
+    return vtable.replace("_ZTV", "_ZTI", 1)
+
+
 def is_type(name: str) -> bool:
     """Whether it is a type's `std::type_info`."""
     return name.startswith("_ZTI")

@@ -1,7 +1,7 @@
 """Which component a symbol belongs to, and what its name says about protobuf."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from string import digits
 
@@ -186,6 +186,11 @@ def flag_names(variables: Iterable[str]) -> Names:
     names = {name.removeprefix(FLAG) for name in last if name.startswith(FLAG)}
     # The macro defines FLAGS_noname beside each.
     return frozenset(f"--{name}" for name in names.difference(f"no{name}" for name in names))
+
+
+def registry_entries(variables: Collection[str]) -> Names:
+    """The flags and the `.proto` files that these variables stand for."""
+    return flag_names(variables).union(filter(None, map(proto_file, variables)))
 
 
 def proto_file(name: str) -> str | None:

@@ -181,3 +181,27 @@ def test_an_address_that_outlined_code_completes_is_refused(tmp_path):
     lines += [f"{helper}: add x0, x0, {name}@PAGEOFF", "ret"]
     own = 'namespace { asm("' + r"\n".join(lines) + '"); }'
     assert "outlined code completes" in reasons(ARM.embedding_op("op.cc", own), tmp_path)
+
+
+REGISTRY = """namespace tsl { struct Disk { virtual int Kind() = 0; }; bool Add(Disk* (*)()); }"""
+ADD = (
+    """namespace tsl { int added; bool Add(Disk* (*make)()) { return added += make()->Kind(); } }"""
+)
+REGISTRAR = """namespace tsl { namespace { struct %s : Disk { int Kind() { return 1; } }; }
+static bool done = Add([]() -> Disk* { return new %s; }); }"""
+
+
+@slow
+@pytest.mark.parametrize("name", ["Ram", "Tape"], ids=["tensorflows", "own"])
+def test_an_initialiser_is_known_by_the_class_that_it_registers(name, tmp_path):
+    theirs = ("runtime.cc", "messages.cc", "core.cc", REGISTRY + ADD)
+    framework = ARM.link(*theirs, REGISTRY + REGISTRAR % ("Ram", "Ram"), name=FRAMEWORK)
+    site = site_with({FRAMEWORK: framework})
+    own = ("op.cc", "references.cc", REGISTRY + REGISTRAR % (name, name), REGISTRY + ADD)
+    op = ARM.link(*own, "runtime.cc", "messages.cc", framework)
+    wheel = ARM.wheel(tmp_path, {OP: op})
+    if name == "Ram":
+        said = str(refused(wheel, site, tmp_path / "out"))
+        assert "(anonymous namespace)::Ram, which TensorFlow has too" in said
+    else:
+        assert verdicts(repaired(wheel, site, tmp_path)[0]) == ALL_RIGHT

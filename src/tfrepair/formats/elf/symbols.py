@@ -13,10 +13,11 @@ from tfrepair.formats.elf import constants as c
 from tfrepair.formats.elf.file import ElfFile
 from tfrepair.formats.elf.strings import Strings
 from tfrepair.formats.listing import Mask
-from tfrepair.model.provenance import Provenance, static_keys
-from tfrepair.symbols.components import flag_names
+from tfrepair.model.provenance import Provenance, of_private_names, static_keys
+from tfrepair.symbols.components import registry_entries
 
 INITIALISER = "_GLOBAL__sub_I_"
+_TABLE = "descriptor_table_"  # of a .proto file; newer releases of protoc make it constant
 _IOSTREAM = b"_ZStL8__ioinit"  # in every file that includes <iostream>
 
 
@@ -102,5 +103,8 @@ def provenance(elf: ElfFile) -> Provenance:
     own = [(files[n - 1], name.decode("latin-1")) for n, name in pairs if name != _IOSTREAM]
     statics = static_keys(k for file, name in own for k in ((file, name), (file, ""), ("", name)))
     objects = Symbols(entries[entries["info"] & 0xF == c.STT_OBJECT], strings)
-    flags = flag_names(name.decode("latin-1") for name in objects.raw_names(objects.state(elf)))
-    return Provenance(Counter(filter(None, files)), initialisers, statics, flags=flags)
+    listed = objects.raw_names(objects.state(elf) | objects.starting(_TABLE))
+    registered = registry_entries([name.decode("latin-1") for name in listed])
+    private = variables.raw_names(state | variables.starting("_ZTV") | variables.starting("_ZTI"))
+    found = Provenance(Counter(filter(None, files)), initialisers, statics, registered=registered)
+    return found | of_private_names(name.decode("latin-1") for name in private)

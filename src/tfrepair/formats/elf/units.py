@@ -1,7 +1,7 @@
 """An ELF symbol table's definitions, each with its object file as far as that is recorded."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -51,6 +51,11 @@ def definitions(
     for unit, file in zip(units[both].tolist(), files[both].tolist(), strict=True):
         named[unit] = named[file]
         in_map[file].add(unit)
+    # Or that of a file under which nothing is listed but its own, such as a function's statics.
+    listed = (files != 0) & (units != 0)
+    pairs = set(zip(files[listed].tolist(), units[listed].tolist(), strict=True))
+    spread = Counter(file for file, _ in pairs)
+    named = {unit: named[file] for file, unit in sorted(pairs) if spread[file] == 1} | named
     # It also has the statics that the map cannot place, or else one file would count as two.
     for row in np.flatnonzero(static & (units == 0)).tolist():
         if len(same := in_map[files.item(row)]) == 1:

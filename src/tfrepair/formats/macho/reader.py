@@ -17,6 +17,7 @@ from tfrepair.formats.macho.encoding import damaged
 from tfrepair.formats.macho.file import MachOFile, within
 from tfrepair.formats.macho.linkage import Linkage
 from tfrepair.formats.macho.signature import Signature
+from tfrepair.formats.macho.symbols import provenance
 from tfrepair.formats.macho.trie import is_weak, offset_of, read_trie
 from tfrepair.isa.constants import LONGEST
 from tfrepair.model import NO_NAMES, SIGNED, Binary, Descriptor, Platform
@@ -137,4 +138,5 @@ def exports(data: Data, arch: str) -> Exports:
         state=within(offsets + np.uint64(macho.base), macho.state_spans),
         sizes=np.zeros(len(trie), np.uint64),
         descriptors=_descriptors(data, macho),
+        provenance=provenance(macho),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -12,7 +13,10 @@ from tfrepair.formats.listing import Mask
 from tfrepair.formats.macho import constants as c
 from tfrepair.formats.macho.encoding import damaged, model_name
 from tfrepair.formats.macho.file import MachOFile, within
+from tfrepair.model.provenance import Provenance, of_private_names
 from tfrepair.support import limits
+from tfrepair.symbols.abi import is_type, is_vtable
+from tfrepair.symbols.components import registry_entries
 
 
 class Symbols:
@@ -89,6 +93,20 @@ class Symbols:
         """The dependency in which the linker found each import."""
         numbers = (self.entries["desc"][self.undefined] >> 8).tolist()
         return dict(zip(self.pick(self.undefined), numbers, strict=True))
+
+
+def provenance(macho: MachOFile) -> Provenance:
+    """What the names of its classes and variables say. Those of its code are not read."""
+    entries = np.frombuffer(macho.table("symbol table"), c.NLIST)
+    defined = entries["type"] & (c.N_STAB | c.N_TYPE) == c.N_SECT
+    entries = entries[defined & ~within(entries["value"], macho.code_spans)]
+    strings = macho.table("string table") + b"\0"
+    starts = entries["strx"].tolist()
+    names = [model_name(strings[at : strings.find(0, at)].decode("latin-1")) for at in starts]
+    state = within(entries["value"], macho.state_spans)
+    tables = np.array([is_vtable(name) or is_type(name) for name in names], bool)
+    private = compress(names, ((state | tables) & (entries["type"] & c.N_EXT == 0)).tolist())
+    return replace(of_private_names(private), registered=registry_entries(names))
 
 
 def _initialisers(macho: MachOFile) -> Table:
