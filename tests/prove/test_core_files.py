@@ -166,3 +166,10 @@ def test_file_of_the_core_that_only_registers_is_not_the_wheels_for_a_map(tmp_pa
     assert mini.run("local", op, "go") == right("go")
     found = refusal(mini, op, tmp_path, "--debug-file", tmp_path / "op.map")
     assert "nothing shows whether that initialiser is the copy's" in found
+
+
+def test_initialiser_that_tensorflow_has_run_cannot_go_if_live_code_needs_its_work(tmp_path):
+    text = "[[gnu::noipa]] int Add() { Count(); return uses; }"
+    text += ' [[gnu::visibility("hidden")]] int first = Add();'
+    mini, op = with_core_file(tmp_path, "extern int first;", text, "first == 1")
+    assert "sets up tensorflow::first, which the wheel's code uses" in refusal(mini, op, tmp_path)

@@ -4,7 +4,15 @@ import pytest
 
 import tfrepair
 from tests.support.command import codes, findings
-from tests.support.mini import OP, compile_mini, linked_library, mini_tensorflow, right, simple_op
+from tests.support.mini import (
+    OP,
+    compile_mini,
+    linked_library,
+    mini_tensorflow,
+    mini_with,
+    right,
+    simple_op,
+)
 from tests.support.toolchain import Toolchain
 from tests.support.wheels import make_wheel, members
 
@@ -49,6 +57,18 @@ def test_it_is_refused_if_tensorflow_lacks_a_part(build, tmp_path):
     (result,) = tfrepair.fix(wheel, **options)["wheels"]
     (split,) = (f for f in findings(result) if f["code"] == "split-runtime")
     assert result["status"] == "refused" and "Newer" in split["evidence"][1]
+
+
+@pytest.mark.parametrize("bundle", [pytest.param(True, marks=pytest.mark.slow), False])
+def test_one_that_shuts_protobuf_down_is_refused(bundle, build, tmp_path):
+    final = "namespace google::protobuf { void ShutdownProtobufLibrary()"
+    _, wheel = build(
+        f"{final}; }} void Stop() {{ ShutdownProtobufLibrary(); }} {PASSES}", final + "{} }"
+    )
+    site = mini_with(tmp_path / "target", final + "{} }").site
+    (result,) = tfrepair.fix(wheel, tensorflow=site, bundle=bundle, dry_run=True, jobs=1)["wheels"]
+    assert result["status"] == "refused"
+    assert "ShutdownProtobufLibrary(), which only the owner" in str(findings(result))
 
 
 def test_one_that_keeps_its_messages_to_itself_keeps_the_dependency(build):

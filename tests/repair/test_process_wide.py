@@ -6,7 +6,15 @@ from tests.prove.test_refusals import OWN_PROTO, USES_MESSAGE, op_from, refusal
 from tests.prove.test_whose import COPY, assert_repaired
 from tests.support.cache import run
 from tests.support.command import findings, report
-from tests.support.mini import OP, compile_mini, mini_tensorflow, mini_with, right, source
+from tests.support.mini import (
+    OP,
+    compile_mini,
+    linked_library,
+    mini_tensorflow,
+    mini_with,
+    right,
+    source,
+)
 from tests.support.toolchain import Toolchain
 from tfrepair.symbols.components import flag_names
 from tfrepair.symbols.final_calls import is_final
@@ -74,6 +82,16 @@ def test_shutting_protobuf_down(style, tmp_path):
     assert "instead of the copy" not in reason
     again = tmp_path / "again"
     assert_repaired(mini, linked(again, mini, own % "", SHUTDOWN, style), again)
+
+
+def test_sibling_that_shuts_protobuf_down(tmp_path):
+    mini = mini_with(tmp_path / "target", SHUTDOWN)
+    op = linked(tmp_path, mini, "CHECK(go) { OpDef m; return true; }", SHUTDOWN)
+    text = "namespace google::protobuf { void ShutdownProtobufLibrary(); }"
+    text += " CHECK(stop) { ShutdownProtobufLibrary(); return true; }"
+    sibling = linked_library(op.parent, "_stop.so", text, f"-L{op.parent}", "-l:_op.so")
+    said = refusal(tmp_path, {OP: op, "demo/ops/_stop.so": sibling}, mini=mini)
+    assert "_stop.so calls google::protobuf::ShutdownProtobufLibrary()" in said
 
 
 def test_final_calls_in_both_manglings():

@@ -8,8 +8,10 @@ from tfrepair.symbols.names import scope
 
 _FINAL = {
     ("google", "ShutdownProtobufLibrary"),  # frees the default instances and the registry
-    ("absl", "InitializeLog"),  # a second call aborts
-    ("absl", "SetProgramUsageMessage"),  # so does this one's
+    # abseil ends the process at a second call: log/internal/globals.cc, flags/usage.cc
+    ("absl", "InitializeLog"),
+    ("absl", "SetProgramUsageMessage"),
+    ("absl", "SetAndroidNativeTag"),  # log/globals.cc, on any system
 }
 WITHOUT_CALL = "leave that call out"
 _MENTION = regex("|".join(name for _, name in _FINAL))
