@@ -10,7 +10,7 @@ from tests.support import command
 from tests.support.cache import download, run
 from tests.support.command import assert_one_line_error
 from tests.support.fakes import EMBEDS_PROTOBUF, colliding, library, system_library
-from tests.support.mini import OP, mini_tensorflow, right, simple_op
+from tests.support.mini import OP, faulty_op, mini_tensorflow, right, simple_op
 from tests.support.schema import report
 from tests.support.wheels import make_wheel, members
 from tfrepair.commands.bundling import bundlers
@@ -125,6 +125,17 @@ def test_no_bundle_keeps_the_tag(tmp_path):
     target, out = mini_tensorflow().site, tmp_path / "out"
     result = tfrepair.fix(wheel, tensorflow=target, wheel_dir=out, bundle=False)["wheels"][0]
     assert (result["bundling"], result["output"]) == (None, str(out / wheel.name))
+
+
+@pytest.mark.slow
+def test_a_wheel_for_another_architecture_is_stripped(tmp_path):
+    mini = mini_tensorflow("aarch64")
+    wheel = mini.wheel(tmp_path, {OP: faulty_op("aarch64")})
+    output, result = command.fix(wheel, mini.site, tmp_path / "out", "--strip")
+    assert result["stripped"] == [OP]
+    assert mini.run("local", mini.install(output, tmp_path / "site") / OP, "message") == right(
+        "message"
+    )
 
 
 def test_a_strip_that_complains_is_not_trusted(tmp_path, monkeypatch):

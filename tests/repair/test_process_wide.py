@@ -1,5 +1,7 @@
 """What worked on a private protobuf or abseil, and would not on the one that the process shares."""
 
+import shutil
+
 import pytest
 
 from tests.prove.test_refusals import OWN_PROTO, USES_MESSAGE, op_from, refusal
@@ -13,10 +15,12 @@ from tests.support.mini import (
     mini_tensorflow,
     mini_with,
     right,
+    simple_op,
     source,
 )
 from tests.support.toolchain import Toolchain
 from tfrepair.symbols.components import flag_names
+from tfrepair.symbols.entries import Entries
 from tfrepair.symbols.final_calls import is_final
 
 pytestmark = pytest.mark.slow
@@ -26,6 +30,8 @@ REGISTERS = 'static OpDefBuilder op("Op");\n'
 ABSEIL = "namespace absl { inline namespace lts_20990101 { %s } }\n"
 FLAGS = ABSEIL % "int flags; bool RegisterFlag() { if (flags++) abort(); return true; }"
 REGISTER_FLAG = ABSEIL % "bool RegisterFlag();"
+EXTENDS = 'import "google/protobuf/descriptor.proto";'
+EXTENDS += " extend google.protobuf.FieldOptions { string %s = 50000; }"
 SHUTDOWN = "namespace google::protobuf { int *left = new int; void ShutdownProtobufLibrary()"
 SHUTDOWN += " { delete left; left = nullptr; } }"
 
@@ -100,6 +106,25 @@ def test_final_calls_in_both_manglings():
     assert not is_final("_ZN4mine13InitializeLogEv")
 
 
+def test_hooks_are_known_by_their_signatures():
+    assert is_final("_ZN6google8protobuf13SetLogHandlerEPFvNS0_8LogLevelEPKciE")
+    assert is_final("_ZN4absl12lts_2025081421RegisterMutexProfilerEPFvlE")
+    assert is_final("?SetLogHandler@protobuf@google@@YAP6AXH@ZP6AXH@Z@Z")
+    assert not is_final("_ZN4absl12lts_202508149ConditionC1EPFbPvES2_")  # a member
+    assert not is_final("_ZN6google8protobuf8internal13OnShutdownRunEPFvPKvES3_")
+    assert not is_final("_ZN4absl12lts_202508149call_onceIPFvvEEEvT_")
+    assert not is_final("_ZN4absl12lts_202508145PrintEN4mine7PFormatE")
+
+
+def test_hook_that_would_replace_the_processs(tmp_path):
+    setter = "namespace google::protobuf { void SetHook(void (*hook)())"
+    copy = f"namespace google::protobuf {{ void (*current)(); }} {setter} {{ current = hook; }} }}"
+    mini = mini_with(tmp_path / "target", copy)
+    own = f"{setter}; }} CHECK(go) {{ OpDef m; SetHook([] {{}}); return true; }}"
+    said = refusal(tmp_path, {OP: linked(tmp_path, mini, own, copy)}, mini=mini)
+    assert "calls google::protobuf::SetHook(void (*)()), which only the owner" in said
+
+
 def descriptor(folder, path, declarations):
     """C++ that embeds this .proto file's descriptor."""
     (folder / path).write_text(f'syntax = "proto3"; package demo; {declarations}')
@@ -128,6 +153,38 @@ def test_names_that_tensorflow_registers_and_does_not_export(path, declared, ent
     # A descriptor alone, as gRPC has them, is in no registry.
     again = tmp_path / "again"
     assert_repaired(mini_with(again / "target", theirs), op, again)
+
+
+def test_file_that_only_a_module_of_tensorflows_registers(tmp_path):
+    mini, text = mini_with(tmp_path / "target", ""), USES_MESSAGE + OWN_PROTO
+    (mini.package / "python/profiler").mkdir()
+    module = simple_op(tmp_path / "_pywrap_profiler.so", OWN_PROTO, *mini.link_flags)
+    shutil.copy(module, mini.package / "python/profiler")
+    said = refusal(tmp_path, {OP: op_from(tmp_path, text)}, mini=mini)
+    assert "it registers own.proto, which TensorFlow's registry has already" in said
+
+
+def test_a_full_name_meets_those_within_it():
+    entries = Entries(["a.B", "c.d.E", "own.proto", "extension 5 of a.B", "--a.b"])
+    assert entries.meeting("a.B") == entries.meeting("a.B.C") == ["a.B"]
+    assert entries.meeting("c.d") == ["c.d.E"]
+    for apart in ("a.Bc", "a.C", "own", "extension 6 of a.B", "a.B.proto"):
+        assert entries.meeting(apart) == []
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "advice"),
+    [
+        ("message A {}", "message A {}", "another name"),
+        (EXTENDS % "a", EXTENDS % "b", "another number"),
+    ],
+)
+def test_two_files_that_declare_one_thing(first, second, advice, tmp_path):
+    ops = {}
+    for name, declared in (("a", first), ("b", second)):
+        text = descriptor(tmp_path, f"{name}.proto", declared) + OWN_PROTO.replace("own", name)
+        ops[f"demo/_{name}.so"] = op_from(tmp_path, text + USES_MESSAGE, name=f"_{name}.so")
+    assert f"give one of them {advice}" in refusal(tmp_path, ops)
 
 
 def test_stripped_libraries_are_known_by_their_descriptors(tmp_path):

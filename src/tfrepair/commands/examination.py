@@ -34,6 +34,7 @@ from tfrepair.facts.tensorflow import PLUGIN_FOLDER, library_role
 from tfrepair.hosts.catalog import Catalog
 from tfrepair.hosts.choose import Chooser
 from tfrepair.hosts.needs import Needs
+from tfrepair.hosts.requirement import is_always_required
 from tfrepair.hosts.target import Target
 from tfrepair.hosts.tensorflow import TensorFlowChooser
 from tfrepair.model import NO_NAMES, Binary, Finding, Names, Platform, Policy
@@ -218,6 +219,9 @@ class Examiner:
         if len({use.chooser.profile.name for use in self.uses}) > 1:
             answered = _answered(loaded.all_binaries(), self.targets)
             loaded.facts = loaded.facts._replace(of_hosts=answered)
+        if isinstance(wheel := self.package, Wheel):
+            optional = (t for t in targets if not is_always_required(wheel, t.platform, t.profile))
+            loaded.facts = loaded.facts._replace(optional=frozenset(t.host for t in optional))
         return loaded, catalogs
 
     def _examinations(self, loaded: Loaded, catalogs: Sequence[Catalog]) -> list[Examination]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tfrepair.commands.job import Job
 from tfrepair.model import NO_NAMES, Names
 from tfrepair.repair.plan import diagnose
+from tfrepair.symbols.entries import Entries
 
 
 def reconcile(jobs: Sequence[Job]) -> None:
@@ -16,18 +17,21 @@ def reconcile(jobs: Sequence[Job]) -> None:
     Those that can do without sharing give it up first. The rest then meet only each other.
     """
     clashing = _plan_around(jobs, jobs)
-    _plan_around(
-        [job for job in clashing if _registered(job) & job.loaded.facts.registered.keys()], jobs
-    )
+    _plan_around([job for job in clashing if _still_meets(job)], jobs)
+
+
+def _still_meets(job: Job) -> bool:
+    return any(map(Entries(job.loaded.facts.registered).meeting, _registered(job)))
 
 
 def _plan_around(chosen: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
     registered, planned = {job.result.input: _registered(job) for job in jobs}, []
     for job in chosen:
+        own = Entries(registered[job.result.input])
         theirs = {
             entry: wheel.name
             for wheel in job.examiner.release
-            for entry in registered.get(wheel.path, NO_NAMES) & registered[job.result.input]
+            for entry in filter(own.meeting, registered.get(wheel.path, NO_NAMES))
         }
         if theirs != job.loaded.facts.registered:
             facts = job.loaded.facts = job.loaded.facts._replace(registered=theirs)

@@ -49,6 +49,7 @@ class Facts(NamedTuple):
     system: BaseSystem = BaseSystem()
     live_rpaths: Names = frozenset()  # of an installed package: those whose folders exist
     of_hosts: Names = frozenset()  # the dependencies and imports that one host or another answers
+    optional: Names = frozenset()  # the hosts that a plain install of the wheel does not bring
     # What other wheels of its release add to the host's registries, and the wheel that does.
     registered: Mapping[str, str] = {}
 

@@ -14,7 +14,7 @@ from tfrepair.hosts.target import Target
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.support.patterns import regex
 from tfrepair.symbols.components import mentions_protobuf, proto_file
-from tfrepair.symbols.names import cxx_abi, demangle
+from tfrepair.symbols.names import cxx_abi, demangle, scope
 
 # abseil's and protobuf's default instances have the size of their class, and a vtable has a
 # slot for each virtual function: equal names of unequal size are two different layouts.
@@ -106,6 +106,13 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
     ]
     if not evidence:
         return None
+    if namesakes := contents.own_types.intersection(".".join(scope(n)) for n in conflicts):
+        message = (
+            f"It would crash beside {case.host}: its own message {min(namesakes)} has the name of"
+            f" one of {case.host}'s classes."
+        )
+        advice = "give that message another name, or its .proto file another package"
+        return mismatch(case, binary, message, conflicts, evidence)._replace(at_source=advice)
     if only_alignment:
         message = (
             f"It would crash beside {case.host}: its protobuf differs only in alignment, since it"

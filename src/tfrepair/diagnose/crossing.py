@@ -24,7 +24,7 @@ from tfrepair.model import (
     Strategy,
     mark,
 )
-from tfrepair.symbols.components import mentions_protobuf, proto_file
+from tfrepair.symbols.components import is_hash_seed, mentions_protobuf, proto_file
 from tfrepair.symbols.names import examples, is_cxx, scope
 
 SHAREABLE = (Component.MESSAGES, Component.PROTOBUF, Component.CORE, Component.ABSEIL)
@@ -99,6 +99,8 @@ def _by_evidence(case: Case, group: list[Binary]) -> dict[Component, Crossing]:
                 found[Component.MESSAGES] = crossing
     if core := first(_of_core(case, copies[Component.CORE], imports)):
         found[Component.CORE] = core
+    if Component.ABSEIL not in found and (abseil := first(_of_abseil(case, group, imports))):
+        found[Component.ABSEIL] = abseil
     return found
 
 
@@ -192,6 +194,31 @@ def _of_core(case: Case, copies: list[Copy], imports: Names) -> Iterator[Crossin
     if stateful and (rest := case.catalog.split(imports)[Component.CORE]):
         strength = Strength.SHOWN if any(map(is_op_interface, rest)) else Strength.IMPLIED
         yield Crossing(f"it takes the rest of {case.host}'s core from {case.host}", strength)
+
+
+def _of_abseil(case: Case, group: list[Binary], imports: Names) -> Iterator[Crossing]:
+    """Yield the evidence for an exported abseil that isolation would leave in two halves.
+
+    Behind a global host its references go to the host's already, and the halves are one.
+    """
+    strength = Strength.IMPLIED if case.target.loads_globally else Strength.POSSIBLE
+    rest = case.catalog.strong(case.catalog.split(imports)[Component.ABSEIL])
+    for binary in group if not case.rules.two_level else ():
+        copy = case.contents[binary].copies.get(Component.ABSEIL)
+        if not copy or not copy.is_exported:
+            continue
+        if rest and not copy.strong.isdisjoint(binary.replaceable) and _has_statics(binary, copy):
+            why = f"it holds part of abseil's state, and takes the rest from {case.host}"
+            yield Crossing(f"{why}: {examples(rest)}", strength)
+        seeds = set(filter(is_hash_seed, copy.exported - binary.replaceable))
+        if any(not seeds.isdisjoint(other.imports | other.replaceable) for other in group):
+            why = f"it hashes with its own seed, and a sibling may do so with {case.host}'s"
+            yield Crossing(why, strength)
+
+
+def _has_statics(binary: Binary, copy: Copy) -> bool:
+    """Return whether abseil may have variables in it. Most are statics, which no host exports."""
+    return copy.has_state or binary.stripped or any(scope(n)[:1] == ("absl",) for n in binary.state)
 
 
 def report_doubts(case: Case) -> set[Binary]:

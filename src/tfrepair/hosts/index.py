@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from itertools import compress
@@ -23,7 +24,7 @@ from tfrepair import formats
 from tfrepair.formats import Exports
 from tfrepair.formats.outlines import Outline, declared, outline
 from tfrepair.hosts.dependencies import read_dependencies
-from tfrepair.hosts.sources import Source
+from tfrepair.hosts.sources import Source, extracted
 from tfrepair.model import Platform
 from tfrepair.model.linkage import (
     EXPORT,
@@ -45,7 +46,7 @@ from tfrepair.symbols.names import abseil_releases, cxx_abi, scope
 from tfrepair.symbols.packed import Bytes, PackedNames
 from tfrepair.symbols.sieve import SIEVE_BYTES, build_sieve
 
-FORMAT = b"tfrepair index 13.%d\n" % Provenance.FORMAT
+FORMAT = b"tfrepair index 14.%d\n" % Provenance.FORMAT
 ROW = np.dtype([("size", "<u4"), ("library", "<u2"), ("weak", "?"), ("state", "?")])
 _CHECKSUM = 16  # bytes of an XXH3-128 digest
 _RUNTIME = ("std", "__gnu_cxx", "__cxxabiv1")
@@ -251,6 +252,7 @@ def build_index(source: Source, platform: Platform) -> Index:
             abseil = abseil or next(iter(abseil_releases(text)), None)
             abi = abi or cxx_abi(text)
             generation = generation or protobuf_generation(compress(text, ~exports.weak))
+    provenance |= _registered_by_modules(source, platform)
     if not source.is_whole:  # a library that it embeds may have been built for the other
         abi = max(abis, key=abis.__getitem__, default=None)
     keys = np.concatenate(hashes)
@@ -267,6 +269,16 @@ def _registered(exports: Exports, names: PackedNames) -> Provenance:
     entries = exports.provenance.registered.union(filter(None, map(proto_file, tables)))
     found = (descriptor for descriptor in exports.descriptors if descriptor.file in entries)
     return Provenance(registered=entries.union(*map(declared, found)))
+
+
+def _registered_by_modules(source: Source, platform: Platform) -> Provenance:
+    """One that cannot be read cannot be loaded either."""
+    found = Provenance()
+    for module in source.modules():
+        with suppress(InputError), extracted(module) as data:
+            exports = formats.handler(platform.format).exports(data, platform.arch)
+            found |= _registered(exports, PackedNames.of(exports.names))
+    return found
 
 
 def _as_text(value: object) -> Bytes:

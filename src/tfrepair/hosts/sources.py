@@ -88,6 +88,10 @@ class Source(Package, ABC):
     def distribution(self) -> tuple[str, str]:
         """Return its distribution's name and version, which may be "unknown"."""
 
+    def modules(self) -> list[File]:
+        """Return its other libraries. Nothing binds to them, but Python may load them."""
+        return []
+
     def loads_globally(self) -> bool:
         """Return whether importing it puts all of its libraries in the global scope."""
         return False
@@ -103,6 +107,9 @@ class _TensorFlow(Source):
     @abstractmethod
     def _files(self) -> list[str]:
         """At least those in the package's top folder and in `python/`."""
+
+    def _all_files(self) -> Iterable[str]:
+        return self._files()
 
     @abstractmethod
     def _neighbours(self) -> list[str]:
@@ -120,6 +127,11 @@ class _TensorFlow(Source):
             if (role := tensorflow.library_role(path)) and path.count("/") <= 1:
                 by_role[role] = path
         return [by_role[role] for role in tensorflow.LIBRARY_ROLES if role in by_role]
+
+    def modules(self) -> list[File]:
+        paths = (path for path in self._all_files() if path.endswith((".so", ".dylib")))
+        others = (path for path in sorted(paths) if not tensorflow.library_role(path))
+        return list(filter(None, map(self.file, others)))
 
     def distribution(self) -> tuple[str, str]:
         found = list(filter(None, map(tensorflow.DIST_INFO.match, self._neighbours())))
@@ -145,6 +157,9 @@ class Folder(_TensorFlow):
     def _files(self) -> list[str]:
         found = (file for place in tensorflow.LIBRARY_PLACES for file in self.location.glob(place))
         return [file.relative_to(self.location).as_posix() for file in found if file.is_file()]
+
+    def _all_files(self) -> Iterable[str]:
+        return (file.relative_to(self.location).as_posix() for file in self.location.rglob("*"))
 
     def _neighbours(self) -> list[str]:
         return [folder.name for folder in self.location.parent.glob("*.dist-info")]

@@ -55,6 +55,7 @@ class Edit(NamedTuple):
     name: str | None = None  # its new soname or install name; empty if it is to have none
     moved_to: str | None = None  # the member that it becomes
     forward: bool = False  # a `Stub` takes its place
+    keep_loaded: bool = False  # `dlclose` is to leave it in the process
     registries: Mapping[str, str] = {}  # new pybind11 keys, each as long
 
     def withdrawn(self, exports: Names) -> Names:

@@ -28,6 +28,7 @@ _BESIDE_OWN = (
 _LEAVE_OUT = "leave out the host's file that has it, or rename it if it is the wheel's own"
 _REGISTERS_OP = "registers an op or a kernel"
 _SEPARATE = "compile the wheel's own code apart from the copy"
+_PLAIN = f"{_SEPARATE}, and the copy without instrumentation such as -fprofile-generate"
 
 
 class Routines:
@@ -136,12 +137,13 @@ class Routines:
         node, owner = routine.node, self._owner(routine)
         work = self._own_work(routine)
         if Owner.COPY in owner:
+            change = _SEPARATE if work or owner is Owner.BOTH else _PLAIN
             work = work or self._effects.unexplained(routine)
             if owner is Owner.COPY and not work:
                 return True
             if self._effects.act_on_copy(routine, sparing=False):
                 work = work or "lies in one object file with the wheel's own code"
-                way_out = self._image.stripped.way_out if self._image.stripped else _SEPARATE
+                way_out = self._image.stripped.way_out if self._image.stripped else change
                 raise UnsafeRepair(
                     f"{node} acts on the copy at start-up or exit, and also {work}", way_out
                 )

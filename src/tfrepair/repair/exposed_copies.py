@@ -19,12 +19,13 @@ from tfrepair.model import (
     mark,
     refusal,
 )
+from tfrepair.repair.crossing_copies import refuse_crossing
 from tfrepair.repair.importers import refuse_borrowers, refuse_halves, sources_of
 from tfrepair.repair.isolation import isolate, kept
 from tfrepair.repair.private_names import ByLibrary
 from tfrepair.repair.registrations import Shared
 from tfrepair.repair.remainders import remainder
-from tfrepair.symbols.components import WHOLE_COMPONENTS
+from tfrepair.symbols.components import WHOLE_COMPONENTS, is_hash_seed
 from tfrepair.symbols.names import examples, scope, variable_of
 
 _PRIVATE = "Harmless: it keeps its copy of {} to itself."
@@ -102,7 +103,7 @@ def _offered(case: Case, group: list[Binary], shared: frozenset[Component]) -> _
             found[Component.CORE] -= binary.weak
         if Component.ABSEIL in found and uses_host:
             # Inline code hashes with this seed into tables that the host built.
-            found[Component.ABSEIL] -= {n for n in found[Component.ABSEIL] if "5kSeedE" in n}
+            found[Component.ABSEIL] -= set(filter(is_hash_seed, found[Component.ABSEIL]))
     return offered
 
 
@@ -211,6 +212,7 @@ def _carry_out(case: Case, chosen: ByLibrary, withdrawn: ByLibrary) -> None:
     refuse_halves(case, chosen)
     refuse_borrowers(case, {binary: found.taken for binary, found in sources.items()})
     _refuse_parting(case, chosen)
+    refuse_crossing(case, chosen)
 
 
 def _refuse_lending(case: Case, holder: Binary, isolated: Names, rest: Names) -> None:

@@ -1,11 +1,13 @@
 """What sharing would put in the host's registries, which accept each name once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.crossing import Crossing
-from tfrepair.model import NO_NAMES, Binary, Component, mark
+from tfrepair.diagnose.registries import moved_entries
+from tfrepair.model import Binary, Component, mark
+from tfrepair.symbols.entries import Entries
 
 Shared = dict[Binary, dict[Component, Crossing]]
 Clash = tuple[str, str]  # a reason, and the way out
@@ -47,17 +49,44 @@ def double_registrations(case: Case, shared: Shared) -> Iterator[tuple[Binary, C
     protobuf aborts on a second file or type of one name, and abseil on a second flag.
     """
     owners, moving = registrations(case, shared)
-    target, rejected = case.target, "which one shared registry would reject"
-    hosts = target.index.provenance.registered if moving else NO_NAMES
+    if not moving:
+        return
+    is_hosts, rejected = taken_by_host(case), "which one shared registry would reject"
+    of_wheel, of_release = Entries(owners), Entries(case.facts.registered)
     for binary, entry in sorted(moving, key=_files_last):
-        known = f"it registers {entry}, which {case.host}'s registry has already"
-        if entry.replace(".", "::") in target.messages or entry in hosts:
+        if theirs := is_hosts(entry):
+            what = entry if entry in theirs else f"{entry}, and that clashes with {theirs[0]}"
+            known = f"it registers {what}, which {case.host}'s registry has already"
             yield binary, (known, _WITHOUT_FLAG if entry.startswith("--") else _WITHOUT_FILE)
-        elif len(owners[entry]) > 1:
-            names = " and ".join(owner.file_name for owner in owners[entry][:2])
-            yield binary, (f"{names} both register {entry}, {rejected}", _ONE_LIBRARY)
-        elif wheel := case.facts.registered.get(entry):
-            yield binary, (f"it and {wheel} both register {entry}, {rejected}", _ONE_LIBRARY)
+        elif len(both := [x for met in of_wheel.meeting(entry) for x in owners[met]]) > 1:
+            names = " and ".join(owner.file_name for owner in both[:2])
+            yield binary, (f"{names} both register {entry}, {rejected}", _way_out(entry))
+        elif met := of_release.meeting(entry):
+            wheel = case.facts.registered[met[0]]
+            yield binary, (f"it and {wheel} both register {entry}, {rejected}", _way_out(entry))
+
+
+def taken_by_host(case: Case) -> Callable[[str], list[str]]:
+    """Return a search for what keeps an entry out of the host's registries."""
+    classes = (name.replace("::", ".") for name in case.target.messages)
+    return Entries(case.target.index.provenance.registered.union(classes)).meeting
+
+
+def keep_loaded(case: Case) -> None:
+    """Keep `dlclose` from unloading what the host's registries will point into."""
+    for binary in case.binaries if case.format == "elf" else ():
+        share = case.edit_of(binary).share
+        if moved_entries(case, binary) or (share and Component.CORE in share.components):
+            case.edit(binary, keep_loaded=True)
+
+
+def _way_out(entry: str) -> str:
+    """A file that both have is named last, so any other entry is of two different files."""
+    if entry.endswith(".proto"):
+        return _ONE_LIBRARY
+    if entry.startswith("--"):
+        return f"rename one of the flags, or {_ONE_LIBRARY}"
+    return f"give one of them another {'number' if ' ' in entry else 'name'}"
 
 
 def _files_last(pair: tuple[Binary, str]) -> tuple[str, bool, str]:

@@ -148,7 +148,8 @@ def _share(
     bound = _is_bound(binary, lead)
     applies = bound or not case.target.loads_globally
     # A hidden runtime that only may meet the host's messages was made private on purpose.
-    certain = crossings[lead.component].certain or (bound and lead.is_exported)
+    is_open = bound and lead.is_exported and lead.component is not Component.ABSEIL
+    certain = crossings[lead.component].certain or is_open
     conflict = sharing_conflict(case, binary, frozenset(crossings))
     obstacle = _obstacle(case, binary, copies, clash, bound)
     wanted = case.report(

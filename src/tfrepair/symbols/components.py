@@ -150,6 +150,11 @@ def mentions_protobuf(name: str) -> bool:
     return "6google8protobuf" in name or "@protobuf@google@@" in name
 
 
+def is_hash_seed(name: str) -> bool:
+    """Whether it is the variable whose address abseil's inline code mixes into every hash."""
+    return "5kSeedE" in name
+
+
 def is_generated(parts: tuple[str, ...], messages: Names) -> bool:
     """Whether protoc writes what has this scope."""
     if len(parts) < 2:

@@ -1,9 +1,10 @@
-"""Functions of protobuf and abseil that a process may call only once, or only as its last use.
+"""Functions of protobuf and abseil that only the owner of a runtime may call.
 
 A library with a copy of its own may call them at will. On the host's, they break every other user.
 """
 
 from tfrepair.support.patterns import regex
+from tfrepair.symbols.abi import codes
 from tfrepair.symbols.names import scope
 
 _FINAL = {
@@ -15,11 +16,24 @@ _FINAL = {
 }
 WITHOUT_CALL = "leave that call out"
 _MENTION = regex("|".join(name for _, name in _FINAL))
+_PUBLIC = regex(r"_ZN(?:6google8protobuf|4absl(?:12lts_\d{8})?)")
+_TAKES_FUNCTION = regex(r"#(?:B#)?E.*PF")
+_MICROSOFT_HOOK = regex(r"\?\w+@(?:protobuf@google|(?:lts_\d+@)?absl)@@Y.*P6A")
 
 
 def is_final(function: str) -> bool:
     parts = scope(function) if _MENTION.search(function) else ()
-    return bool(parts) and (parts[0], parts[-1]) in _FINAL
+    return (bool(parts) and (parts[0], parts[-1]) in _FINAL) or _installs_hook(function)
+
+
+def _installs_hook(function: str) -> bool:
+    """Whether it is public, is no member or template, and takes a pointer to a function.
+
+    It has no object to keep that in, so the pointer replaces the one that the whole process uses.
+    """
+    if "PF" in function and (public := _PUBLIC.match(function)):
+        return bool(_TAKES_FUNCTION.match(codes(function[public.end() :])))
+    return bool(_MICROSOFT_HOOK.match(function))
 
 
 def about_final_call(caller: str, function: str, host: str) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """Two small edits to a package's ELF libraries: auditwheel's `.data` rpaths, and stripping."""
 
+import platform
 import posixpath
 import shutil
 from collections.abc import Callable, Iterable, Sequence
@@ -56,7 +57,10 @@ def strip(
     def run_strip(file: Path, binary: Binary) -> Edit | None:
         if binary.stripped:
             return None
-        if not (program := shutil.which("strip")):
+        # binutils is built for one architecture, and a cross build has that in its name.
+        arch = binary.platform.arch
+        names = [f"{arch}-linux-gnu-strip"] * (arch != platform.machine()) + ["strip"]
+        if not (program := next(filter(None, map(shutil.which, names)), None)):
             raise ToolError("--strip needs binutils' strip on PATH")
         done = run_program(program, "-s", file)
         # Given a layout that it does not understand, strip warns, exits with 0, and breaks it.

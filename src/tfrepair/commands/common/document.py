@@ -217,6 +217,7 @@ def change_report(change: Change) -> types.ChangeReport:
         "link": links or (edit.rebind and not edit.share),
         "rename": edit.name is not None or edit.forward,
         "separate": edit.registries,
+        "keep-loaded": edit.keep_loaded,
         "rpath": edit.rpaths is not None,
     }
     return {

@@ -49,6 +49,9 @@ def _apply(file: Path, edit: Edit) -> None:
     edit, old_style_rpath = _in_place(file, edit)
     if patchelf.is_needed(edit):
         patchelf.run(file, edit, old_style_rpath=old_style_rpath)
+    if edit.keep_loaded:
+        with mapped(file, writable=True) as data:
+            Dynamic(ElfFile(data)).set(c.DT_FLAGS_1, c.DF_1_NODELETE)
     if edit.add_needed:
         _search_last(file, edit.add_needed)
 
@@ -66,6 +69,9 @@ def _in_place(file: Path, edit: Edit) -> tuple[Edit, bool]:
         replace_keys(dynamic, edit.registries)
         if edit.rpaths is not None and overwrite_rpath(dynamic, edit.rpaths):
             edit = edit._replace(rpaths=None)
+        if edit.keep_loaded and c.DT_FLAGS_1 in dynamic.tags:
+            dynamic.set(c.DT_FLAGS_1, dynamic.tags[c.DT_FLAGS_1] | c.DF_1_NODELETE)
+            edit = edit._replace(keep_loaded=False)
         if edit.name == "":
             _drop_soname(dynamic)
     return edit, old_style_rpath

@@ -42,6 +42,7 @@ _LTO = regex(rb"\0(?:<artificial>|ld-temp\.o|_sub_[ID]_65535_\d)")
 _LTO_SUFFIX = regex(rb"\.l(?:trans\d|to_priv\.|lvm\.\d)")
 _STUBS = (".plt", ".iplt")
 _CRTN = bytes.fromhex("4883c408c3")  # how glibc's crtn.S ends .init and .fini on x86_64
+_PLAIN_CODE = "compile with -fPIC, and without instrumentation such as -mrecord-mcount"
 _MAP = "link with -Wl,-Map=FILE and pass that map with --debug-file"
 
 
@@ -148,7 +149,7 @@ class ElfImage(Image):
         ):
             return OPTIMISED_WHOLE
         if c.DT_TEXTREL in tags or tags.get(c.DT_FLAGS, 0) & c.DF_TEXTREL:
-            return Obstacle("the loader writes addresses into its code", "compile with -fPIC")
+            return Obstacle("the loader writes addresses into its code", _PLAIN_CODE)
         return None
 
     def _is_from_clang(self) -> bool:

@@ -12,7 +12,7 @@ from tfrepair.support.programs import find_program, run_program
 
 def is_needed(edit: Edit) -> bool:
     links = edit.add_needed or edit.replace_needed or edit.remove_needed or edit.name
-    return bool(links or edit.rename) or edit.rpaths is not None
+    return bool(links or edit.rename or edit.keep_loaded) or edit.rpaths is not None
 
 
 def run(file: Path, edit: Edit, *, old_style_rpath: bool) -> None:
@@ -22,6 +22,8 @@ def run(file: Path, edit: Edit, *, old_style_rpath: bool) -> None:
         arguments += ["--replace-needed", old, new]
     arguments += [word for name in edit.remove_needed for word in ("--remove-needed", name)]
     arguments += ["--set-soname", edit.name] if edit.name else []
+    # It has no option for DF_1_NODELETE, but this adds the entry that is to hold it.
+    arguments += ["--no-default-lib"] * edit.keep_loaded
     if edit.rpaths is not None:
         # DT_RPATH is inherited by dependencies and DT_RUNPATH is not, so the kind is kept.
         # A DT_RUNPATH would also end what a library without either inherits.
