@@ -7,7 +7,14 @@ from tests.repair.test_one_runtime import OWN_PROTO
 from tests.support import packages
 from tests.support.command import codes, findings
 from tests.support.engine import READS_MODE, UNBUNDLED, core, engine, extension, outcomes
-from tests.support.mini import compile_mini, mini_tensorflow, right, source
+from tests.support.mini import (
+    compile_mini,
+    linked_library,
+    mini_tensorflow,
+    right,
+    simple_op,
+    source,
+)
 from tests.support.packages import Env
 from tests.support.schema import valid
 from tests.support.toolchain import Toolchain
@@ -114,3 +121,26 @@ def test_which_can_be_installed_together(tags, requires, together, tmp_path):
         for name, tag, needs in zip("ab", tags, requires, strict=True)
     ]
     assert bool(companions_of(wheels)) == together
+
+
+@pytest.mark.parametrize("mode", ["local", "global"])
+@pytest.mark.parametrize("named", [False, True], ids=["one-command", "beside"])
+def test_a_runtime_that_an_add_on_uses_is_not_isolated(named, mode, tmp_path):
+    mini = mini_tensorflow(mode=mode)
+    text = "EXPORT const void* Empty() { return &internal::fixed_address_empty_string; }"
+    base = linked_library(tmp_path, "libbase.so", text, compile_mini(GCC, "runtime.cc"))
+    text = "const void* Empty();"
+    text += " CHECK(go) { return Empty() == &internal::fixed_address_empty_string; }"
+    text += " int id = internal::NextId();"
+    addon = simple_op(tmp_path / "_addon.so", text, base, "-Wl,-rpath,$ORIGIN/../base:$ORIGIN")
+    assert mini.run("global", addon, "go")["go"] == "right"
+    wheel = mini.wheel(tmp_path, {"base/libbase.so": base}, name="base")
+    other = mini.wheel(tmp_path, {"addon/_addon.so": addon}, name="addon", requires=["base"])
+    wheels, beside = ([wheel], [other]) if named else ([wheel, other], [])
+    result = fix(wheels, tmp_path, tensorflow=mini.site, beside=beside)[0]
+    assert "_addon.so uses its protobuf" in str(findings(result))
+    if mode == "global":
+        assert result["status"] == "refused"
+    else:
+        site = unpack(other, mini.install(result["output"], tmp_path / "site"))
+        assert mini.run("global", site / "addon/_addon.so", "go")["go"] == "right"

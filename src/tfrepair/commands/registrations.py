@@ -5,9 +5,8 @@ Each may be safe to share alone, and the process would abort once both are loade
 
 from collections.abc import Sequence
 
-from tfrepair.commands.job import Job
+from tfrepair.commands.job import Job, plan_again
 from tfrepair.model import NO_NAMES, Names
-from tfrepair.repair.plan import diagnose
 from tfrepair.symbols.entries import Entries
 
 
@@ -34,10 +33,7 @@ def _plan_around(chosen: Sequence[Job], jobs: Sequence[Job]) -> list[Job]:
             for entry in filter(own.meeting, registered.get(wheel.path, NO_NAMES))
         }
         if theirs != job.loaded.facts.registered:
-            facts = job.loaded.facts = job.loaded.facts._replace(registered=theirs)
-            for examination, host in zip(job.result.examinations, job.hosts, strict=True):
-                binaries, policy = job.loaded.all_binaries(), job.examiner.policy
-                examination.diagnosis = diagnose(binaries, facts, host, policy)
+            plan_again(job.loaded, job.result, job.hosts, job.examiner.policy, registered=theirs)
             planned.append(job)
     return planned
 

@@ -52,6 +52,8 @@ class Facts(NamedTuple):
     optional: Names = frozenset()  # the hosts that a plain install of the wheel does not bring
     # What other wheels of its release add to the host's registries, and the wheel that does.
     registered: Mapping[str, str] = {}
+    # What known packages that link its libraries import from them, and a library that does.
+    borrowed: Mapping[str, str] = {}
 
 
 class Draft:

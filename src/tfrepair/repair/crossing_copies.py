@@ -1,9 +1,11 @@
-"""A copy that cannot be shared, and must not be isolated either, since its objects cross."""
+"""Copies that must not be isolated, since their objects pass to code that would use the host's."""
 
 from tfrepair.diagnose.case import Case
+from tfrepair.diagnose.compatibility import sharing_conflict
 from tfrepair.diagnose.protobuf_runtimes import imports_of
 from tfrepair.model import Binary, Component, Names, refusal
 from tfrepair.repair.private_names import ByLibrary
+from tfrepair.symbols.components import WHOLE_COMPONENTS
 from tfrepair.symbols.names import demangle, examples, scope
 
 _ONLY_ISOLATED = (Component.GRPC, Component.LLVM, Component.OTHER)
@@ -26,6 +28,26 @@ def refuse_crossing(case: Case, isolated: ByLibrary) -> None:
                 )
                 advice = f"take that library from {case.advice.library} instead of the copy"
                 case.report(refusal(binary.member, reason, advice))
+
+
+def refuse_leaving_behind(case: Case, isolated: ByLibrary) -> None:
+    """Refuse to isolate a runtime that another package uses, and would still take from the host.
+
+    If the copy does not fit the host, that package fails behind it already.
+    """
+    borrowed = case.facts.borrowed
+    for binary, names in isolated.items() if borrowed and not case.rules.two_level else ():
+        for component, copy in case.contents[binary].copies.items():
+            taken = copy.strong.intersection(names, borrowed)
+            if taken and copy.has_state and component in WHOLE_COMPONENTS:
+                if not sharing_conflict(case, binary, frozenset([component])):
+                    label = case.target.label(component)
+                    reason = (
+                        f"{borrowed[min(taken)]} uses its {label}, and behind a global {case.host}"
+                        f" would go on using {case.host}'s, while this library no longer did"
+                    )
+                    advice = f"build {label} in a namespace of its own, for both packages"
+                    case.report(refusal(binary.member, reason, advice))
 
 
 def _namespaces(names: Names) -> set[str]:

@@ -19,7 +19,7 @@ from tfrepair.model import (
     mark,
     refusal,
 )
-from tfrepair.repair.crossing_copies import refuse_crossing
+from tfrepair.repair.crossing_copies import refuse_crossing, refuse_leaving_behind
 from tfrepair.repair.importers import refuse_borrowers, refuse_halves, sources_of
 from tfrepair.repair.isolation import isolate, kept
 from tfrepair.repair.private_names import ByLibrary
@@ -213,6 +213,7 @@ def _carry_out(case: Case, chosen: ByLibrary, withdrawn: ByLibrary) -> None:
     refuse_borrowers(case, {binary: found.taken for binary, found in sources.items()})
     _refuse_parting(case, chosen)
     refuse_crossing(case, chosen)
+    refuse_leaving_behind(case, chosen)
 
 
 def _refuse_lending(case: Case, holder: Binary, isolated: Names, rest: Names) -> None:

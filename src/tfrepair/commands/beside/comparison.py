@@ -16,6 +16,7 @@ from tfrepair.hosts.target import Target
 from tfrepair.loader.installation import Installation
 from tfrepair.loader.loads import Loads
 from tfrepair.model import Finding, Platform, Policy, Severity, refusal
+from tfrepair.model.linkage import IMPORT
 from tfrepair.model.remedy import Demand
 from tfrepair.packages.installed import Installed, read_package
 from tfrepair.packages.package import Package
@@ -74,6 +75,17 @@ class Meeting:
             for host in self.hosts
             if host.distribution in others and not host.is_tensorflow
         )
+
+    def borrowed(self) -> dict[str, str]:
+        """Return what the packages that link the wheel's libraries take from them, and who does."""
+        found = {}
+        for other, process in self.loads.alone.items():
+            users = process.libraries if self.loads.is_built_on(other, self.package) else ()
+            for user in (library for library in users if library.package is other):
+                for provider, rows, _ in process.by_provider(user, user.linkage.rows(IMPORT)):
+                    if provider and provider.package is self.package:
+                        found.update(dict.fromkeys(user.linkage.names(rows), str(user)))
+        return found
 
     def target(self, *, separating: bool) -> Neighbours:
         demands = (self._demand(collision, separating) for collision in self.collisions)

@@ -11,6 +11,7 @@ from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Options, WheelResult
 from tfrepair.commands.common.workers import Workers
 from tfrepair.commands.examination import Examiner
+from tfrepair.commands.job import plan_again
 from tfrepair.hosts.at_hand import Named
 from tfrepair.model import Finding, Platform, Severity
 from tfrepair.packages.loose import Loose
@@ -69,6 +70,8 @@ class Beside:
     ) -> Meeting | None:
         """Add the neighbours to the wheel's targets."""
         if meeting := self.meet(examiner, loaded, result, others):
+            if borrowed := meeting.borrowed():
+                plan_again(loaded, result, hosts, examiner.policy, borrowed=borrowed)
             hosts += meeting.examine(loaded, result, self.options)
         return meeting
 
