@@ -4,6 +4,7 @@ import pytest
 
 import tfrepair
 from tests.repair.test_one_runtime import OWN_PROTO
+from tests.repair.test_process_wide import descriptor
 from tests.support import packages
 from tests.support.command import codes, findings
 from tests.support.engine import READS_MODE, UNBUNDLED, core, engine, extension, outcomes
@@ -11,6 +12,7 @@ from tests.support.mini import (
     compile_mini,
     linked_library,
     mini_tensorflow,
+    mini_with,
     right,
     simple_op,
     source,
@@ -144,3 +146,29 @@ def test_a_runtime_that_an_add_on_uses_is_not_isolated(named, mode, tmp_path):
     else:
         site = unpack(other, mini.install(result["output"], tmp_path / "site"))
         assert mini.run("global", site / "addon/_addon.so", "go")["go"] == "right"
+
+
+def test_a_c_library_that_an_add_on_uses_is_not_isolated(tmp_path):
+    queue = (
+        'static int last; extern "C" { void Put(int n) { last = n; } int Get() { return last; } }'
+    )
+    mini = mini_with(tmp_path / "target", queue, "global")
+    work = 'extern "C" void Put(int); EXPORT void Work() { Put(5); }'
+    base = linked_library(tmp_path, "libbase.so", work, compile_mini(GCC, source(tmp_path, queue)))
+    text = 'void Work(); extern "C" int Get(); CHECK(go) { Work(); return Get() == 5; }'
+    addon = simple_op(tmp_path / "_addon.so", text, base, "-Wl,-rpath,$ORIGIN/../base:$ORIGIN")
+    assert mini.run("global", addon, "go") == right("go")
+    wheels = [mini.wheel(tmp_path, {"base/libbase.so": base}, name="base")]
+    wheels.append(mini.wheel(tmp_path, {"addon/_addon.so": addon}, name="addon", requires=["base"]))
+    result = fix(wheels, tmp_path, tensorflow=mini.site)[0]
+    assert result["status"] == "refused" and "_addon.so uses its" in str(findings(result))
+
+
+def test_a_neighbour_that_registers_the_same_file(tmp_path):
+    mini, file = mini_tensorflow(), descriptor(tmp_path, "own.proto", "message Base {}")
+    healthy = simple_op(tmp_path / "_op.so", file + OWN_PROTO + COUNTS, *mini.link_flags)
+    other = mini.wheel(tmp_path, {"other/_op.so": healthy}, name="other")
+    wheel = op_wheel(tmp_path, "alpha", "messages.cc")
+    (result,) = fix([wheel], tmp_path, tensorflow=mini.site, beside=[other])
+    assert result["status"] == "refused"
+    assert "it and other 1.0's _op.so both register own.proto" in str(findings(result))

@@ -5,7 +5,7 @@ import pytest
 from tests.prove.test_constants import refusal
 from tests.prove.test_relinking_cases import REGISTRATION
 from tests.prove.test_whose import COPY, assert_repaired
-from tests.support.mini import compile_mini, mini_with, right, source
+from tests.support.mini import FRAMEWORK, compile_mini, mini_with, right, source
 from tests.support.toolchain import Toolchain
 
 pytestmark = pytest.mark.slow
@@ -110,6 +110,24 @@ def test_variable_that_has_the_name_of_tensorflows_is_repaired_once_renamed(tmp_
     assert "or rename it if it is the wheel's own" in refusal(mini, op, tmp_path)
     again = tmp_path / "again"
     assert_repaired(*build(again, theirs, {"op.cc": own % "mine"}, 1), again)
+
+
+def test_initialiser_of_the_same_name_and_size_may_register_another_key(tmp_path):
+    text = "namespace tsl { int Add(int); static volatile int first = Add(%d); }"
+    registry = "namespace tsl { int keys; int Add(int key) { return keys |= key; } }"
+    mini, tools = mini_with(tmp_path / "target", registry), Toolchain()
+    theirs = ("runtime.cc", "messages.cc", "core.cc", source(tmp_path, registry, "more.cc"))
+    theirs += (source(tmp_path / "theirs", text % 1, "grad.cc"),)
+    objects = [compile_mini(tools, file) for file in theirs]
+    tools.link(mini.package / FRAMEWORK, *objects, f"-Wl,-soname,{FRAMEWORK}")
+    own = "namespace tsl { extern int keys; } CHECK(go) { OpDef m; return tsl::keys & 2; }"
+    files = (source(tmp_path, REGISTRATION + own), source(tmp_path, text % 2, "grad.cc"))
+    inputs = [compile_mini(tools, file) for file in (*files, theirs[3], *COPY)]
+    op = tools.link_copy(
+        tmp_path / "b/_op.so", inputs, [], "version-script", *mini.link_flags, keep="go"
+    )
+    assert mini.run("local", op, "go") == right("go")
+    assert "and uses tsl::first, which TensorFlow has too" in refusal(mini, op, tmp_path)
 
 
 def test_map_does_not_hide_the_file_of_a_functions_static(tmp_path):

@@ -276,3 +276,54 @@ def test_own_version_of_tensorflows_inline_function_stays(tmp_path):
     inputs = objects(tmp_path, texts, *COPY)
     op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], "exported", *mini.link_flags)
     assert_repaired(mini, op, tmp_path)
+
+
+FEATURE = """
+namespace tensorflow {
+struct Feature { [[gnu::noipa]] void Clear(); %s int value = 5; };
+void Feature::Clear() { value = %d; }
+}
+"""
+MESSAGE = FEATURE % ("", 0) + "namespace tensorflow { Feature _Feature_default_instance_; }"
+
+
+@pytest.mark.parametrize("style", ["exported", "version-script"])
+def test_own_class_with_the_name_of_a_message(style, tmp_path):
+    mini = mini_with(tmp_path / "target", MESSAGE)
+    check = "CHECK(go) { OpDef m; Feature own; own.Clear(); return own.value == 7; }"
+    inputs = objects(tmp_path, {"op.cc": REGISTRATION + FEATURE % ("", 7) + check}, *COPY)
+    op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], style, *mini.link_flags, keep="go")
+    assert mini.run("local", op, "go") == right("go")
+    assert_repaired(mini, op, tmp_path)
+
+
+def test_own_class_with_other_virtual_functions_is_told_to_be_renamed(tmp_path):
+    kind = "namespace tensorflow {{ struct Device {{ virtual ~Device(); {} }};"
+    kind += " Device::~Device() {{}} }}"
+    mini = mini_with(tmp_path / "target", kind.format(""))
+    own = kind.format("virtual int Own() { return 1; }") + "CHECK(go) { OpDef m; return true; }"
+    inputs = objects(tmp_path, {"op.cc": REGISTRATION + own}, *COPY)
+    op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], "exported", *mini.link_flags)
+    said = str(refused(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out"))
+    assert "its class tensorflow::Device differs from TensorFlow's class of that name" in said
+    assert "rename that class if it is the wheel's own" in said
+
+
+@pytest.mark.parametrize("style", ["exported", "version-script"])
+def test_own_value_for_a_weak_variable_that_the_copy_calls_through(style, tmp_path):
+    within = "namespace google::protobuf {{ {} }}".format
+    default = "static int Plain() { return 1; } [[gnu::weak]] int (*factory)() = Plain;"
+    copy = within(default + " int Make() { return factory(); }")
+    mini = mini_with(tmp_path / "target", copy)
+    own = within("static int Mine() { return 2; } int (*factory)() = Mine;")
+
+    def build(folder, text, made):
+        text += within("int Make();") + f"CHECK(go) {{ OpDef m; return Make() == {made}; }}"
+        inputs = objects(folder, {"op.cc": REGISTRATION + text, "more.cc": copy}, *COPY)
+        op = GCC.link_copy(folder / "b/_op.so", inputs, [], style, *mini.link_flags, keep="go")
+        assert mini.run("local", op, "go") == right("go")
+        return op
+
+    said = refused(mini.wheel(tmp_path, {OP: build(tmp_path, own, 2)}), mini.site, tmp_path / "no")
+    assert "the copy uses the wheel's own google::protobuf::factory" in str(said)
+    assert_repaired(mini, build(tmp_path / "again", "", 1), tmp_path / "again")

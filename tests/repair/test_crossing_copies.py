@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.repair.test_process_wide import ABSEIL, REGISTERS
+from tests.prove.test_whose import assert_repaired
+from tests.repair.test_process_wide import ABSEIL, REGISTERS, linked
 from tests.support.command import codes, fix, refused
 from tests.support.mini import OP, compile_mini, linked_library, mini_with, right, simple_op, source
 from tests.support.toolchain import Toolchain
@@ -21,23 +22,31 @@ TYPES = "namespace mlir { struct Type { const void* id; }; extern char integer; 
 MLIR = TYPES + "namespace mlir { char integer; Type Integer() { return {&integer}; } }"
 
 
-def with_copy(folder, mini, own, copy):
+def with_copy(folder, mini, own, copy, *link):
     embedded = compile_mini(Toolchain(), source(folder, copy, "more.cc"))
-    return simple_op(folder / "_op.so", REGISTERS + own, embedded, *mini.link_flags)
+    return simple_op(folder / "_op.so", REGISTERS + own, embedded, *mini.link_flags, *link)
 
 
+@pytest.mark.parametrize("link", [(), ("-Wl,-Bsymbolic-functions",)], ids=["plain", "bound"])
 @pytest.mark.parametrize("mode", ["local", "global"])
-def test_part_of_abseil_that_has_state_is_shared(mode, tmp_path):
+def test_part_of_abseil_that_has_state_is_shared(mode, link, tmp_path):
     mini = mini_with(tmp_path / "target", SINKS + LOG, mode)
     own = (
         ABSEIL % "void AddSink(); int Log();" + "CHECK(go) { absl::AddSink(); return absl::Log(); }"
     )
-    op = with_copy(tmp_path, mini, own, SINKS)
-    assert mini.run("global", op, "go") == right("go")
+    op = with_copy(tmp_path, mini, own, SINKS, *link)
+    assert mini.run("global", op, "go")["go"] == ("wrong" if link else "right")
     fixed, _ = fix(mini.wheel(tmp_path, {OP: op}), mini.site, tmp_path / "out")
     site = mini.install(fixed, tmp_path / "site")
     for loaded in ("local", "global"):
         assert mini.run(loaded, site / OP, "go") == right("go")
+
+
+def test_body_that_sharing_keeps_is_no_reason_to_refuse(tmp_path):
+    plain = ABSEIL % "[[gnu::noipa]] int Plain() { return 1; }"
+    mini = mini_with(tmp_path / "target", plain)
+    own = ABSEIL % "int Plain();" + "CHECK(go) { OpDef m; return absl::Plain(); }"
+    assert_repaired(mini, linked(tmp_path, mini, own, plain), tmp_path)
 
 
 def test_siblings_hash_with_one_seed(tmp_path):

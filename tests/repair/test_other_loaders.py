@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.prove.test_refusals import OWN_PROTO, USES_MESSAGE, op_from
-from tests.repair.test_process_wide import descriptor
+from tests.repair.test_process_wide import descriptor, linked
 from tests.repair.test_programs import LINKED, objects, runs
 from tests.support.cache import run
 from tests.support.command import fix, refused
@@ -46,6 +46,31 @@ def test_module_that_works_without_tensorflow(requires, tmp_path):
     site = mini.install(fix(wheel, mini.site, tmp_path / "out")[0], tmp_path / "site")
     assert mini.run("none", site / "demo/_native.so", "go") == right("go")
     assert mini.run("local", site / "demo/_op.so", "go") == right("go")
+
+
+def test_library_that_python_opens_without_tensorflow(tmp_path):
+    mini = mini_tensorflow()
+    files = {f"demo/{file.name}": file for file in with_core(tmp_path, mini)}
+    fix(mini.wheel(tmp_path, files), mini.site, tmp_path / "out")
+    files["demo/__init__.py"] = "import ctypes\ncore = ctypes.CDLL(__path__[0] + '/libcore.so')\n"
+    said = str(refused(mini.wheel(tmp_path, files), mini.site, tmp_path / "no"))
+    assert "libcore.so works without TensorFlow" in said
+
+
+def test_library_that_leaves_a_pointer_to_itself_outlives_dlclose(tmp_path, monkeypatch):
+    sinks = "namespace google::protobuf { int (*sink)(); int Log() { return sink ? sink() : 1; } }"
+    mini, declared = mini_with(tmp_path / "target", sinks), "namespace google::protobuf { %s }"
+    own = (
+        declared % "extern int (*sink)();"
+        + "CHECK(go) { OpDef m; return sink = [] { return 1; }; }"
+    )
+    back_end = linked(tmp_path, mini, own, sinks, "version-script")
+    text = TWICE + declared % "int Log();" + "CHECK(logs) { return Log(); }"
+    opener = simple_op(tmp_path / "opener.so", text, *mini.link_flags)
+    fixed, _ = fix(mini.wheel(tmp_path, {OP: back_end}), mini.site, tmp_path / "out")
+    for library in (back_end, mini.install(fixed, tmp_path / "site") / OP):
+        monkeypatch.setenv("BACK_END", str(library))
+        assert mini.run("local", opener, "twice", "logs") == right("twice", "logs")
 
 
 def test_program_that_registers_tensorflows_files_in_the_shared_library(tmp_path):
@@ -93,6 +118,6 @@ def test_library_that_is_closed_and_opened_again(link, tmp_path, monkeypatch):
     after = mini.install(fixed, tmp_path / "site") / OP
     monkeypatch.setenv("BACK_END", str(after))
     assert mini.run("local", opener, "twice") == right("twice")
-    assert "keep-loaded" in result["changes"][0]["actions"]
+    assert "stays loaded after dlclose" in result["changes"][0]["notes"][-1]
     flags = run("readelf", "-d", after).partition("(FLAGS_1)")[2].splitlines()[0].split()
     assert flags == ["Flags:", *["NOW"] * bool(link), "NODELETE"]

@@ -110,6 +110,8 @@ def test_hooks_are_known_by_their_signatures():
     assert is_final("_ZN6google8protobuf13SetLogHandlerEPFvNS0_8LogLevelEPKciE")
     assert is_final("_ZN4absl12lts_2025081421RegisterMutexProfilerEPFvlE")
     assert is_final("?SetLogHandler@protobuf@google@@YAP6AXH@ZP6AXH@Z@Z")
+    assert is_final("_ZN4absl12lts_2025081415status_internal23SetStatusPayloadPrinterEPFvvE")
+    assert not is_final("_ZN4absl12lts_2025081413base_internal11SetIdentityEPvPFvS2_E")
     assert not is_final("_ZN4absl12lts_202508149ConditionC1EPFbPvES2_")  # a member
     assert not is_final("_ZN6google8protobuf8internal13OnShutdownRunEPFvPKvES3_")
     assert not is_final("_ZN4absl12lts_202508149call_onceIPFvvEEEvT_")

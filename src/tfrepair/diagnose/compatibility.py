@@ -13,8 +13,9 @@ from tfrepair.formats.outlines import Outline, first_difference, outline
 from tfrepair.hosts.target import Target
 from tfrepair.model import NO_NAMES, Binary, Component, Finding, Names, Severity
 from tfrepair.support.patterns import regex
+from tfrepair.symbols.abi import is_vtable
 from tfrepair.symbols.components import mentions_protobuf, proto_file
-from tfrepair.symbols.names import cxx_abi, demangle, scope
+from tfrepair.symbols.names import cxx_abi, demangle
 
 # abseil's and protobuf's default instances have the size of their class, and a vtable has a
 # slot for each virtual function: equal names of unequal size are two different layouts.
@@ -97,6 +98,7 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
             evidence += _release_evidence(case, binary)
         evidence += islice(_descriptor_evidence(case, binary), _SHOWN)
     sizes = {name: (binary.sizes[name], *catalog.sizes([name])) for name in sorted(conflicts)}
+    only_classes = not evidence and all(map(is_vtable, sizes))
     only_alignment = not evidence and sizes == {
         protobuf.THREAD_CACHE: (protobuf.THREAD_CACHE_CXX14, protobuf.THREAD_CACHE_CXX17)
     }
@@ -106,13 +108,15 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
     ]
     if not evidence:
         return None
-    if namesakes := contents.own_types.intersection(".".join(scope(n)) for n in conflicts):
+    if only_classes:
+        name = demangle(min(conflicts)).removeprefix("vtable for ")
         message = (
-            f"It would crash beside {case.host}: its own message {min(namesakes)} has the name of"
-            f" one of {case.host}'s classes."
+            f"It would crash beside {case.target}: its class {name} differs from {case.host}'s"
+            " class of that name."
         )
-        advice = "give that message another name, or its .proto file another package"
-        return mismatch(case, binary, message, conflicts, evidence)._replace(at_source=advice)
+        finding = mismatch(case, binary, message, conflicts, evidence)
+        advice = f"rename that class if it is the wheel's own, or else {finding.at_source}"
+        return finding._replace(at_source=advice)
     if only_alignment:
         message = (
             f"It would crash beside {case.host}: its protobuf differs only in alignment, since it"

@@ -207,9 +207,11 @@ def _of_abseil(case: Case, group: list[Binary], imports: Names) -> Iterator[Cros
         copy = case.contents[binary].copies.get(Component.ABSEIL)
         if not copy or not copy.is_exported:
             continue
-        if rest and not copy.strong.isdisjoint(binary.replaceable) and _has_statics(binary, copy):
+        if rest and _has_statics(binary, copy):
+            functions = copy.strong.difference(binary.sizes)
+            is_one = not functions.isdisjoint(binary.replaceable)
             why = f"it holds part of abseil's state, and takes the rest from {case.host}"
-            yield Crossing(f"{why}: {examples(rest)}", strength)
+            yield Crossing(f"{why}: {examples(rest)}", strength if is_one else Strength.POSSIBLE)
         seeds = set(filter(is_hash_seed, copy.exported - binary.replaceable))
         if any(not seeds.isdisjoint(other.imports | other.replaceable) for other in group):
             why = f"it hashes with its own seed, and a sibling may do so with {case.host}'s"

@@ -10,7 +10,10 @@ _LISTED = 4  # in the message; the evidence has them all
 def report_registries(case: Case) -> None:
     """Name the wheel's own .proto files and flags that move. Sharing must be planned by now."""
     for binary in case.binaries:
-        if entries := moved_entries(case, binary):
+        contents = case.contents[binary]
+        files = contents.own_protos if _moves(case, binary, Component.PROTOBUF) else NO_NAMES
+        flags = contents.own_flags if _moves(case, binary, Component.ABSEIL) else NO_NAMES
+        if entries := [*sorted(files), *sorted(flags)]:
             finding = Finding(
                 "shared-registry",
                 Severity.WARNING,
@@ -21,14 +24,6 @@ def report_registries(case: Case) -> None:
                 evidence=tuple(entries) if len(entries) > _LISTED else (),
             )
             case.report(finding)
-
-
-def moved_entries(case: Case, binary: Binary) -> list[str]:
-    """Return its own .proto files and flags that the plan puts in the host's registries."""
-    contents = case.contents[binary]
-    files = contents.own_protos if _moves(case, binary, Component.PROTOBUF) else NO_NAMES
-    flags = contents.own_flags if _moves(case, binary, Component.ABSEIL) else NO_NAMES
-    return [*sorted(files), *sorted(flags)]
 
 
 def _moves(case: Case, binary: Binary, component: Component) -> bool:

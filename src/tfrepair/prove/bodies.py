@@ -5,7 +5,8 @@ replaced code can tell by its address goes along, so that it has one address. An
 stays, with its references redirected: it then does what it did, whoever wrote it.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
+from itertools import accumulate
 
 from tfrepair.model import Component, Names, Share
 from tfrepair.prove.addresses import Addresses
@@ -18,7 +19,8 @@ from tfrepair.prove.threads import is_nameless_slot, thread_variables
 from tfrepair.prove.ties import Ties
 from tfrepair.prove.values import doubt_of_value, is_equal
 from tfrepair.symbols.abi import VTABLES, is_laid_out, is_type
-from tfrepair.symbols.names import is_from_header
+from tfrepair.symbols.components import message_classes
+from tfrepair.symbols.names import is_from_header, scope
 
 # These are linked as whole libraries, or generated. TensorFlow's core is copied file by file.
 _WHOLE = (Component.PROTOBUF, Component.MESSAGES, Component.ABSEIL)
@@ -37,8 +39,10 @@ class Bodies:
         strong = [name for name in data if name in naming.strong and not is_laid_out(name)]
         whole = set(map(naming.component, strong)).intersection(_WHOLE)
 
+        self._namesakes = namesakes = _namesakes(graph, naming, share, defined)
+
         def is_of_files(name: str) -> bool:
-            return naming.component(name) not in whole
+            return name in namesakes or naming.component(name) not in whole
 
         self._with_state = {naming.component(n) for n in strong if image.is_state(data[n])}
         self._embedded: set[Component] = set()  # it is shown to have some of their files
@@ -46,8 +50,8 @@ class Bodies:
         self._ties = Ties(naming, addresses, graph, is_of_files)
         self._going: set[Node] = set()
         self._variables = {node for node in self._data.values() if image.is_state(node.start)}
-        names = () if whole >= share.components else naming.strong - data.keys()
-        code = (n for n in names if n in defined and image.is_code(defined[n]))
+        names = (namesakes if whole >= share.components else naming.strong) - data.keys()
+        code = (n for n in names & naming.strong if n in defined and image.is_code(defined[n]))
         self._functions = {n: graph.node(defined[n]) for n in sorted(filter(is_of_files, code))}
 
     def own(self) -> Names:
@@ -57,7 +61,7 @@ class Bodies:
         for name, function in self._functions.items():
             if not (verdicts := set(map(self._whose, self._state(function)))):
                 stateless.add(function)
-            elif self._is_copys(self._naming.component(name), function, verdicts):
+            elif self._is_copys(name, function, verdicts):
                 going.add(function)
         ties, has_files = self._ties, self._embedded or self._variables
         going.update(filter(ties.hands_out_static, stateless) if has_files else ())
@@ -74,11 +78,16 @@ class Bodies:
     def _whose(self, variable: Node) -> Static:
         return whose(self._graph, self._naming, self._tensorflows, variable)
 
-    def _is_copys(self, component: Component, function: Node, verdicts: set[Static]) -> bool:
+    def _is_copys(self, name: str, function: Node, verdicts: set[Static]) -> bool:
+        component = self._naming.component(name)
         if Static.TENSORFLOWS in verdicts:
             self._embedded.add(component)
             return True
-        if Static.UNKNOWN in verdicts and component in self._with_state:
+        if (
+            Static.UNKNOWN in verdicts
+            and component in self._with_state
+            and name not in self._namesakes
+        ):
             return True
         if verdicts != {Static.OWN}:
             host, stripped = self._naming.host.name, self._image.stripped
@@ -110,3 +119,16 @@ class Bodies:
         if doubt := doubt_of_value(graph, naming, self._tensorflows, node, is_shown=is_shown):
             self._refusals.add(f"its {node} {doubt} {naming.host.name}'s", _RENAME)
         return False
+
+
+def _namesakes(graph: Graph, naming: Naming, share: Share, names: Iterable[str]) -> Names:
+    """Return the members of the classes that have a message's name, and no default instance here.
+
+    protoc writes one for each message. An op in TensorFlow's namespace may have its own `Feature`.
+    """
+    instances = graph.image.definitions.containing("_default_instance_")
+    absent = share.messages - message_classes(name for name, _ in instances)
+    members = (name for name in names if naming.component(name) is Component.MESSAGES)
+    return frozenset(
+        name for name in members if not absent.isdisjoint(accumulate(scope(name), "{}::{}".format))
+    )

@@ -7,7 +7,7 @@ from tfrepair.prove.graph import Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.reach import reached_by_code
 from tfrepair.prove.refusals import Refusals
-from tfrepair.prove.statics import Static, is_wheels_own, whose
+from tfrepair.prove.statics import Static, is_wheels_own, source_of, whose
 from tfrepair.symbols.names import is_from_header
 
 
@@ -22,21 +22,24 @@ def changed_bodies(graph: Graph, naming: Naming, used: Names) -> Names:
 
 
 def check_overrides(graph: Graph, naming: Naming, share: Share, refusals: Refusals) -> None:
-    """Refuse if the copy calls the wheel's version of a weak function, as the host's would not.
+    """Refuse if the copy uses the wheel's version of a weak definition, as the host's would not.
 
-    A linker forgets whether what it hid was weak. Then only what the function refers to can tell.
+    A linker forgets whether what it hid was weak. Then only what it refers to can tell.
     """
     image, known = graph.image, graph.image.definitions
     names = filter(naming.is_of_a_library, filterfalse(naming.is_generated, share.replaceable))
     places = known.addresses_of(frozenset(filterfalse(is_from_header, names))).values()
     functions = map(graph.node, filter(image.is_code, places))
     own = {f for f in functions if not f.internal and _uses_wheels(graph, naming, share, f)}
+    variables = map(graph.node, filter(image.is_state, places))
+    own.update(v for v in variables if _points_to_wheels(graph, naming, v))
     own.update(map(graph.node, known.addresses_of(share.overriding).values()))
     if not own:
         return
     callers = filter(image.is_code, known.addresses_of(naming.strong).values())
-    for name in sorted(map(str, own.intersection(reached_by_code(graph, callers)))):
-        reason = f"the copy calls the wheel's own {name}, and {naming.host.name}'s would not"
+    for node in sorted(own.intersection(reached_by_code(graph, callers)), key=str):
+        verb = "calls" if node.code else "uses"
+        reason = f"the copy {verb} the wheel's own {node}, and {naming.host.name}'s would not"
         refusals.add(reason, "leave out the wheel's own version of it")
 
 
@@ -52,4 +55,15 @@ def _uses_wheels(graph: Graph, naming: Naming, share: Share, function: Node) -> 
             if not is_from_header(node.name) and not is_runtime(node.name):
                 if whose(graph, naming, share.provenance, node) is Static.OWN:
                     return True
+    return False
+
+
+def _points_to_wheels(graph: Graph, naming: Naming, variable: Node) -> bool:
+    """Whether it starts as the address of a function that none of the host's files has."""
+    for node in (edge.node for edge in graph.edges(variable)):
+        if node and node.code and node.names:
+            source = source_of(graph.image, node) if node.internal and naming.all_sources else ".o"
+            is_elsewhere = not source.endswith(".o") and source not in naming.all_sources
+            if is_elsewhere or not (naming.is_library_code(node.name) or is_runtime(node.name)):
+                return True
     return False

@@ -111,10 +111,13 @@ class Routines:
     def _has_twin(self, routine: Routine) -> bool:
         """Whether TensorFlow has this very routine, as for a file that defines nothing else.
 
-        It has the same name and size, and the two files have the same statics.
+        It has the same name and size, and the two files have the same statics. That says nothing of
+        the key under which one registers something with the core.
         """
         node, tensorflows = routine.node, self._tensorflows
-        if not self._effects.has_namesake(node):
+        if not self._effects.has_namesake(node) or self._effects.act_on_core(
+            routine, directly=True
+        ):
             return False
         source = self._image.sources.get(node.unit, "")
         if names := [self._graph.node(span.start).name for span in self._statics(routine)]:

@@ -2,36 +2,35 @@
 
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.compatibility import sharing_conflict
+from tfrepair.diagnose.labels import of_copies
 from tfrepair.diagnose.protobuf_runtimes import imports_of
 from tfrepair.model import Binary, Component, Names, refusal
 from tfrepair.repair.private_names import ByLibrary
-from tfrepair.symbols.components import WHOLE_COMPONENTS
-from tfrepair.symbols.names import demangle, examples, scope
+from tfrepair.symbols.names import demangle, scope
 
 _ONLY_ISOLATED = (Component.GRPC, Component.LLVM, Component.OTHER)
 
 
 def refuse_crossing(case: Case, isolated: ByLibrary) -> None:
-    """Refuse to part a C++ library's variables from the host's, if the host is handed its objects.
+    """Refuse to part a C++ library from the host's, if the host is handed its objects.
 
-    Behind a global host both sides have one of each, and that may be all that makes them work.
+    Behind a global host both sides run one copy, and that may be all that makes them work.
     """
-    for binary, names in isolated.items():
-        for component in _ONLY_ISOLATED if names and not case.rules.two_level else ():
-            own = case.catalog.of_component(names, component)
-            variables = case.catalog.strong(own & binary.state & binary.replaceable)
-            spaces = _namespaces(own if variables and component != Component.OTHER else variables)
-            if crossing := _taking(case, binary, spaces):
+    for binary, names in isolated.items() if not case.rules.two_level else ():
+        copies = (case.contents[binary].copies.get(component) for component in _ONLY_ISOLATED)
+        for copy in filter(None, copies):
+            changed = copy.strong & names & binary.replaceable
+            if crossing := _taking(case, binary, _namespaces(copy.strong if changed else changed)):
                 reason = (
                     f"it hands {case.host} objects of its copy, in {demangle(crossing)}, and the"
-                    f" two sides would then each have their own {examples(variables, 1)}"
+                    " two sides would no longer run one copy"
                 )
                 advice = f"take that library from {case.advice.library} instead of the copy"
                 case.report(refusal(binary.member, reason, advice))
 
 
 def refuse_leaving_behind(case: Case, isolated: ByLibrary) -> None:
-    """Refuse to isolate a runtime that another package uses, and would still take from the host.
+    """Refuse to isolate a copy that another package uses, and would still take from the host.
 
     If the copy does not fit the host, that package fails behind it already.
     """
@@ -39,15 +38,13 @@ def refuse_leaving_behind(case: Case, isolated: ByLibrary) -> None:
     for binary, names in isolated.items() if borrowed and not case.rules.two_level else ():
         for component, copy in case.contents[binary].copies.items():
             taken = copy.strong.intersection(names, borrowed)
-            if taken and copy.has_state and component in WHOLE_COMPONENTS:
-                if not sharing_conflict(case, binary, frozenset([component])):
-                    label = case.target.label(component)
-                    reason = (
-                        f"{borrowed[min(taken)]} uses its {label}, and behind a global {case.host}"
-                        f" would go on using {case.host}'s, while this library no longer did"
-                    )
-                    advice = f"build {label} in a namespace of its own, for both packages"
-                    case.report(refusal(binary.member, reason, advice))
+            if taken and not sharing_conflict(case, binary, frozenset([component])):
+                reason = (
+                    f"{borrowed[min(taken)]} uses its {of_copies([copy])}, and behind a global"
+                    f" {case.host} would go on using {case.host}'s, as this library would not"
+                )
+                advice = "give that copy a namespace or a prefix of its own, for both packages"
+                case.report(refusal(binary.member, reason, advice))
 
 
 def _namespaces(names: Names) -> set[str]:

@@ -144,6 +144,8 @@ def _against_withdrawing(
     if is_global and component is Component.OTHER:
         return f"withdrawing only {case.host}'s names would leave other packages half of this copy"
     is_chosen = case.policy.strategy_for(binary, component) is Strategy.ISOLATE
+    if mark("retired", component) in binary.marks and not is_chosen:
+        return "sharing kept these bodies; --strategy isolate withdraws them"
     # Nothing is looked up that the host has only from a header.
     is_interface = bool(case.catalog.strong(names)) and case.facts.openings.has_foreign_calls
     if (is_global or is_interface) and not is_chosen:

@@ -15,9 +15,9 @@ from tfrepair.repair.extra_protobuf import find_surplus, plan_dropping
 from tfrepair.repair.grafts import grafted, plan_removal
 from tfrepair.repair.library_names import plan_names
 from tfrepair.repair.links import plan_links
-from tfrepair.repair.other_loaders import refuse_imposing
+from tfrepair.repair.other_loaders import keep_loaded, refuse_imposing
 from tfrepair.repair.plugins import plan_guards
-from tfrepair.repair.registrations import Shared, keep_loaded
+from tfrepair.repair.registrations import Shared
 from tfrepair.repair.remedies import Neighbours
 from tfrepair.repair.rpaths import plan_rpaths
 from tfrepair.repair.sharing import plan_sharing, settle

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 
 from tfrepair.diagnose.case import Case
 from tfrepair.diagnose.crossing import Crossing
-from tfrepair.diagnose.registries import moved_entries
 from tfrepair.model import Binary, Component, mark
 from tfrepair.symbols.entries import Entries
 
@@ -72,20 +71,12 @@ def taken_by_host(case: Case) -> Callable[[str], list[str]]:
     return Entries(case.target.index.provenance.registered.union(classes)).meeting
 
 
-def keep_loaded(case: Case) -> None:
-    """Keep `dlclose` from unloading what the host's registries will point into."""
-    for binary in case.binaries if case.format == "elf" else ():
-        share = case.edit_of(binary).share
-        if moved_entries(case, binary) or (share and Component.CORE in share.components):
-            case.edit(binary, keep_loaded=True)
-
-
 def _way_out(entry: str) -> str:
     """A file that both have is named last, so any other entry is of two different files."""
     if entry.endswith(".proto"):
         return _ONE_LIBRARY
     if entry.startswith("--"):
-        return f"rename one of the flags, or {_ONE_LIBRARY}"
+        return f"{_ONE_LIBRARY}, or rename one flag if the two differ"
     return f"give one of them another {'number' if ' ' in entry else 'name'}"
 
 

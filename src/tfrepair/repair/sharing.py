@@ -294,8 +294,9 @@ def _plan(
     defined = exported.union(*(contents.hidden[c] for c in components - staying))
     inline = overriding = NO_NAMES
     if case.rules.marks_inline:
-        functions = (exported - strong - binary.weak).difference(binary.sizes)
-        overriding = functions - catalog.strong(functions)
+        plain = exported - strong - binary.weak
+        plain = plain.difference(binary.sizes) | plain & binary.state
+        overriding = plain - catalog.strong(plain)
         # Link-time optimisation may make every inline function strong, a template's too.
         overriding = NO_NAMES if any(map(is_from_header, overriding)) else overriding
         inline = _inline(binary, exported, strong) | overriding

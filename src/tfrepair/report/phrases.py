@@ -239,8 +239,6 @@ def change_lines(change: ChangeReport) -> list[tuple[str, str]]:
         lines.append(("symbols", f"{', '.join(done)}; {exports}"))
     if "separate" in change["actions"]:
         lines.append(("pybind11", "a registry of types for this package alone"))
-    if "keep-loaded" in change["actions"]:
-        lines.append(("dlclose", "leaves it loaded, since the host's registries point into it"))
     if change["relinked"]:
         lines.append(("relinked", count(change["relinked"], "reference")))
     if before["initialisers"] != after["initialisers"]:

@@ -17,6 +17,7 @@ _FINAL = {
 WITHOUT_CALL = "leave that call out"
 _MENTION = regex("|".join(name for _, name in _FINAL))
 _PUBLIC = regex(r"_ZN(?:6google8protobuf|4absl(?:12lts_\d{8})?)")
+_INTERNAL_HOOK = regex(r"_ZN4absl(?:12lts_\d{8})?\d+[a-z_]+_internal")
 _TAKES_FUNCTION = regex(r"#(?:B#)?E.*PF")
 _MICROSOFT_HOOK = regex(r"\?\w+@(?:protobuf@google|(?:lts_\d+@)?absl)@@Y.*P6A")
 
@@ -27,13 +28,17 @@ def is_final(function: str) -> bool:
 
 
 def _installs_hook(function: str) -> bool:
-    """Whether it is public, is no member or template, and takes a pointer to a function.
+    """Whether it is no member or template, and takes a pointer to a function.
 
     It has no object to keep that in, so the pointer replaces the one that the whole process uses.
+    abseil's internal functions may be given an object first, and protobuf's only add to a list.
     """
-    if "PF" in function and (public := _PUBLIC.match(function)):
-        return bool(_TAKES_FUNCTION.match(codes(function[public.end() :])))
-    return bool(_MICROSOFT_HOOK.match(function))
+    if "PF" not in function:
+        return bool(_MICROSOFT_HOOK.match(function))
+    if internal := _INTERNAL_HOOK.match(function):
+        return codes(function[internal.end() :]).startswith("#EPF")
+    public = _PUBLIC.match(function)
+    return bool(public and _TAKES_FUNCTION.match(codes(function[public.end() :])))
 
 
 def about_final_call(caller: str, function: str, host: str) -> tuple[str, str]:

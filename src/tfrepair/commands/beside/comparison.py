@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
+from tfrepair import formats
 from tfrepair.commands.beside.hosted import HostedTrial, without_absent
 from tfrepair.commands.beside.neighbours import Company
 from tfrepair.commands.common.loading import Loaded
 from tfrepair.commands.common.results import Companions, Examination, Options, WheelResult
 from tfrepair.diagnose.collisions.collision import Collision
 from tfrepair.diagnose.collisions.find import find_collisions
+from tfrepair.facts.initialisers import adds_file
+from tfrepair.formats.outlines import declared
 from tfrepair.hosts.requirement import python_version
 from tfrepair.hosts.target import Target
-from tfrepair.loader.installation import Installation
+from tfrepair.loader.installation import Installation, Library
 from tfrepair.loader.loads import Loads
 from tfrepair.model import Finding, Platform, Policy, Severity, refusal
 from tfrepair.model.linkage import IMPORT
@@ -86,6 +90,23 @@ class Meeting:
                     if provider and provider.package is self.package:
                         found.update(dict.fromkeys(user.linkage.names(rows), str(user)))
         return found
+
+    def registered(self) -> dict[str, str]:
+        """Return what the packages beside it add to a host's registry of .proto files, and who."""
+        found = {}
+        for other in (each for each in self.strangers if each.key not in self.company.release):
+            for library in () if other.is_tensorflow else self.installation.of[other]:
+                needed = product(self.hosts, library.linkage.needed)
+                if any(host.claims(name) for host, name in needed):
+                    found.update(dict.fromkeys(self._entries(library), str(library)))
+        return found
+
+    def _entries(self, library: Library) -> list[str]:
+        """One that has a runtime of its own does not import the function that adds a file."""
+        if not any(map(adds_file, library.linkage.names(library.linkage.rows(IMPORT)))):
+            return []
+        exports = formats.handler("elf").exports(library.contents.data, self.platform.arch)
+        return [entry for each in exports.descriptors for entry in (each.file, *declared(each))]
 
     def target(self, *, separating: bool) -> Neighbours:
         demands = (self._demand(collision, separating) for collision in self.collisions)

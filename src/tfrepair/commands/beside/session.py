@@ -70,8 +70,11 @@ class Beside:
     ) -> Meeting | None:
         """Add the neighbours to the wheel's targets."""
         if meeting := self.meet(examiner, loaded, result, others):
-            if borrowed := meeting.borrowed():
-                plan_again(loaded, result, hosts, examiner.policy, borrowed=borrowed)
+            registers = any(each.diagnosis.registered for each in result.examinations)
+            borrowed, theirs = meeting.borrowed(), meeting.registered() if registers else {}
+            if borrowed or theirs:
+                facts = {"borrowed": borrowed, "registered": {**theirs, **loaded.facts.registered}}
+                plan_again(loaded, result, hosts, examiner.policy, **facts)
             hosts += meeting.examine(loaded, result, self.options)
         return meeting
 

@@ -214,10 +214,9 @@ def change_report(change: Change) -> types.ChangeReport:
         "relink": outcome.relinked,
         "shrink": outcome.saved,
         "guard": edit.guard,
-        "link": links or (edit.rebind and not edit.share),
+        "link": links or ((edit.rebind or edit.keep_loaded) and not edit.share),
         "rename": edit.name is not None or edit.forward,
         "separate": edit.registries,
-        "keep-loaded": edit.keep_loaded,
         "rpath": edit.rpaths is not None,
     }
     return {
