@@ -327,3 +327,16 @@ def test_own_value_for_a_weak_variable_that_the_copy_calls_through(style, tmp_pa
     said = refused(mini.wheel(tmp_path, {OP: build(tmp_path, own, 2)}), mini.site, tmp_path / "no")
     assert "the copy uses the wheel's own google::protobuf::factory" in str(said)
     assert_repaired(mini, build(tmp_path / "again", "", 1), tmp_path / "again")
+
+
+@pytest.mark.parametrize("theirs", [MESSAGE, FEATURE % ("", 0)], ids=["message", "core"])
+def test_own_type_with_the_name_of_tensorflows_keeps_its_bases(theirs, tmp_path):
+    theirs += REGISTRY + "const void* type = &typeid(Feature);"
+    mini = mini_with(tmp_path / "target", "#include <typeinfo>\n" + theirs)
+    own = "struct Base {}; namespace tensorflow { struct Feature : Base {}; }"
+    own += " CHECK(go) { OpDef m; try { throw Feature(); } catch (Base&) { return true; } }"
+    inputs = objects(tmp_path, {"op.cc": REGISTRATION + own, "more.cc": REGISTRY}, *COPY)
+    link = ("version-script", *mini.link_flags)
+    op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], *link, keep="go")
+    assert mini.run("local", op, "go") == right("go")
+    assert_repaired(mini, op, tmp_path)

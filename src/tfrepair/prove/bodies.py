@@ -44,6 +44,7 @@ class Bodies:
         def is_of_files(name: str) -> bool:
             return name in namesakes or naming.component(name) not in whole
 
+        self._types = {n: at for n, at in defined.items() if is_type(n) and is_of_files(n)}
         self._with_state = {naming.component(n) for n in strong if image.is_state(data[n])}
         self._embedded: set[Component] = set()  # it is shown to have some of their files
         self._data = {n: graph.node(at) for n, at in data.items() if is_of_files(n)}
@@ -68,7 +69,17 @@ class Bodies:
         used = ties.take_along(going, stateless, has_variables=bool(self._variables))
         staying = (node for node in self._functions.values() if node not in going)
         own = self._naming.strong.intersection(name for node in staying for name in node.names)
-        return own.union(n for n, node in self._data.items() if self._stays(n, node, own, used))
+        data = (n for n, node in self._data.items() if self._stays(n, node, own, used))
+        return own.union(data, filter(self._is_own_type, self._types))
+
+    def _is_own_type(self, name: str) -> bool:
+        """Whether its class is no message here, or has a base that TensorFlow lacks."""
+        bases = (edge.node for edge in self._graph.edges(self._graph.node(self._types[name])))
+        return name in self._namesakes or any(
+            not (self._naming.is_duplicate(base.name) or self._tensorflows.has_private(base.name))
+            for base in bases
+            if base and is_type(base.name) and not is_runtime(base.name)
+        )
 
     def replaced(self, live: Container[Node]) -> list[tuple[Node, Edge]]:
         """The edges of what goes of the core's files, once it is known what is live."""
