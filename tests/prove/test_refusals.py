@@ -297,3 +297,26 @@ def test_private_hidden_runtime_stays_as_it_is(tmp_path):
     fixed, result = fix(wheel, mini.site, tmp_path / "out")
     assert codes(result) == {("info", "private-copy")}
     assert fixed.read_bytes() == wheel.read_bytes()
+
+
+def test_veneer_for_an_erratum_is_named_with_its_way_out(tmp_path):
+    """The linker makes one for an `adrp` at a page's end whose target is too far for `adr`."""
+    text = '[[gnu::visibility("hidden")]] extern long mine;' + USES_MESSAGE
+    text += "".join(
+        f"long f{n}(long* p, long x) {{ *p = x; return mine + {n}; }}" for n in range(2500)
+    )
+    far = source(tmp_path, "long mine; extern const char table[2 << 20] = {1};", "far.cc")
+    mini, tools = (
+        mini_tensorflow("aarch64"),
+        Toolchain("aarch64", flags=("-O2", "-fno-align-functions")),
+    )
+
+    def built(*link):
+        own = [source(tmp_path, text), far]
+        return embedding_op(tmp_path / "b/_op.so", tools, "version-script", own, link=link)
+
+    said = refusal(tmp_path, {OP: built("-mfix-cortex-a53-843419")}, mini=mini)
+    assert "link with -mno-fix-cortex-a53-843419" in said
+    wheel = mini.wheel(tmp_path, {OP: built("-mno-fix-cortex-a53-843419")})
+    site = mini.install(fix(wheel, mini.site, tmp_path / "again")[0], tmp_path / "site")
+    assert mini.run("local", site / OP, "go") == right("go")

@@ -310,12 +310,22 @@ def test_own_class_with_other_virtual_functions_is_told_to_be_renamed(tmp_path):
 
 
 @pytest.mark.parametrize("style", ["exported", "version-script"])
-def test_own_value_for_a_weak_variable_that_the_copy_calls_through(style, tmp_path):
+@pytest.mark.parametrize(
+    "value",
+    [
+        "static int Mine() { return 2; } int (*factory)() = Mine;",
+        "int Mine() { return 2; } int (*factory)() = Mine;",
+        "int (*factory)() = [] { return 2; };",
+        'extern "C" int TF_Version(); int (*factory)() = TF_Version;',
+    ],
+    ids=["static", "external", "lambda", "import"],
+)
+def test_own_value_for_a_weak_variable_that_the_copy_calls_through(value, style, tmp_path):
     within = "namespace google::protobuf {{ {} }}".format
     default = "static int Plain() { return 1; } [[gnu::weak]] int (*factory)() = Plain;"
     copy = within(default + " int Make() { return factory(); }")
     mini = mini_with(tmp_path / "target", copy)
-    own = within("static int Mine() { return 2; } int (*factory)() = Mine;")
+    own = within(value)
 
     def build(folder, text, made):
         text += within("int Make();") + f"CHECK(go) {{ OpDef m; return Make() == {made}; }}"
@@ -338,5 +348,16 @@ def test_own_type_with_the_name_of_tensorflows_keeps_its_bases(theirs, tmp_path)
     inputs = objects(tmp_path, {"op.cc": REGISTRATION + own, "more.cc": REGISTRY}, *COPY)
     link = ("version-script", *mini.link_flags)
     op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], *link, keep="go")
+    assert mini.run("local", op, "go") == right("go")
+    assert_repaired(mini, op, tmp_path)
+
+
+@pytest.mark.parametrize("style", ["exported", "version-script"])
+def test_own_enum_with_the_name_of_a_generated_one(style, tmp_path):
+    valid = "namespace tensorflow { [[gnu::noipa]] bool Kind_IsValid(int n) { return n == %d; } }"
+    mini = mini_with(tmp_path / "target", valid % 1)
+    own = valid % 50 + "CHECK(go) { OpDef m; return Kind_IsValid(50); }"
+    inputs = objects(tmp_path, {"op.cc": REGISTRATION + own}, *COPY)
+    op = GCC.link_copy(tmp_path / "b/_op.so", inputs, [], style, *mini.link_flags, keep="go")
     assert mini.run("local", op, "go") == right("go")
     assert_repaired(mini, op, tmp_path)

@@ -111,8 +111,8 @@ def sharing_conflict(case: Case, binary: Binary, shared: frozenset[Component]) -
     if only_classes:
         name = demangle(min(conflicts)).removeprefix("vtable for ")
         message = (
-            f"It would crash beside {case.target}: its class {name} differs from {case.host}'s"
-            " class of that name."
+            f"It would crash on the code of {case.target}: its class {name} differs from"
+            f" {case.host}'s class of that name."
         )
         finding = mismatch(case, binary, message, conflicts, evidence)
         advice = f"rename that class if it is the wheel's own, or else {finding.at_source}"

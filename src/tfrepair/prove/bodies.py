@@ -5,12 +5,12 @@ replaced code can tell by its address goes along, so that it has one address. An
 stays, with its references redirected: it then does what it did, whoever wrote it.
 """
 
-from collections.abc import Container, Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Container, Iterator
 
 from tfrepair.model import Component, Names, Share
 from tfrepair.prove.addresses import Addresses
 from tfrepair.prove.graph import Edge, Graph, Node
+from tfrepair.prove.namesakes import namesakes_of_messages
 from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.reach import private_edges
 from tfrepair.prove.refusals import Refusals
@@ -19,8 +19,7 @@ from tfrepair.prove.threads import is_nameless_slot, thread_variables
 from tfrepair.prove.ties import Ties
 from tfrepair.prove.values import doubt_of_value, is_equal
 from tfrepair.symbols.abi import VTABLES, is_laid_out, is_type
-from tfrepair.symbols.components import message_classes
-from tfrepair.symbols.names import is_from_header, scope
+from tfrepair.symbols.names import is_from_header
 
 # These are linked as whole libraries, or generated. TensorFlow's core is copied file by file.
 _WHOLE = (Component.PROTOBUF, Component.MESSAGES, Component.ABSEIL)
@@ -39,7 +38,7 @@ class Bodies:
         strong = [name for name in data if name in naming.strong and not is_laid_out(name)]
         whole = set(map(naming.component, strong)).intersection(_WHOLE)
 
-        self._namesakes = namesakes = _namesakes(graph, naming, share, defined)
+        self._namesakes = namesakes = namesakes_of_messages(graph, naming, share.messages, defined)
 
         def is_of_files(name: str) -> bool:
             return name in namesakes or naming.component(name) not in whole
@@ -130,16 +129,3 @@ class Bodies:
         if doubt := doubt_of_value(graph, naming, self._tensorflows, node, is_shown=is_shown):
             self._refusals.add(f"its {node} {doubt} {naming.host.name}'s", _RENAME)
         return False
-
-
-def _namesakes(graph: Graph, naming: Naming, share: Share, names: Iterable[str]) -> Names:
-    """Return the members of the classes that have a message's name, and no default instance here.
-
-    protoc writes one for each message. An op in TensorFlow's namespace may have its own `Feature`.
-    """
-    instances = graph.image.definitions.containing("_default_instance_")
-    absent = share.messages - message_classes(name for name, _ in instances)
-    members = (name for name in names if naming.component(name) is Component.MESSAGES)
-    return frozenset(
-        name for name in members if not absent.isdisjoint(accumulate(scope(name), "{}::{}".format))
-    )

@@ -16,9 +16,8 @@ _C_RUNTIME = regex(
 _THROW_TABLE = regex(r"_TI[CVU]*\d|_CTA\d|_CT\?")  # Microsoft's, for each type that is thrown
 _RUNTIME_NAMESPACES = ("std", "__gnu_cxx", "__cxxabiv1")
 # Code that a linker or an outliner writes, which runs only as part of whatever branches to it.
-_VENEER = regex(
-    r"OUTLINED_FUNCTION_|e843419@|__CortexA53843419|__erratum_|__AArch64\w+Thunk_|.*(?:_veneer|\$thunk)$"
-)
+ERRATUM = regex(r"e843419@|__CortexA53843419|__erratum_")
+_VENEER = regex(rf"OUTLINED_FUNCTION_|{ERRATUM.pattern}|__AArch64\w+Thunk_|.*(?:_veneer|\$thunk)$")
 _CLASS_DATA = "_class_data_"  # since 6.30, protoc puts this table beside each message's class
 _LIBRARIES = (Component.PROTOBUF, Component.MESSAGES, Component.ABSEIL)
 _PROTOBUF_VARIABLE = regex(r"_ZN6google8protobuf|\??descriptor_table_google_2fprotobuf_2f")

@@ -3,7 +3,7 @@
 from itertools import filterfalse
 
 from tfrepair.model import Names, Share
-from tfrepair.prove.graph import Graph, Node
+from tfrepair.prove.graph import Edge, Graph, Node
 from tfrepair.prove.naming import Naming, is_runtime
 from tfrepair.prove.reach import reached_by_code
 from tfrepair.prove.refusals import Refusals
@@ -59,11 +59,18 @@ def _uses_wheels(graph: Graph, naming: Naming, share: Share, function: Node) -> 
 
 
 def _points_to_wheels(graph: Graph, naming: Naming, variable: Node) -> bool:
-    """Whether it starts as the address of a function that none of the host's files has."""
-    for node in (edge.node for edge in graph.edges(variable)):
-        if node and node.code and node.names:
-            source = source_of(graph.image, node) if node.internal and naming.all_sources else ".o"
-            is_elsewhere = not source.endswith(".o") and source not in naming.all_sources
-            if is_elsewhere or not (naming.is_library_code(node.name) or is_runtime(node.name)):
-                return True
-    return False
+    """Whether it starts as the address of a function that is not shown to be the copy's."""
+
+    def is_copys(edge: Edge) -> bool:
+        name, node = edge.label, edge.node
+        if naming.is_duplicate(name) or is_runtime(name):
+            return True
+        if not naming.is_library_code(name):
+            return False
+        if not node or is_from_header(name):
+            return True
+        source = source_of(graph.image, node) if naming.all_sources else ".o"
+        return node.internal and (source.endswith(".o") or source in naming.all_sources)
+
+    edges = graph.edges(variable)
+    return not all(is_copys(e) for e in edges if e.label and (not e.node or e.node.code))

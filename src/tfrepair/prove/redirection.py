@@ -282,7 +282,8 @@ class Redirection:
                 what = node if node.names else f"the data at {address:#x}"
                 host = self._naming.host.name
                 reason = f"{user} uses {what}, state of the copy that {host} does not export"
-                if node.internal and self._ownership.unit_owner(node.unit) is Owner.WHEEL:
+                is_own = node.internal and self._ownership.unit_owner(node.unit) is Owner.WHEEL
+                if is_own and self._naming.is_library_code(node.name):
                     reason = f"{user} uses {what}, which is named like state of the copy"
                     reason += " (if it is the wheel's own, take it out of that namespace)"
                 elif node.names and not self._naming.is_library_code(node.name):

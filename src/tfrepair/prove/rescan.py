@@ -12,6 +12,7 @@ import numpy as np
 from tfrepair.formats.image import Image
 from tfrepair.formats.spans import Column, Spans, column
 from tfrepair.isa.machines import MACHINES
+from tfrepair.prove.naming import ERRATUM
 from tfrepair.support.errors import UnsafeRepair
 from tfrepair.symbols.names import demangle
 
@@ -66,12 +67,18 @@ def _holders(functions: list[tuple[int, int]], sites: Column) -> list[tuple[int,
 
 
 def _missed(image: Image, place: int, target: int) -> UnsafeRepair:
-    def near(address: int) -> str:
+    def name_at(address: int) -> str:
         row = bisect_right(image.definitions.addresses, address) - 1
-        return f"{address:#x}" + (
-            f" ({demangle(image.definitions.names[row])})" if row >= 0 else ""
-        )
+        return demangle(image.definitions.names[row]) if row >= 0 else ""
 
+    def near(address: int) -> str:
+        return f"{address:#x}" + (f" ({name})" if (name := name_at(address)) else "")
+
+    if ERRATUM.match(name_at(target)):
+        return UnsafeRepair(
+            f"the linker has moved the instruction at {near(place)}, for a Cortex-A53's erratum",
+            "link with -mno-fix-cortex-a53-843419",
+        )
     return UnsafeRepair(
         f"after the edit {near(place)} still leads into the copy, to {near(target)}"
     )

@@ -168,6 +168,12 @@ def is_generated(parts: tuple[str, ...], messages: Names) -> bool:
     return parts[-1][0].isupper() and bool(_ENUM_HELPER.search(parts[-1]))
 
 
+def enum_of(name: str) -> tuple[str, ...]:
+    """The scope of the enum for which protoc writes what has this name, or nothing."""
+    *outer, last = scope(name) or ("",)
+    return (*outer, last[: helper.start()]) if (helper := _ENUM_HELPER.search(last)) else ()
+
+
 def message_classes(names: Iterable[str]) -> Names:
     """The generated classes, such as `tensorflow::OpDef`, whose default instances these are."""
     found = set()
