@@ -114,10 +114,9 @@ def test_library_that_is_closed_and_opened_again(link, tmp_path, monkeypatch):
     monkeypatch.setenv("BACK_END", str(back_end))
     assert mini.run("local", opener, "twice") == right("twice")
 
-    fixed, result = fix(mini.wheel(tmp_path, {OP: back_end}), mini.site, tmp_path / "out")
+    fixed, _ = fix(mini.wheel(tmp_path, {OP: back_end}), mini.site, tmp_path / "out")
     after = mini.install(fixed, tmp_path / "site") / OP
     monkeypatch.setenv("BACK_END", str(after))
     assert mini.run("local", opener, "twice") == right("twice")
-    assert "stays loaded after dlclose" in result["changes"][0]["notes"][-1]
     flags = run("readelf", "-d", after).partition("(FLAGS_1)")[2].splitlines()[0].split()
     assert flags == ["Flags:", *["NOW"] * bool(link), "NODELETE"]

@@ -29,7 +29,7 @@ def apply(file: Path, arch: str, edit: Edit) -> tuple[str, ...]:
         raise UnsafeRepair(
             "the edit would part its two relocation tables, which crashes glibc 2.17"
         )
-    return ("it stays loaded after dlclose, since the host may point into it",) * edit.keep_loaded
+    return ()
 
 
 def _relocations_adjoin(file: Path) -> bool:
