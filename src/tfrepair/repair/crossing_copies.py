@@ -19,8 +19,8 @@ def refuse_crossing(case: Case, isolated: ByLibrary) -> None:
     for binary, names in isolated.items() if not case.rules.two_level else ():
         copies = (case.contents[binary].copies.get(component) for component in _ONLY_ISOLATED)
         for copy in filter(None, copies):
-            changed = copy.strong & names & binary.replaceable
-            if crossing := _taking(case, binary, _namespaces(copy.strong if changed else changed)):
+            moves = copy.strong & names & binary.replaceable
+            if moves and (crossing := _taking(case, binary, _namespaces(copy.strong))):
                 reason = (
                     f"it hands {case.host} objects of its copy, in {demangle(crossing)}, and the"
                     " two sides would no longer run one copy"
